@@ -45,10 +45,14 @@ class _Parser(argparse.ArgumentParser):
 def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     # Without defaults of their own, these may stand before or after the command.
     shared = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
-    shared.add_argument("--address", help="the daemon's socket, or tcp://HOST:PORT (default: $RISER_SOCKET)")
+    shared.add_argument(
+        "--address",
+        help="the daemon's socket, or tcp://HOST:PORT (default: $RISER_SOCKET, or else this machine's daemon)",
+    )
     shared.add_argument("--position", metavar="NAME", help="the position, where there are several")
     shared.add_argument("--json", action="store_true", help="print the answer as one JSON object")
-    parser = _Parser(prog="riserctl", description="Steer and watch riserd.", parents=[shared])
+    epilog = "'riserctl COMMAND --help' explains each. If anything is amiss, try 'riserctl doctor'."
+    parser = _Parser(prog="riserctl", description="Steer and watch riserd.", epilog=epilog, parents=[shared])
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in names:
         command = load(name)

@@ -10,6 +10,7 @@ from riserctl.errors import Refused
 
 ExportFormat = Literal["csv", "parquet", "riser", "readfish"]
 FORMAT_OF_ENDING: dict[str, ExportFormat] = {".csv": "csv", ".parquet": "parquet", ".txt": "readfish"}
+PIECE_BYTES = 1 << 20
 
 
 def format_for(path: str | os.PathLike[str]) -> ExportFormat:
@@ -44,11 +45,15 @@ def whole_file(name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 draft.unlink()
 
 
-def export_journal(journal: str, file: BinaryIO, format: str, since: float | None) -> None:
+def journal_pieces(journal: str, format: str, since: float | None) -> Iterator[bytes]:
     """From a journal on this computer, with no daemon."""
     import subprocess
 
     command = [sys.executable, "-P", "-m", "riserd.journal.export", journal, format, str(since or 0)]
-    done = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True)
-    if done.returncode:
-        raise Refused(f"it was stopped\n{done.stderr}".splitlines()[-1])
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        assert child.stdout is not None
+        while piece := child.stdout.read(PIECE_BYTES):
+            yield piece
+        _, complaints = child.communicate()
+    if child.returncode:
+        raise Refused(f"it was stopped\n{complaints.decode(errors='replace')}".splitlines()[-1])

@@ -7,39 +7,44 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
-import structlog
-from threadpoolctl import threadpool_limits
-
 from riser_models.errors import InputError
-from riserd.daemon import Daemon
-from riserd.retry import explain
-from riserd.settings import Settings, load_settings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A closed terminal must not end a run's control.
+    # These take most of a second, in which Ctrl-C must be dealt with already.
+    from importlib.metadata import version
+
+    from threadpoolctl import threadpool_limits
+
+    from riserd.daemon import Daemon
+    from riserd.retry import explain
+    from riserd.settings import Settings, load_settings
+
     parser = argparse.ArgumentParser(
         prog="riserd",
         description="Follow MinKNOW's direct RNA runs, and eject the reads that riserctl says are unwanted.",
-        epilog=f"Settings, each also read from RISER_<NAME>: {', '.join(Settings.model_fields)}.",
+        epilog="It runs until Ctrl-C, and needs no settings on a usual workstation. docs/daemon.md explains "
+        "them. Each is a key of the file, or a variable such as RISER_STATE_DIR: "
+        f"{', '.join(Settings.model_fields)}.",
     )
     parser.add_argument("--config", type=Path, metavar="FILE.toml", help="a file of settings")
     parser.add_argument("--check", action="store_true", help="print the settings as JSON, and do not start")
     parser.add_argument("--version", action="version", version=f"riserd {version('riserd')}")
     arguments = parser.parse_args(argv)
-
-    stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A closed terminal must not end a run's control.
+    if stopping.is_set():
+        return 0
     try:
         settings = load_settings(arguments.config)
         if arguments.check:
             print(settings.model_dump_json(indent=2))
             return 0
-        _configure_logging(settings)
+        _configure_logging(settings.log_format)
         gc.freeze()  # Or each full collection would stop every thread for 40 ms, to look at the imports.
         with threadpool_limits(1), Daemon(settings) as daemon:
             while not stopping.wait(0.25):  # A signal that another thread takes does not end a wait.
@@ -55,10 +60,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _configure_logging(settings: Settings) -> None:
+def _configure_logging(log_format: str) -> None:
+    import structlog
+
     renderer: structlog.typing.Processor = (
         structlog.processors.JSONRenderer()
-        if settings.log_format == "json"
+        if log_format == "json"
         else structlog.dev.ConsoleRenderer(
             colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
         )

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from typer.core import TyperArgument, TyperCommand, TyperOption
+from typer.core import TyperArgument, TyperOption
+
+from riser_tools.help_pages import PlainHelp
 
 
-class CommandWithLists(TyperCommand):
+class CommandWithLists(PlainHelp):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options = (param for param in self.params if isinstance(param, TyperOption) and param.multiple)
         flags = {flag for option in options if (option.metavar or "").endswith("...") for flag in option.opts}

@@ -18,7 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--quota", action="append", metavar="[BARCODE=]N", help="stop each barcode, or this one, at N reads")
     add("--classes", default="", metavar="A,B", help="also select on these RNA classes")
     changing.add_place_and_mode(parser)
-    add("--warm-up", type=int, metavar="N", help="eject for no share before N called reads (default: 500)")
+    add("--warm-up", type=int, metavar="N", help="begin evening out after N called reads (default: 500)")
     add(
         "--absent-fold",
         type=float,

@@ -10,7 +10,7 @@ render = changing.render
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("state", choices=("on", "off"), type=str.lower, help="on ejects nothing")
+    parser.add_argument("state", choices=("on", "off"), type=str.lower, help="on: eject nothing; off: eject")
     parser.add_argument("groups", nargs="*", metavar="GROUP", help="by default, every group")
     changing.add_if_revision(parser)
 

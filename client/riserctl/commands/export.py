@@ -9,7 +9,7 @@ from typing import get_args
 
 from riserctl.client import Client
 from riserctl.errors import Refused
-from riserctl.exporting import ExportFormat, export_journal, format_for, whole_file
+from riserctl.exporting import ExportFormat, format_for, journal_pieces, whole_file
 from riserctl.times import moment
 
 STANDARD_OUTPUT = "-"
@@ -41,13 +41,14 @@ def run(client: Client, arguments: Namespace) -> None:
         signal.signal(stop, signal.default_int_handler)
     with whole_file(arguments.output) if to_file else nullcontext(sys.stdout.buffer) as file:
         if arguments.journal is not None:
-            export_journal(arguments.journal, file, format, arguments.since)
+            pieces = journal_pieces(arguments.journal, format, arguments.since)
         else:
-            size = 0
-            for piece in client.export_pieces(format, arguments.run, arguments.since):
-                size += file.write(piece)
-                if to_file and sys.stderr.isatty():
-                    print(f"{size / 1e6:,.0f} MB", end="\r", file=sys.stderr)
+            pieces = client.export_pieces(format, arguments.run, arguments.since)
+        size = 0
+        for piece in pieces:
+            size += file.write(piece)
+            if to_file and sys.stderr.isatty():
+                print(f"{size / 1e6:,.0f} MB", end="\r", file=sys.stderr)
         file.flush()
     if arguments.json:
         print(json.dumps({"path": arguments.output, "format": format}))

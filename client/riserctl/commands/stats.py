@@ -24,7 +24,14 @@ def configure(parser: ArgumentParser) -> None:
     ):
         add(f"--{option}", action="extend", type=_names, default=[], metavar=metavar, help=meaning)
     add("--group", action="append", default=[], metavar="NAME", help="only this group; may be repeated")
-    add("--revision", action="append", type=int, default=[], metavar="N", help="only this revision; likewise")
+    add(
+        "--revision",
+        action="append",
+        type=int,
+        default=[],
+        metavar="N",
+        help="only this revision of the policy; may be repeated",
+    )
     add("--last", type=duration_seconds, metavar="DURATION", help="only the last 30s, 10m, 2h or the like")
     add("--since", type=moment, metavar="TIME", help="from a local time, such as 2026-03-01T14:30")
     add("--until", type=moment, metavar="TIME", help="up to a local time")

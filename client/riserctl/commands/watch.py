@@ -10,7 +10,13 @@ SHORTEST_INTERVAL_SECONDS = 0.1
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--every", type=duration_seconds, default=1, metavar="DURATION", help="1s by default")
+    parser.add_argument(
+        "--every",
+        type=duration_seconds,
+        default=1,
+        metavar="DURATION",
+        help="the time between updates (default: 1s)",
+    )
     parser.add_argument("--once", action="store_true", help="print one screen and stop, as in a pipe")
 
 

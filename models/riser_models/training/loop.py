@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
-from rich.console import Console
 from rich.progress import Progress
 
 from riser_models.errors import InputError
 from riser_models.outputs import whole_file
+from riser_models.progress import error_console
 
 WARM_UP_SHARE = 0.03
 COOL_DOWN_SHARE = 0.6
@@ -85,7 +85,7 @@ def fit(
         standing, best = _Standing(**saved["standing"]), saved["best"]
 
     started = time.monotonic() - standing.seconds
-    with Progress(console=Console(stderr=True), transient=True) as progress:
+    with Progress(console=error_console(), transient=True) as progress:
         bar = progress.add_task("Training", total=1)
         while standing.checks_done < plan.checks:
             network.train()

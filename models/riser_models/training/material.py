@@ -118,7 +118,8 @@ def from_labels(
     if scarce := [f"{leaf} has {found[leaf]}" for leaf in leaves if found[leaf] < MIN_READS_PER_CLASS]:
         raise InputError(
             f"each class needs at least {MIN_READS_PER_CLASS} reads in the input, but {', '.join(scarce)}; "
-            "merge such a class into another, empty its labels, or name the barcodes used with --barcodes"
+            "empty such labels, learn a coarser column (--label-column coding), "
+            "or name the barcodes used with --barcodes"
         )
 
     split: dict[Part, list[SignalRead]] = {"train": [], "calibration": [], "test": []}

@@ -15,7 +15,9 @@ FORMATS = ("riser", "deeplexicon")
 
 def command(
     inputs: options.Inputs,
-    model: Annotated[str, typer.Option(metavar="NAME|PATH", help="A barcode model, trained or imported.")],
+    model: Annotated[
+        str, typer.Option(metavar="NAME|PATH", help="A barcode model, from 'riser train' or 'riser import'.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.tsv", help="The table to write.")],
     preset: Annotated[
         str, typer.Option(help="'accuracy' makes fewer wrong calls; 'recovery' calls more reads.")
@@ -29,7 +31,10 @@ def command(
         int | None, typer.Option(min=1, help="The number of cores to use, if not all.")
     ] = None,
 ) -> None:
-    """Call the barcode of each read of signal files. If interrupted, run it again to resume."""
+    """Call the barcode of each read of signal files.
+
+    If interrupted, run it again to resume.
+    """
     options.use_one_thread()
     from riser_models.barcodes import barcode_rule
     from riser_models.bundle import load_bundle

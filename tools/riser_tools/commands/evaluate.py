@@ -39,14 +39,22 @@ def command(
     chunk_seconds: options.ChunkSeconds = 1.0,
     json: Annotated[Path | None, typer.Option("--json", help="Write every figure to this file.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the figures in this .png, .svg or .pdf.")] = None,
-    record: Annotated[bool, typer.Option("--record", help="Add the evidence to the bundle.")] = False,
+    record: Annotated[
+        bool,
+        typer.Option(
+            "--record", help="Add the evidence to the bundle, so that a real device accepts its targets."
+        ),
+    ] = False,
     record_into: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Add the evidence to a new copy of the bundle.")
     ] = None,
     kit: options.KitName = None,
     threads: options.Threads = 1,
 ) -> None:
-    """Score models on labelled reads: accuracy, calls and time to call for each target, with intervals."""
+    """Score models on labelled reads: accuracy, calls and time to call for each target, with intervals.
+
+    Give --labels, --tails or both. With --record or --record-into, a target that fails gives exit status 3.
+    """
     options.use_one_thread()
     from riser_models.evaluation import Examination, read_tail_ends
     from riser_models.labels import read_labels

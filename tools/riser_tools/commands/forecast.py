@@ -11,7 +11,9 @@ SAMPLE, POLICY, PORES = "Sample", "Policy", "Pores"
 
 
 def command(
-    target: Annotated[list[str], typer.Option(metavar="NAME...", help="The classes, as for set-target.")],
+    target: Annotated[
+        list[str], typer.Option(metavar="NAME...", help="The classes to enrich or deplete, such as coding.")
+    ],
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="DIR", help="A new folder, for the text, table and plot."),
@@ -29,7 +31,7 @@ def command(
         bool, typer.Option("--only-listed", help="Draw only the reads in --labels.", rich_help_panel=SAMPLE)
     ] = False,
     from_channels: Annotated[
-        str | None, typer.Option(help="Draw only from these, as in mod3=1.", rich_help_panel=SAMPLE)
+        str | None, typer.Option(help="Draw only from these channels, as in mod3=1.", rich_help_panel=SAMPLE)
     ] = None,
     composition: Annotated[
         str, typer.Option(help="Synthetic reads instead, as in mRNA=80,mt_rRNA=20.", rich_help_panel=SAMPLE)
@@ -59,7 +61,9 @@ def command(
         ),
     ] = 0.1,
     hours: Annotated[float, typer.Option(help="The length of the run.", rich_help_panel=PORES)] = 24,
-    channels: Annotated[int, typer.Option(help="126, 512 or 3000.", rich_help_panel=PORES)] = 512,
+    channels: Annotated[
+        int, typer.Option(help="126 is a Flongle, 512 a MinION, 3000 a PromethION.", rich_help_panel=PORES)
+    ] = 512,
     wait_seconds: Annotated[
         float, typer.Option(help="The assumed median wait between reads.", rich_help_panel=PORES)
     ] = 2.0,
@@ -77,7 +81,10 @@ def command(
         int, typer.Option(min=0, help="Then run the real daemon on the simulator for this long, and compare.")
     ] = 0,
 ) -> None:
-    """Forecast how much wanted RNA a target would gain and lose, and whether it is worth it."""
+    """Forecast how much wanted RNA a target would gain and lose, and whether it is worth it.
+
+    Give either an earlier run's signal files, best with --labels, or a --composition.
+    """
     options.use_one_thread()
     from riser_tools.commands.simulate import checked_settings, parse_composition
     from riser_tools.forecasting.request import Request, rules_to_try

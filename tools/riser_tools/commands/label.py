@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from riser_models.errors import InputError
+from riser_models.progress import busy
 from riser_tools.offline import options
 
 
@@ -37,7 +38,10 @@ def command(
     ] = True,
     seed: Annotated[int, typer.Option(help="Chooses the reads that balancing keeps.")] = 0,
 ) -> None:
-    """Label reads by class or by barcode, for `riser train --reads` and `riser evaluate`."""
+    """Label reads by class or by barcode, from a BAM, for 'riser train' and 'riser evaluate'.
+
+    Give one of --annotation, --barcode-references and --barcode-tags.
+    """
     if bool(annotation) + bool(references) + tags != 1:
         raise InputError("give one of --annotation, --barcode-references and --barcode-tags")
     options.require_not_input(output, [*alignments, *filter(None, (annotation, references))])
@@ -52,9 +56,10 @@ def _label_barcodes(alignments: list[Path], references: Path | None, output: Pat
     from riser_models.outputs import whole_file
     from riser_models.tables import table_text
 
-    labels = (
-        barcodes_from_references(alignments, references) if references else barcodes_from_tags(alignments)
-    )
+    with busy("Reading the alignments"):
+        labels = (
+            barcodes_from_references(alignments, references) if references else barcodes_from_tags(alignments)
+        )
     with whole_file(output) as staged:
         staged.write_text(table_text([("read_id", "barcode"), *labels.items()]), "utf-8")
     _print_counts("Labelled", Counter(labels.values()))
@@ -67,8 +72,10 @@ def _label_classes(alignments: list[Path], annotation: Path, output: Path, balan
     from riser_models.tables import table_text
     from riser_tools.offline.progress import progress_bar
 
+    with busy("Reading the annotation"):
+        known = read_annotation(annotation)
     with progress_bar("Alignments", None) as advance:
-        genes, left_out = label_reads(alignments, read_annotation(annotation), advance)
+        genes, left_out = label_reads(alignments, known, advance)
     kept = balanced(genes, seed) if balance else genes
     left_out["to balance the classes"] = len(genes) - len(kept)
     rows = ((read_id, gene.leaf, gene.coding_class, gene.name) for read_id, gene in kept.items())

@@ -1,12 +1,19 @@
 """`riser plot`: one read's signal, segments and probabilities."""
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from riser_models.errors import InputError
 from riser_tools.offline import options
+from riser_tools.offline.progress import progress_bar
+
+if TYPE_CHECKING:
+    from riser_models.signal_files import SignalRead
+    from riser_tools.offline.units import Unit
 
 
 def command(
@@ -20,7 +27,9 @@ def command(
     preset: options.Preset = "careful",
     threshold: options.Threshold = None,
     chunk_seconds: options.ChunkSeconds = 1.0,
-    seconds: Annotated[float, typer.Option(min=0.1, max=600, help="How much of the read to draw.")] = 15.0,
+    seconds: Annotated[
+        float, typer.Option(min=0.1, max=600, help="How many seconds of the read to draw.")
+    ] = 15.0,
     kit: options.KitName = None,
 ) -> None:
     """Draw a read's signal with its segments, and its probabilities over time."""
@@ -32,8 +41,7 @@ def command(
     from riser_tools.offline.units import plan_units
 
     pictures.require_picture_name(output)
-    reads = (read for unit in plan_units(inputs, kit) for read in unit.reads())
-    read = next((read for read in reads if not read_id or read.read_id == as_in_signal_files(read_id)), None)
+    read = _find(plan_units(inputs, kit), as_in_signal_files(read_id) if read_id else None)
     if read is None:
         raise InputError(f"no read {read_id} in {', '.join(map(str, inputs))}")
     assert read.kit is not None
@@ -41,3 +49,14 @@ def command(
     chosen = bundle.target(target, preset, threshold) if target else None
     start = replace(read, adc=read.adc[: round(seconds * read.sample_rate_hz)])
     pictures.save(pictures.draw_read(start, bundle, chosen, chunk_seconds), output)
+    print(f"Drew read {read.read_id} in {output}", file=sys.stderr)
+
+
+def _find(units: "Sequence[Unit]", read_id: str | None) -> "SignalRead | None":
+    with progress_bar("Searching", sum(unit.read_count for unit in units)) as advance:
+        for unit in units:
+            # Only the unit that holds the read is worth decoding whole.
+            if not read_id or any(read.read_id == read_id for read in unit.reads(max_samples=1)):
+                return next(read for read in unit.reads() if read_id in (None, read.read_id))
+            advance(unit.read_count)
+    return None

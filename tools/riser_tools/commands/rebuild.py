@@ -7,6 +7,7 @@ import typer
 
 from riser_models.errors import InputError
 from riser_models.outputs import whole_folder
+from riser_models.progress import busy
 
 
 def command(
@@ -24,6 +25,6 @@ def command(
     stage = RECIPES.get(name)
     if stage is None:
         raise InputError(f"no recipe is named {name!r}; choose from {', '.join(RECIPES)}")
-    with whole_folder(output) as folder:
+    with whole_folder(output) as folder, busy("Rebuilding"):
         rebuild(stage, data, work, folder)
     print(f"Wrote {output}. 'riser models {output}' shows its card.")

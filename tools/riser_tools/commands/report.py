@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from riser_models.progress import busy
 from riser_tools.offline import options
 
 
@@ -15,7 +16,12 @@ def command(
     ],
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="FILE.html", help="FILE.json and FILE.tables/ go beside it."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE.html",
+            help="The page to write. FILE.json and FILE.tables/ go beside it.",
+        ),
     ],
     runs: Annotated[
         list[str] | None,
@@ -24,7 +30,8 @@ def command(
         ),
     ] = None,
     control: Annotated[
-        str | None, typer.Option(metavar="RUN", help="The control, if each condition had its own flow cell.")
+        str | None,
+        typer.Option(metavar="RUN", help="The control run, if each condition had its own flow cell."),
     ] = None,
     bams: Annotated[
         list[Path] | None, typer.Option("--bam", metavar="FILE...", help="The runs' reads, aligned.")
@@ -32,11 +39,15 @@ def command(
     annotation: Annotated[
         Path | None,
         typer.Option(
-            "--annotation", "--gtf", "--fasta", help="A GENCODE or Ensembl GTF, or transcript FASTA."
+            "--annotation",
+            "--gtf",
+            "--fasta",
+            help="For --bam: a GENCODE or Ensembl GTF, or transcript FASTA.",
         ),
     ] = None,
     summaries: Annotated[
-        list[Path] | None, typer.Option("--summary", metavar="FILE...", help="Sequencing summaries.")
+        list[Path] | None,
+        typer.Option("--summary", metavar="FILE...", help="MinKNOW's sequencing summaries."),
     ] = None,
     pore_scans: Annotated[
         list[Path] | None,
@@ -54,6 +65,8 @@ def command(
 
     figures, tables = companions(output)
     files = bams or (), annotation, summaries or (), pore_scans or ()
-    report = build_report(Sources(state_dirs, runs or (), control, *files, transcripts or ()))
-    save_report(report, output)
+    with busy("Working out the figures"):
+        report = build_report(Sources(state_dirs, runs or (), control, *files, transcripts or ()))
+    with busy("Drawing the charts"):
+        save_report(report, output)
     print(*report.notes, f"Wrote {output}, {figures} and {tables}/", sep="\n", file=sys.stderr)

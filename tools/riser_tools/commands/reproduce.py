@@ -7,12 +7,14 @@ import typer
 
 from riser_models.errors import InputError
 from riser_models.outputs import require_free
+from riser_models.progress import busy
 from riser_tools.offline import options
 
 
 def command(
     data_dir: Annotated[
-        Path | None, typer.Option("--data", envvar="RISER_DATA", help="The folder of public reads.")
+        Path | None,
+        typer.Option("--data", envvar="RISER_DATA", help="The folder of public reads, as in docs/data.md."),
     ] = None,
     page: Annotated[
         Path | None,
@@ -34,7 +36,7 @@ def command(
     from riser_tools.reproduction.scoring import score
 
     if data_dir is None:
-        raise InputError("this needs real reads: set RISER_DATA or --data, as docs/reproduce.md describes")
+        raise InputError("this needs real reads: set RISER_DATA or --data, as docs/data.md describes")
     if directory:
         require_free(directory)
     if page:
@@ -43,7 +45,8 @@ def command(
     reads, labels = held_out_reads(data_dir)
     bundle.require_chemistry(reads[0].kit, reads[0].sample_rate_hz, f"read {reads[0].read_id}")
     records = sequence_live(reads, labels, bundle, seconds, channels, directory)
-    scores = [score(arm, records, reads, labels, bundle, channels) for arm in ARMS]
+    with busy("Scoring"):
+        scores = [score(arm, records, reads, labels, bundle, channels) for arm in ARMS]
     text = presenting.markdown(scores, bundle.manifest.name, len(reads), channels, seconds)
     print(text, end="")
     if page:

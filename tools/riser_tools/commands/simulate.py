@@ -24,7 +24,7 @@ SAMPLE = "Sample"
 
 def command(
     directory: Annotated[
-        Path, typer.Option("--dir", help="Folder for env, reads.tsv and the other records.")
+        Path, typer.Option("--dir", metavar="DIR", help="Folder for env, reads.tsv and the other records.")
     ],
     replay: Annotated[
         list[Path] | None,
@@ -49,11 +49,17 @@ def command(
     ] = False,
     at: Annotated[
         list[str] | None,
-        typer.Option(metavar="SECONDS:EVENT", help="Play a fault, as in 30:pore-scan or 60:silent=true."),
+        typer.Option(
+            metavar="SECONDS:EVENT",
+            help="Play a fault, as in 30:pore-scan or 60:silent=true. May be repeated.",
+        ),
     ] = None,
     **options: Any,
 ) -> None:
-    """Serve a simulated flow cell through MinKNOW's API, with synthetic or replayed reads."""
+    """Serve a simulated flow cell through MinKNOW's API, with synthetic or replayed reads.
+
+    It runs until Ctrl-C, or for --seconds. To connect riserd and riserctl, export the variables in DIR/env.
+    """
     from riser_sim.events import parse_timed_event
     from riser_sim.simulator import Simulator
 

@@ -15,7 +15,10 @@ def command(
     minutes: Annotated[float, typer.Option(min=0, help="Minutes in real time; 0 to skip.")] = 20,
     channels: Annotated[int, typer.Option(min=3, max=3000, help="Channels in real time.")] = 512,
 ) -> None:
-    """Run the daemon for long on the simulator. Fail if memory or latency grows, or the journal is wrong."""
+    """For developers: run the daemon for long on the simulator.
+
+    It fails if memory or latency grows, or the journal is wrong.
+    """
     from riser_tools.soak.trial import Reading, soak
 
     if sys.platform != "linux":

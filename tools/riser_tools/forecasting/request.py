@@ -12,6 +12,7 @@ from riser_models.errors import InputError
 from riser_models.kits import RNA002, Kit, kit_named
 from riser_models.labels import read_labels
 from riser_models.outputs import require_free, whole_folder
+from riser_models.progress import busy
 from riser_models.signal_files import SignalRead
 from riser_sim.settings import PoreSettings, SimulatorSettings
 from riser_tools.forecasting import wording
@@ -63,7 +64,8 @@ class Request:
         bundle = load_bundle(self.model) if self.model else None
         seed = self.settings.seed or 0
         unread, labels = self._sample(bundle.kit if bundle else RNA002, seed)
-        first = next(unread)
+        with busy("Opening the sample"):
+            first = next(unread)
         assert first.kit is not None
         bundle = bundle or default_bundle(first.kit)
         drawn: Iterable[SignalRead] = itertools.chain([first], unread)
@@ -84,7 +86,9 @@ class Request:
 
             print(f"\nThe marked choice in the real daemon, for {check_seconds} s of real time:", flush=True)
             choice = forecast.best.choice
-            for row in compare_with_daemon(list(drawn), pool, bundle, choice, pores, check_seconds, seed):
+            with busy("Sequencing"):
+                rows = compare_with_daemon(list(drawn), pool, bundle, choice, pores, check_seconds, seed)
+            for row in rows:
                 expected = "{:,.0f} ({:,.0f}-{:,.0f})".format(*row.forecast)
                 where = "within" if row.agrees else "OUTSIDE"
                 print(f"{row.measure:<21}{row.observed:>12,.0f}  {where} the forecast's {expected}")

@@ -15,9 +15,13 @@ Inputs = Annotated[
 ]
 ModelName = Annotated[
     str | None,
-    typer.Option("--model", metavar="NAME|PATH", help="A bundle. By default, the one shipped for the kit."),
+    typer.Option(
+        "--model",
+        metavar="NAME|PATH",
+        help="A model's name or folder. By default, the one shipped for the kit.",
+    ),
 ]
-KitName = Annotated[str | None, typer.Option("--kit", help="The kit of files that name none.")]
+KitName = Annotated[str | None, typer.Option("--kit", help="RNA002 or RNA004, for files that name no kit.")]
 ChunkSeconds = Annotated[float, typer.Option(help="The length of the chunks that MinKNOW would send.")]
 Preset = Annotated[
     str, typer.Option(help="'careful' protects wanted reads; 'balanced' weighs both errors alike.")

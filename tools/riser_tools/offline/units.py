@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 from riser_models.errors import InputError
 from riser_models.kits import Kit, kit_named
+from riser_models.progress import busy
 from riser_models.signal_files import PART_READS, Part, SignalRead, read_part, split_inputs
 
 Work = TypeVar("Work")
@@ -56,7 +57,9 @@ def plan_units(inputs: Sequence[Path], kit_name: str | None = None) -> list[Unit
     kit = kit_named(kit_name) if kit_name else None
     groups: list[list[Part]] = []
     room = 0
-    for part in split_inputs(inputs):
+    with busy("Opening the files"):
+        parts = split_inputs(inputs)
+    for part in parts:
         if part.read_count > room:
             groups.append([])
             room = PART_READS

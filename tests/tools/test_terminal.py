@@ -1,0 +1,94 @@
+"""The commands as a person at a terminal meets them: help, progress and Ctrl-C."""
+
+import os
+import pkgutil
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from riser_tools import commands
+from riser_tools.cli import main
+from riser_tools.reporting.fabrication import fabricate_journal
+
+# Presses Ctrl-C as a module is imported. Like a compiled library, the import then fails in its own way.
+INTERRUPTED_IMPORT = """
+import signal, sys
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                signal.raise_signal(signal.SIGINT)
+                print("cleaned up")
+                raise ImportError("initialization failed")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Finder())
+from {package}.cli import main
+sys.exit(main())
+"""
+
+
+def shown_on_a_terminal(folder, package, *arguments):
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-c", f"from {package}.cli import main; exit(main())", *map(str, arguments)]
+    shown = b""
+    with subprocess.Popen(command, cwd=folder, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(theirs)
+        with suppress(OSError):  # Linux's end of file, for a terminal.
+            while piece := os.read(ours, 65536):
+                shown += piece
+    os.close(ours)
+    assert process.returncode == 0, shown
+    return shown.decode()
+
+
+def test_help_shows_no_python_type_and_cuts_nothing_short(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    names = [[module.name.rstrip("_")] for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [[], *names, ["import", "riser"], ["import", "deeplexicon"]]:
+        assert main([*name, "--help"]) == 0
+    pages = capsys.readouterr().out
+    assert not [text for text in ("<bool", "<list", "<str>", "<int", "<float", "{", "…") if text in pages]
+    assert "--calibration-shift-pa X" in pages
+    assert "Usage: riser plot INPUT... --output PATH [OPTIONS]" in pages
+
+
+@pytest.mark.parametrize(
+    ("package", "arguments", "module", "status", "printed"),
+    [
+        ("riser_tools", ["models"], "typer", 130, "cleaned up\n"),
+        ("riser_tools", ["models"], "numpy", 130, "cleaned up\n"),
+        ("riserd", ["--check"], "numpy", 0, ""),
+    ],
+)
+def test_ctrl_c_while_starting_ends_quietly_even_if_pressed_twice(
+    package, arguments, module, status, printed
+):
+    script = INTERRUPTED_IMPORT.format(package=package, module=module)
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (status, printed, "")
+
+
+def test_a_missing_extra_is_named_before_any_input_is_read(tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert (
+        main(["train", "--reads", "absent.pod5", "--labels", "absent.tsv", "-o", str(tmp_path / "new")]) == 1
+    )
+    assert "pip install 'riserd[train]'" in capsys.readouterr().err
+
+
+def test_searches_and_exports_show_their_progress(tmp_path):
+    assert main(["synth", "-n", "3", "--kit", "RNA002", "-o", str(tmp_path / "reads")]) == 0
+    last_id = (tmp_path / "reads/labels.tsv").read_text().splitlines()[-1].split()[0]
+    shown = shown_on_a_terminal(tmp_path, "riser_tools", "plot", "reads", "--read-id", last_id, "-o", "a.svg")
+    assert all(text in shown for text in ("Opening the files", "Searching", f"Drew read {last_id}"))
+
+    fabricate_journal(tmp_path / "state", 1000)
+    [journal] = tmp_path.rglob("journal.sqlite")
+    assert " MB\r" in shown_on_a_terminal(tmp_path, "riserctl", "export", "--journal", journal, "-o", "a.csv")
