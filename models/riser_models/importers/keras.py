@@ -17,19 +17,9 @@ import numpy as np
 
 from riser_models.arrays import Floats
 from riser_models.errors import InputError
+from riser_models.published import layers
 from riser_models.published.adapter import MIN_ADAPTER_SAMPLES
-from riser_models.published.layers import (
-    CHANNELS,
-    HEIGHT,
-    WIDTH,
-    Convolution,
-    Head,
-    ImageNetwork,
-    Layer,
-    Normalisation,
-    Relu,
-    Sum,
-)
+from riser_models.published.layers import CHANNELS, HEIGHT, WIDTH, Head, ImageNetwork, Layer
 
 Config = dict[str, Any]
 AXES = {"channels_first": (CHANNELS, HEIGHT, WIDTH), "channels_last": (HEIGHT, WIDTH, CHANNELS)}
@@ -115,14 +105,14 @@ class _Reader:
                 shift = self._take("beta", size) if config["center"] else np.zeros(size, np.float32)
                 statistics = self._take("moving_mean", size), self._take("moving_variance", size)
                 return self._add(
-                    Normalisation(source.index, axis, gain, shift, *statistics, config["epsilon"]),
+                    layers.Normalisation(source.index, axis, gain, shift, *statistics, config["epsilon"]),
                     source.shape,
                 )
             case "Activation":
                 _require(config, activation="relu")
-                return self._add(Relu(source.index), source.shape)
+                return self._add(layers.Relu(source.index), source.shape)
             case "Add" if [other.shape for other in others] == [source.shape]:
-                return self._add(Sum(source.index, others[0].index), source.shape)
+                return self._add(layers.Sum(source.index, others[0].index), source.shape)
         raise _Unsupported(f"its layer {config['name']} is a {kind} that DeePlexiCon's networks do not have")
 
     def _read_convolution(self, source: _Tensor, config: Config) -> _Tensor:
@@ -132,7 +122,8 @@ class _Reader:
         kernel = self._take("kernel", span, span, source.shape[CHANNELS], filters).transpose(3, 2, 0, 1)
         size = math.ceil(source.shape[WIDTH] / stride)
         return self._add(
-            Convolution(source.index, kernel, self._bias(config, filters), stride), (filters, size, size)
+            layers.Convolution(source.index, kernel, self._bias(config, filters), stride),
+            (filters, size, size),
         )
 
     def _read_head(self, source: _Tensor, pool: Config, flatten: Config, dense: Config) -> Head:
@@ -171,12 +162,12 @@ class _Reader:
         return values
 
 
-def _without_gpu_wrapper(layers: list[Config]) -> list[Config]:
+def _without_gpu_wrapper(outer: list[Config]) -> list[Config]:
     """`multi_gpu_model` nests the network among layers that split a batch. Their code is not run."""
-    inner = [layer for layer in layers if layer["class_name"] in MODEL_CLASSES]
+    inner = [layer for layer in outer if layer["class_name"] in MODEL_CLASSES]
     if len(inner) != 1:
-        return layers
-    for layer in layers:
+        return outer
+    for layer in outer:
         splits = layer["class_name"] == "Lambda" and "parts" in layer["config"]["arguments"]
         if not splits and layer["class_name"] not in ("InputLayer", "Concatenate", *MODEL_CLASSES):
             raise _Unsupported(f"its layer {layer['name']} lies outside the network")

@@ -7,14 +7,15 @@ import torch
 
 from riser_models.architectures.deeplexicon import open_for_whole_reads
 from riser_models.bundle import load_bundle
-from riser_models.importers.baselines import compare_deeplexicon
 from riser_models.importers.keras import read_keras_network
 from riser_models.kits import RNA002
 from riser_models.published.adapter import find_adapter
 from riser_models.published.example import OFFSET, SCALE, example_read
 from riser_models.published.gasf import gasf_cosines, gasf_image
+from riser_models.published.layers import CHANNELS, WIDTH
 from riser_models.signal_files import SignalRead
 from riser_models.training.published.image_networks import TorchImageNetwork
+from riser_tools.bench.imported_costs import compare_deeplexicon, random_resnet
 from riser_tools.cli import main
 
 SIZE = 38  # Neither it nor its half fills Winograd's tiles or the pooling windows.
@@ -196,6 +197,7 @@ def test_a_bad_file_is_named_and_leaves_nothing(tmp_path, capsys, spoil, message
     assert list(tmp_path.iterdir()) == [file]
 
 
-def test_the_benchmark_times_both_sides():
-    comparison = compare_deeplexicon([SignalRead("a", 1, 0, RNA002, 3012, OFFSET, SCALE, SIGNALS[0])], 32)
-    assert 0 < comparison.ratio < np.inf
+@pytest.mark.parametrize("axis", [CHANNELS, WIDTH])
+def test_the_benchmark_times_both_sides(axis):
+    reads = [SignalRead("a", 1, 0, RNA002, 3012, OFFSET, SCALE, SIGNALS[0])]
+    assert min(compare_deeplexicon(reads, random_resnet(axis, 32))) > 0

@@ -1,9 +1,8 @@
 """What barcodes cost: `riser demux` against the ResNet-20 path, and a pair of models against one."""
 
 import tempfile
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,24 +10,15 @@ import numpy as np
 from riser_models.barcodes import DEFAULT_PRESET, barcode_rule, share_tail_finder
 from riser_models.bundle import Bundle, default_bundle
 from riser_models.calling import Caller
+from riser_models.importers.deeplexicon import import_network
 from riser_models.signal_files import SignalRead
+from riser_tools.bench.imported_costs import random_resnet
+from riser_tools.bench.timing import Costs, best_seconds
 from riser_tools.offline.demultiplexing import Demultiplexing
 from riser_tools.offline.units import Unit, plan_units
 
 ROUNDS = 5
 RESNET_READS = 24
-
-
-@dataclass(frozen=True)
-class Costs:
-    """CPU seconds for each read, on one thread."""
-
-    baseline_seconds: float
-    measured_seconds: float
-
-    @property
-    def ratio(self) -> float:
-        return self.measured_seconds / self.baseline_seconds
 
 
 def compare_demux(signal_file: Path, bundle: Bundle) -> Costs:
@@ -37,20 +27,14 @@ def compare_demux(signal_file: Path, bundle: Bundle) -> Costs:
     That network has random weights, and gets only the file's first reads. Start-up is left out of both.
     1,000 reads take about six seconds.
     """
-    from riser_models.importers.baselines import IMAGE_SIZE
-    from riser_models.importers.deeplexicon import RELEASED_BARCODES, import_network
-    from riser_models.training.published.image_networks import resnet_v2
-
     units = plan_units([signal_file])
     part = units[0].parts[0]
     count = min(RESNET_READS, part.read_count)
     few = Unit((replace(part, stop=part.start + count, read_count=count),), None)
     with tempfile.TemporaryDirectory() as scratch:
-        resnet = import_network(
-            resnet_v2(20, RELEASED_BARCODES, IMAGE_SIZE), "random", Path(scratch, "bundle")
-        )
+        resnet = import_network(random_resnet(), "random", Path(scratch, "bundle"))
         slow, fast = Demultiplexing(resnet, DEFAULT_PRESET), Demultiplexing(bundle, DEFAULT_PRESET)
-        baseline, measured = _best_seconds(lambda: slow(few), lambda: list(map(fast, units)))
+        baseline, measured = best_seconds(lambda: slow(few), lambda: list(map(fast, units)), rounds=ROUNDS)
     return Costs(baseline / count, measured / sum(unit.read_count for unit in units))
 
 
@@ -70,9 +54,10 @@ def compare_pair(
     classes.set_rule(slots, class_bundle.target([target]).rule)
     barcodes.set_rule(slots, barcode_rule(barcode_bundle.manifest))
     share_tail_finder(classes, barcodes)
-    alone, paired = _best_seconds(
+    alone, paired = best_seconds(
         lambda: _play(reads, [classes], kit.sample_rate_hz),
         lambda: _play(reads, [classes, barcodes], kit.sample_rate_hz),
+        rounds=ROUNDS,
     )
     return Costs(alone / len(reads), paired / len(reads))
 
@@ -90,14 +75,3 @@ def _play(reads: Sequence[SignalRead], callers: Sequence[Caller], chunk_samples:
                 if len(slots := np.flatnonzero(wanted & (lengths >= end))):
                     chunks = [batch[slot].adc[end - chunk_samples : end] for slot in slots.tolist()]
                     wanted[caller.advance(slots, chunks)] = False
-
-
-def _best_seconds(*sides: Callable[[], object]) -> list[float]:
-    """The sides take turns, so that all meet the same load, and each keeps its best round."""
-
-    def seconds(work: Callable[[], object]) -> float:
-        started = time.process_time()
-        work()
-        return time.process_time() - started
-
-    return [min(side) for side in zip(*(list(map(seconds, sides)) for _ in range(ROUNDS)), strict=True)]

@@ -9,7 +9,7 @@ from riser_models.published import example
 from riser_models.published.adapter import Segmenter
 from riser_models.published.layers import ImageNetwork
 from riser_models.published.riser_signal import Windowing
-from riser_models.training.published.image_graph import export_image_network
+from riser_models.training.published.image_graph.lowering import export_image_network
 from riser_models.training.published.riser_networks import Probabilities
 
 

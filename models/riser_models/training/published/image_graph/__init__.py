@@ -1,0 +1,1 @@
+"""Writes an image network as an ONNX graph that gives the same answers for much less work."""
