@@ -47,7 +47,7 @@ def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     shared = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
     shared.add_argument(
         "--address",
-        help="the daemon's socket, or tcp://HOST:PORT (default: $RISER_SOCKET, or else this machine's daemon)",
+        help="the daemon's socket, or tcp://HOST:PORT (default: $RISER_SOCKET, or this machine's daemon)",
     )
     shared.add_argument("--position", metavar="NAME", help="the position, where there are several")
     shared.add_argument("--json", action="store_true", help="print the answer as one JSON object")
