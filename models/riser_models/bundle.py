@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from pydantic import ValidationError
 
-from riser_models.arrays import Adc, Floats
+from riser_models.arrays import Adc
 from riser_models.calling import Caller
 from riser_models.errors import InputError
 from riser_models.kits import Kit, kit_named
+from riser_models.known_answer import KNOWN_ANSWER_FILE, KnownAnswer, agree
 from riser_models.manifest import FORMAT_VERSION, Calibration, Manifest
 from riser_models.outputs import whole_file
 from riser_models.runtime import Runtime, cuda_obstacle
@@ -24,8 +24,6 @@ from riser_models.targets import Target, resolve_target
 SHIPPED_BUNDLES = Path(__file__).parent / "bundles"
 MANIFEST_FILE = "manifest.json"
 CALIBRATION_FILE = "calibration.json"
-KNOWN_ANSWER_FILE = "known_answer.npz"
-KNOWN_ANSWER_TOLERANCE = 2e-3
 CPU = Runtime()
 
 
@@ -62,9 +60,7 @@ class Bundle:
     def open_model(self, slot_count: int, runtime: Runtime = CPU) -> Model:
         """Load the graphs, and check that they give the bundle's known answer on this runtime."""
         model = _build_model(self.folder, self.manifest, slot_count, runtime)
-        with np.load(self.folder / KNOWN_ANSWER_FILE) as known:
-            answer, expected = _answer(model, known["adc"], known["calibration"]), known["answer"]
-        if answer.shape != expected.shape or not np.allclose(answer, expected, 0, KNOWN_ANSWER_TOLERANCE):
+        if not KnownAnswer.load(self.folder).is_given_by(model):
             raise InputError(f"model {self.manifest.name} fails its known-answer check on {runtime.device}")
         return model
 
@@ -80,12 +76,19 @@ class Bundle:
         if obstacle is None:
             cuda = Runtime("cuda", "the model gave its known answer on CUDA", threads)
             try:
-                self.open_model(1, cuda)
+                self.require_as_on_cpu(cuda)
             except Exception as error:  # ONNX Runtime's errors have no narrower common base.
                 obstacle = f"CUDA failed: {error}"
             else:
                 return cuda
         return Runtime("cpu", obstacle, threads)
+
+    def require_as_on_cpu(self, runtime: Runtime) -> None:
+        """The known answer is one step of one read, so it cannot show that a device keeps state rightly."""
+        known = KnownAnswer.load(self.folder)
+        expected, found = (known.rehearse(self.open_model(2, each)) for each in (CPU, runtime))
+        if not agree(found, expected):
+            raise InputError(f"model {self.manifest.name} loses track of its reads on {runtime.device}")
 
 
 def shipped_names() -> list[str]:
@@ -122,11 +125,7 @@ def load_bundle(name_or_path: str | Path) -> Bundle:
 
 def seal_bundle(folder: Path, manifest: Manifest, adc: Adc, offset: float, scale: float) -> Bundle:
     """Make a bundle of a folder of graphs. The read given, a synthetic one, becomes its known input."""
-    calibration = np.array([offset, scale], np.float32)
-    answer = _answer(_build_model(folder, manifest, 1, CPU), adc, calibration)
-    if not len(answer):
-        raise ValueError("the model has nothing to say of the known input, so it would check nothing")
-    np.savez_compressed(folder / KNOWN_ANSWER_FILE, adc=adc, calibration=calibration, answer=answer)
+    KnownAnswer.of(_build_model(folder, manifest, 1, CPU), adc, offset, scale).save(folder)
     return save_bundle(Bundle(folder, manifest, Calibration()))
 
 
@@ -160,9 +159,3 @@ def _build_model(folder: Path, manifest: Manifest, slot_count: int, runtime: Run
         raise InputError(f"bundle {folder} has the unknown architecture {manifest.architecture!r}")
     model: Model = importlib.import_module(module).build(folder, manifest, slot_count, runtime)
     return model
-
-
-def _answer(model: Model, adc: Adc, calibration: Floats) -> Floats:
-    slot = np.zeros(1, np.int64)
-    model.begin(slot, calibration[:1], calibration[1:])
-    return model.step(slot, [adc]).probabilities

@@ -18,7 +18,12 @@ class Runtime:
     reason: str = "the CPU was asked for"
     threads: int = 1
 
-    def open(self, graph: Path) -> onnxruntime.InferenceSession:
+    @property
+    def holds_state(self) -> bool:
+        """Whether recurrent state should stay with ONNX Runtime between steps, rather than in numpy."""
+        return self.device != "cpu"
+
+    def open(self, graph: Path | bytes) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads
         options.log_severity_level = 4  # Failures reach the caller as exceptions.

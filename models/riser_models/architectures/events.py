@@ -15,7 +15,8 @@ from riser_models.adapter_events import (
     event_features,
     measure_points,
 )
-from riser_models.architectures.framing import Framer, RecurrentGraph
+from riser_models.architectures.framing import Framer
+from riser_models.architectures.recurrent import RecurrentGraph
 from riser_models.architectures.streaming import FINDER_FILE, StreamingModel
 from riser_models.arrays import Adc, Floats, Ints
 from riser_models.frames import ADAPTER_OVER_BELOW, FRAME_SAMPLES, Segment
@@ -37,12 +38,13 @@ class TailAlarm:
 
     def __init__(self, graph: Path, slot_count: int, runtime: Runtime) -> None:
         self._framer = Framer(slot_count)
-        self._finder = RecurrentGraph(runtime.open(graph), slot_count)
+        self._finder = RecurrentGraph(graph, slot_count, runtime)
         self._raised = np.zeros((slot_count, 2), np.bool_)
 
     def begin(self, slots: Ints) -> None:
         self._framer.begin(slots)
-        self._finder.state[slots] = self._raised[slots] = 0
+        self._finder.begin(slots)
+        self._raised[slots] = False
 
     def listen(self, slots: Ints, chunks: Sequence[Adc], offset: Floats, scale: Floats) -> tuple[Ints, Ints]:
         """The slot and the sample of each alarm, grouped by slot and oldest first."""

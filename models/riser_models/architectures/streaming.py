@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.architectures.framing import Framer, Frames, RecurrentGraph
+from riser_models.architectures.framing import Framer, Frames
+from riser_models.architectures.recurrent import RecurrentGraph
 from riser_models.arrays import Adc, Floats, Ints
 from riser_models.frames import ADAPTER_OVER_BELOW, FRAME_POINTS, FRAME_SAMPLES, Segment
 from riser_models.manifest import Manifest
 from riser_models.runtime import Runtime
 from riser_models.step import NOT_FOUND, Evidence, Model
 
+ARCHITECTURE = "streaming"
 FINDER_FILE, READER_FILE = "finder.onnx", "reader.onnx"
 NEVER = np.iinfo(np.int64).max // 2
 
@@ -25,8 +27,8 @@ class StreamingModel(Model):
         self._horizon_frames = int(str(manifest.settings["horizon_frames"]))
         self._priors = np.array(manifest.priors, np.float32)
         self._framer = Framer(slot_count)
-        self._finder = RecurrentGraph(runtime.open(folder / FINDER_FILE), slot_count)
-        self._reader = RecurrentGraph(runtime.open(folder / READER_FILE), slot_count)
+        self._finder = RecurrentGraph(folder / FINDER_FILE, slot_count, runtime)
+        self._reader = RecurrentGraph(folder / READER_FILE, slot_count, runtime)
         self._last_points = np.zeros((slot_count, FRAME_POINTS), np.float32)
         self._handover_frame = np.full(slot_count, NEVER)
         # The number of frames up to the last one of the adapter, and to the last one before the transcript.
@@ -35,8 +37,9 @@ class StreamingModel(Model):
 
     def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
         super().begin(slots, offset, scale)
-        self._framer.begin(slots)
-        self._finder.state[slots] = self._reader.state[slots] = self._last_points[slots] = 0
+        for part in (self._framer, self._finder, self._reader):
+            part.begin(slots)
+        self._last_points[slots] = 0
         self._handover_frame[slots] = NEVER
 
     def step(self, slots: Ints, chunks: Sequence[Adc]) -> Evidence:
