@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from riser_models.architectures import streaming
 from riser_models.arrays import Bools
 from riserd.decisions import Decision
 from riserd.guards.effects import EjectingAll, PoreLoss
@@ -12,8 +13,6 @@ from riserd.policy.groups import Group
 from riserd.policy.plan import Plan
 from riserd.run import Run
 from riserd.settings import Guard, Settings
-
-LEVEL_ARCHITECTURE = "streaming"  # The published networks normalise each read, so a level is nothing to them.
 
 
 @dataclass
@@ -84,7 +83,8 @@ class Patrol:
 
     def _objections(self, watched: _Watched, channels: Bools, control: Bools) -> Iterator[tuple[Guard, str]]:
         group, manifest = watched.group, watched.group.bundle.manifest
-        if manifest.architecture == LEVEL_ARCHITECTURE:
+        # The published networks normalise each read, so a level is nothing to them.
+        if manifest.architecture == streaming.ARCHITECTURE:
             yield "signal_level", self._level.objection
         named = {leaf for one in group.treatments if one.target for leaf in one.target.leaves}
         expects_foreign = group.rule.eject_other or not named.isdisjoint(manifest.spared_leaves)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from riser_models.architectures.streaming import ARCHITECTURE
 from riser_models.bundle import Bundle, save_bundle
 from riser_models.calibration import calibrate
 from riser_models.card import CARD_FILE, card
@@ -17,7 +18,7 @@ from riser_models.recipes.stages import Stage, train_stage, untrained
 from riser_models.synthesis.background import CELL_LINE
 from riser_models.synthesis.recording import TrialReads
 from riser_models.synthesis.transcriptome import Transcriptome
-from riser_models.training.streaming_bundle import ARCHITECTURE, Networks
+from riser_models.training.streaming_bundle import Networks
 
 CALIBRATION_READS, TEST_READS, LNCRNA_READS = 20_000, 4000, 2000
 NCRNA_DISCOUNT = 0.25

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from riser_models.architectures.streaming import ARCHITECTURE
 from riser_models.bundle import Bundle, default_bundle, load_bundle
 from riser_models.calibration import calibrate
 from riser_models.evaluation import Evaluation, evaluate, record, validations
@@ -13,7 +14,6 @@ from riser_models.training.loop import Plan
 from riser_models.training.material import Material
 from riser_models.training.published.options import PublishedOptions
 from riser_models.training.published.train import train_published
-from riser_models.training.streaming_bundle import ARCHITECTURE
 from riser_models.training.tuning import TUNED_HORIZON_FRAMES, tune, usual_steps
 
 PUBLISHED_STEPS = 20_000

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from riser_models.frames import FRAME_POINTS, Segment
 from riser_models.training.sources import BASES_READ
 
+STEP_POINTS = 4  # The first convolution takes this many points as the channels of one step.
 State = tuple[Tensor, Tensor]
 
 
@@ -21,17 +22,17 @@ def recur(lstm: nn.LSTM, inputs: Tensor, state: State | None, lengths: Tensor | 
 
 
 class Window(nn.Module):
-    """A convolution over two strides, as one matrix product on (batch, time, channels)."""
+    """A convolution over two strides, from and to (batch, channels, 1, time), stored channels last."""
 
     def __init__(self, channels_in: int, stride: int, channels_out: int) -> None:
         super().__init__()
-        self.stride_values = channels_in * stride
-        self.linear = nn.Linear(2 * self.stride_values, channels_out)
+        self.stride = stride
+        self.linear = nn.Linear(2 * stride * channels_in, channels_out)  # Muon trains matrices only.
         nn.init.kaiming_normal_(self.linear.weight, nonlinearity="relu")
 
     def forward(self, inputs: Tensor) -> Tensor:
-        strides = inputs.reshape(inputs.shape[0], -1, self.stride_values)
-        return torch.relu(self.linear(torch.cat([strides[:, :-1], strides[:, 1:]], dim=2)))
+        kernel = self.linear.weight.view(self.linear.out_features, 1, 2 * self.stride, -1).permute(0, 3, 1, 2)
+        return torch.conv2d(inputs, kernel, self.linear.bias, (1, self.stride)).relu()
 
 
 class Finder(nn.Module):
@@ -67,9 +68,9 @@ class Reader(nn.Module):
     def __init__(self, leaf_count: int, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        strides = (4, *[2] * (len(shape.front) - 1))
-        self.front = nn.Sequential(*map(Window, (1, *shape.front), strides, shape.front))
-        self.unused_history = FRAME_POINTS - 4 * (2 ** len(strides) - 1)
+        strides = (1, *[2] * (len(shape.front) - 1))
+        self.front = nn.Sequential(*map(Window, (STEP_POINTS, *shape.front), strides, shape.front))
+        self.unused_history = FRAME_POINTS - STEP_POINTS * (2 ** len(strides) - 1)
         front_values = shape.front[-1] * FRAME_POINTS // (2 * 2 ** len(strides))
         self.context = nn.LSTM(front_values // shape.steps_per_frame, shape.context)
         seen = shape.context * shape.steps_per_frame
@@ -92,12 +93,19 @@ class Reader(nn.Module):
         self, points: Tensor, states: tuple[State, State] | None = None, lengths: Tensor | None = None
     ) -> tuple[Tensor, Tensor, tuple[State, State]]:
         """From (batch, 1 + frames, points), the first frame being history, to both LSTMs' outputs."""
-        batch, steps = points.shape[0], self.shape.steps_per_frame
-        levels = self.front(points.flatten(1)[:, self.unused_history :])
-        levels = levels.reshape(batch, -1, self.context.input_size).transpose(0, 1)
-        step_lengths = None if lengths is None else lengths * steps
-        context, context_state = recur(self.context, levels, states and states[0], step_lengths)
-        if steps > 1:
-            context = context.reshape(-1, steps, batch, self.shape.context).transpose(1, 2).flatten(2)
-        memory, memory_state = recur(self.memory, self.detect(context), states and states[1], lengths)
+        context, context_state = self.hear(points, states and states[0], lengths)
+        # On plain rows, each layer exports with its bias as one operator.
+        evidence = self.detect(context.flatten(0, 1)).view(-1, points.shape[0], self.shape.memory)
+        memory, memory_state = recur(self.memory, evidence, states and states[1], lengths)
         return context, memory, (context_state, memory_state)
+
+    def hear(
+        self, points: Tensor, state: State | None = None, lengths: Tensor | None = None
+    ) -> tuple[Tensor, State]:
+        """As far as the first LSTM, whose steps are laid side by side in (frames, batch, values)."""
+        batch, steps = points.shape[0], self.shape.steps_per_frame
+        used = points.flatten(1)[:, self.unused_history :].reshape(batch, 1, -1, STEP_POINTS)
+        levels = self.front(used.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        levels = levels.reshape(batch, -1, self.context.input_size).transpose(0, 1)
+        context, state = recur(self.context, levels, state, None if lengths is None else lengths * steps)
+        return context.reshape(-1, steps, batch, self.shape.context).transpose(1, 2).flatten(2), state

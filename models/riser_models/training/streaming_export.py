@@ -2,12 +2,16 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from riser_models.architectures.streaming import FINDER_FILE, READER_FILE
+from riser_models.arrays import Floats
 from riser_models.frames import FRAME_POINTS
 from riser_models.training.export import export_graph
 from riser_models.training.networks import Finder, Reader, State
+from riser_models.training.quantising import quantise
 
 
 def _unpacked(state: Tensor, width: int) -> State:
@@ -42,10 +46,12 @@ class _ReaderStep(nn.Module):
         return reader.leaf(memory).softmax(dim=2), reader.segment(context), _packed(*after)
 
 
-def export_streaming(finder: Finder, reader: Reader, folder: Path) -> None:
+def export_streaming(finder: Finder, reader: Reader, typical_points: Floats, folder: Path) -> None:
+    """`typical_points`, of (reads, frames, points), set the ranges of the reader's 8-bit values."""
+    reading = _ReaderStep(reader)
     steps: list[tuple[_FinderStep | _ReaderStep, str, int, list[str]]] = [
-        (_FinderStep(finder), "finder.onnx", 0, ["segments"]),
-        (_ReaderStep(reader), "reader.onnx", 1, ["leaves", "segments"]),
+        (_FinderStep(finder), FINDER_FILE, 0, ["segments"]),
+        (reading, READER_FILE, 1, ["leaves", "segments"]),
     ]
     for step, file_name, history_frames, outputs in steps:
         examples = {
@@ -57,3 +63,6 @@ def export_streaming(finder: Finder, reader: Reader, folder: Path) -> None:
             ("lengths", "state", "next_state"), (0,)
         )
         export_graph(step, examples, [*outputs, "next_state"], free_axes, folder / file_name)
+    reads, frames, _ = typical_points.shape
+    lengths, state = np.full(reads, frames - 1, np.int32), np.zeros((reads, reading.state_width), np.float32)
+    quantise(folder / READER_FILE, {"points": typical_points, "lengths": lengths, "state": state})

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, mse_loss
 
 from riser_models.frames import Segment
 from riser_models.synthesis.transcriptome import Transcriptome
@@ -17,6 +17,7 @@ from riser_models.training.networks import Finder, Reader
 from riser_models.training.sources import IGNORED, Arrays, Source
 
 FINDER_FRAMES = 128
+PUPIL_READS, PUPIL_FRAMES = 64, 32
 NAMED_TRANSCRIPTS = 1024
 NAMING_STRIDE_FRAMES = 8
 VALIDATION_STREAM = 1 << 40  # No step has this number.
@@ -50,6 +51,10 @@ def leaf_loss(reader: Reader, memory: Tensor, batch: Batch) -> Tensor:
     borrowed = batch.leaves.roll(len(batch.leaves) // 2)
     labels = torch.where(batch.segments == Segment.TRANSCRIPT, batch.leaves, borrowed)
     return frame_loss(reader.leaf(memory), torch.where(batch.segments == IGNORED, IGNORED, labels))
+
+
+def bases_loss(reader: Reader, context: Tensor, batch: Batch) -> Tensor:
+    return frame_loss(reader.bases(context).unflatten(-1, (-1, 4)), batch.bases)
 
 
 def optimizers_for(network: nn.Module, plan: Plan) -> list[torch.optim.Optimizer]:
@@ -97,9 +102,7 @@ def fit_reader(
     def loss(batch: Batch) -> Tensor:
         context, memory, _ = reader(batch.points)
         total = leaf_loss(reader, memory, batch) + 0.5 * frame_loss(reader.segment(context), batch.segments)
-        total = total + diet.bases_weight * frame_loss(
-            reader.bases(context).unflatten(-1, (-1, 4)), batch.bases
-        )
+        total = total + diet.bases_weight * bases_loss(reader, context, batch)
         return total + diet.naming_weight * network["namer"](memory, batch) if named else total
 
     def held_out_loss(batch: Batch) -> Tensor:
@@ -108,6 +111,32 @@ def fit_reader(
     return _fit(
         network.to(plan.device), (partial(make, source), loss), (partial(make, held_out), held_out_loss), plan
     )
+
+
+def fit_pupil(pupil: Reader, teacher: Reader, source: Source, plan: Plan) -> float:
+    """Teach a reader with a cheaper front to set off the teacher's detectors, and so to share its memory."""
+    own = pupil.state_dict()
+    alike = {name: value for name, value in teacher.state_dict().items() if value.shape == own[name].shape}
+    pupil.load_state_dict(alike, strict=False)
+    teacher.to(plan.device)
+
+    def make(step: int) -> Arrays:
+        return source.arrays(np.random.default_rng([plan.seed, step]), PUPIL_READS, PUPIL_FRAMES, True)
+
+    def detected(reader: Reader, context: Tensor) -> tuple[Tensor, Tensor]:
+        detections = reader.detect[0](context)
+        return detections.float(), reader.detect[1:](detections).float()
+
+    def loss(batch: Batch) -> Tensor:
+        with torch.no_grad():
+            wanted = detected(teacher, teacher.hear(batch.points)[0])
+        context, _ = pupil.hear(batch.points)
+        total = 0.3 * (frame_loss(pupil.segment(context), batch.segments) + bases_loss(pupil, context, batch))
+        for found, target in zip(detected(pupil, context), wanted, strict=True):
+            total = total + mse_loss(found, target) / target.var(dim=(0, 1)).mean()
+        return total
+
+    return _fit(pupil.to(plan.device), (make, loss), (make, loss), plan)
 
 
 class _Namer(nn.Module):

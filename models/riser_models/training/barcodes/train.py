@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from riser_models.architectures import streaming
 from riser_models.architectures.events import ARCHITECTURE, NAMER_FILE
 from riser_models.architectures.streaming import FINDER_FILE
 from riser_models.barcode_playback import BarcodePlayer
@@ -20,7 +21,6 @@ from riser_models.manifest import Manifest, Signal, Validation
 from riser_models.splits import Part
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recorded
-from riser_models.training import streaming_bundle
 from riser_models.training.barcodes.lessons import Adapters
 from riser_models.training.barcodes.network import LEARNING_RATE, WEIGHT_DECAY, export_namer, fit_namer
 from riser_models.training.custom import PUBLISHED_STEPS, Request, labelled_reads
@@ -49,7 +49,7 @@ def train_barcodes(material: Material, request: Request, plan: Plan, folder: Pat
         # A synthetic model labels no other reads than these, so its pupils are marked too.
         synthetic=any(read.synthetic for part in material.parts.values() for read in part.reads),
     )
-    if request.architecture == streaming_bundle.ARCHITECTURE:
+    if request.architecture == streaming.ARCHITECTURE:
         bundle = _train_streaming(material, request, plan, manifest, folder)
     elif request.architecture in IMAGE_DEPTHS:
         training, validation = (labelled_reads(material, part) for part in ("train", "calibration"))
@@ -71,7 +71,7 @@ def _train_streaming(
     kit, barcodes = material.kit, material.leaves
     trunk = load_bundle(request.trunk) if request.trunk else default_bundle(kit)
     trunk.require_chemistry(kit, kit.sample_rate_hz, "the training data")
-    if trunk.manifest.architecture != streaming_bundle.ARCHITECTURE:
+    if trunk.manifest.architecture != streaming.ARCHITECTURE:
         raise InputError(
             f"training cannot start from {trunk.manifest.name}, which is no streaming class model"
         )
