@@ -1,6 +1,6 @@
 """From chunks to calls. The daemon, `riser classify`, calibration and evaluation all go through here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -46,10 +46,9 @@ class CallRule:
             return np.asarray(leaves.max(axis=-1))
         if not self.leaves_exclusive:
             return np.asarray(leaves[..., self.target].max(axis=-1))
-        inside = np.zeros(leaves.shape[-1], np.bool_)
-        inside[list(self.target)] = True
-        weighted = leaves[..., inside].sum(axis=-1) * (1 - self.prior)
-        return np.asarray(weighted / (weighted + leaves[..., ~inside].sum(axis=-1) * self.prior))
+        outside = [leaf for leaf in range(leaves.shape[-1]) if leaf not in self.target]
+        weighted = _total(leaves, self.target) * (1 - self.prior)
+        return np.asarray(weighted / (weighted + _total(leaves, outside) * self.prior))
 
     def judge(self, leaves: Floats) -> tuple[Floats, Bools, Bools]:
         """For each frame: the probability, and whether it is sure of on target and of off target."""
@@ -62,7 +61,12 @@ class CallRule:
     def off_belief(self, leaves: Floats, probability: Floats) -> Floats:
         if self.wary:
             probability = replace(self, target=self.target + self.spared).probability(leaves)
-        return np.asarray((1 - probability) * (leaves[..., self.spared].sum(axis=-1) <= SPARED_LIMIT))
+        return np.asarray((1 - probability) * (_total(leaves, self.spared) <= SPARED_LIMIT))
+
+
+def _total(leaves: Floats, chosen: Iterable[int]) -> Floats:
+    """Column by column, since numpy is slow to sum along a short axis."""
+    return sum((leaves[..., leaf] for leaf in sorted(chosen)), np.zeros(leaves.shape[:-1], leaves.dtype))
 
 
 class ModelError(Exception):
@@ -134,7 +138,7 @@ class Caller:
         rule_of_frame = self._rule_of_slot[slots]
         for index, rule in enumerate(self._rules):
             frames = np.flatnonzero(rule_of_frame == index)
-            probability[frames], on, off = rule.judge(leaves[frames])
+            probability[frames], on, off = rule.judge(leaves.take(frames, axis=0))
             sure[frames] = (on | off) & self.stop_early
             if rule.target:
                 call[frames] = on * Call.ON_TARGET + off * Call.OFF_TARGET

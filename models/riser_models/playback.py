@@ -17,7 +17,7 @@ from riser_models.kits import KITS, SAMPLE_RATE_TOLERANCE
 from riser_models.signal_files import SignalRead
 from riser_models.step import NOT_FOUND
 
-BATCH_READS = 64
+BATCH_READS = 256
 MIN_CHUNK_SECONDS, MAX_CHUNK_SECONDS = 0.01, 60.0
 # No live call, on any kit, rests on a later sample.
 LIVE_SAMPLES = math.ceil(

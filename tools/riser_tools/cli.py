@@ -1,5 +1,6 @@
 """The `riser` command. Only the subcommand that runs is imported, so each one starts fast."""
 
+import gc
 import importlib
 import pkgutil
 import signal
@@ -13,6 +14,8 @@ from riser_tools import commands
 TRAINING_MODULES = ("torch", "onnx")
 INTERRUPTED_EXIT_STATUS = 130
 CLEAN_UP_SECONDS = 3
+YOUNG_OBJECTS = 50_000  # Between collections. At the usual 700, they take a sixth of the start-up.
+REUSED_BLOCK_BYTES = 16 << 20
 ABOUT = """Simulate, forecast and report on adaptive sampling of direct RNA; classify and train on signal.
 
 Begin with 'riser demo'. A live run needs the daemon, riserd, and riserctl to steer it."""
@@ -38,6 +41,7 @@ class _Interruptions:
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is not None:
         return _run(list(argv))
+    _tune_memory()
     interruptions = _Interruptions()
     try:
         interruptions.listen()
@@ -48,6 +52,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED_EXIT_STATUS  # A library that is being imported raises errors of its own instead.
     finally:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Or a library's exit handler would print a traceback.
+        gc.freeze()  # The interpreter would search every imported module for garbage as it exits.
+
+
+def _tune_memory() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
+    # Once it has freed a block this large, glibc reuses the pages of smaller ones instead of unmapping them.
+    bytes(REUSED_BLOCK_BYTES)
 
 
 def _run(arguments: list[str]) -> int:

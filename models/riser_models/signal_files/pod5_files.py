@@ -9,7 +9,7 @@ import pod5
 import pyarrow as pa
 from pod5.api_utils import Pod5ApiException
 
-from riser_models.arrays import Adc
+from riser_models.arrays import Adc, Ints
 from riser_models.signal_files.reads import Part, RunFacts, SignalRead, row_parts
 
 DAMAGE = (OSError, RuntimeError, ValueError, LookupError, pa.ArrowException, Pod5ApiException)
@@ -53,7 +53,8 @@ def _read_rows(table: pa.ipc.RecordBatchFileReader, part: Part) -> Iterator[tupl
     rows = table.get_batch(part.batch).slice(part.start, part.read_count)
     channel = "channel_32bit" if "channel_32bit" in rows.column_names else "channel"
     names = (channel, "start", "run_info", "calibration_offset", "calibration_scale", "signal")
-    columns = (rows[name].to_pylist() for name in names)
+    # Through numpy, since Arrow would make an object of its own for each cell on the way.
+    columns = (rows[name].to_numpy(zero_copy_only=False).tolist() for name in names)
     return zip(map(_uuid_text, rows["read_id"].to_pylist()), *columns, strict=True)
 
 
@@ -71,9 +72,9 @@ class _Signals:
         self._compressed = pa.types.is_large_binary(table.schema.field("signal").type)
         self._batches: dict[int, tuple[Any, list[int]]] = {}
 
-    def decode(self, rows: list[int], max_samples: int | None) -> Adc:
+    def decode(self, rows: Ints, max_samples: int | None) -> Adc:
         pieces, sample_count = [], 0
-        for row in rows:
+        for row in rows.tolist():
             pieces.append(self._decode_row(row))
             sample_count += len(pieces[-1])
             if max_samples is not None and sample_count >= max_samples:
