@@ -16,7 +16,7 @@ CUDA_OPERATORS = {
         "QuantizeLinear",
     ),
     *("ReduceMax", "ReduceMean", "Relu", "Reshape", "ScatterND", "Shape", "Slice", "Softmax", "Squeeze"),
-    *("ConstantOfShape", "Div", "Expand", "Pad", "Split", "Sub", "Transpose", "Unsqueeze"),
+    *("ConstantOfShape", "Div", "Expand", "Pad", "QuantizeLinear", "Split", "Sub", "Transpose", "Unsqueeze"),
 }
 
 

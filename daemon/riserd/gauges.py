@@ -19,9 +19,6 @@ class Gauges:
     # For each of the latest requests: the seconds since its chunks arrived, and its number of actions.
     latencies: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=LATENCY_REQUESTS))
 
-    def latency_ms(self, percentile: float) -> float | None:
-        return next(iter(self.latencies_ms([percentile])), None)
-
     def latencies_ms(self, percentiles: Sequence[float]) -> list[float]:
         """Over actions. Empty before the first request."""
         latest = sorted(self.latencies.copy())

@@ -34,6 +34,7 @@ METRICS: dict[str, tuple[tuple[str, ...], str]] = {
     "lag_seconds": (("position",), "How far the newest chunk was behind the acquisition."),
     "latency_seconds": (("position", "percentile"), "From a chunk's arrival to its action's departure."),
 }
+PERCENTILES = (50, 99)
 Sample = tuple[str, tuple[str, ...], float | None]
 
 
@@ -79,9 +80,8 @@ def _run_samples(position: str, run: Run) -> Iterator[Sample]:
     yield "last_chunk_timestamp_seconds", labels, gauges.last_chunk_at
     yield "last_ejection_timestamp_seconds", labels, gauges.last_ejection_at
     yield "lag_seconds", labels, gauges.lag_seconds
-    for percentile in (50, 99):
-        latency_ms = gauges.latency_ms(percentile)
-        yield "latency_seconds", (position, str(percentile)), latency_ms and latency_ms / 1000
+    for percentile, latency_ms in zip(PERCENTILES, gauges.latencies_ms(PERCENTILES), strict=False):
+        yield "latency_seconds", (position, str(percentile)), latency_ms / 1000
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from riser_models.manifest import (
     TargetCalibration,
 )
 from riser_models.signal_files import SignalRead
+from riser_models.signal_files.reads import calibrations_of
 from riser_models.targets import class_names, rule_for
 
 LADDER = (0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
@@ -62,7 +63,7 @@ def calibrate(
     remaining = iter(reads)
     while batch := list(itertools.islice(remaining, BATCH_READS)):
         slots = np.arange(len(batch))
-        offset, scale = np.array([(read.offset, read.scale) for read in batch], np.float32).T
+        offset, scale = calibrations_of(batch)
         model.begin(slots, offset, scale)
         evidence = model.step(slots, [read.adc[:max_samples] for read in batch])
         ages = evidence.end_samples / max_samples

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from riser_models.bundle import Bundle
 from riser_models.manifest import Validation
+from riser_models.outputs import whole_file
 from riser_models.targets import has_real_evidence
 
 CARD_FILE = "CARD.md"
@@ -47,7 +48,7 @@ def card(bundle: Bundle) -> str:
         *[_SYNTHETIC] * manifest.synthetic,
         f"Barcodes: {', '.join(manifest.targets)}."
         if barcodes
-        else markdown_table([("Target", "Leaves"), *targets]),
+        else _aligned_table([("Target", "Leaves"), *targets]),
         f"No evidence from real reads: {', '.join(unproven) or 'none of the targets'}.",
         "## Trained on",
         _bullets(manifest.trained_on),
@@ -56,12 +57,17 @@ def card(bundle: Bundle) -> str:
         entries = [entry for entry in manifest.validation if (entry.signal, entry.source) == (signal, source)]
         header = ("Target", "Reads in, out", *(title for title, _ in columns.values()))
         rows = (_row(entry, columns) for entry in entries)
-        sections += [f"## {signal.capitalize()} signal: {source}", markdown_table([header, *rows])]
+        sections += [f"## {signal.capitalize()} signal: {source}", _aligned_table([header, *rows])]
     if manifest.validation:
         sections.append(key)
     if manifest.findings:
         sections += ["## Also measured", _bullets(manifest.findings)]
     return "\n\n".join(sections) + "\n"
+
+
+def write_card(bundle: Bundle) -> None:
+    with whole_file(bundle.folder / CARD_FILE) as staged:
+        staged.write_text(card(bundle), "utf-8")
 
 
 def _row(entry: Validation, columns: Mapping[str, tuple[str, str]]) -> tuple[str, ...]:
@@ -80,7 +86,7 @@ def _bullets(lines: Sequence[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+def _aligned_table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in ruled)

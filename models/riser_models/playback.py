@@ -15,6 +15,7 @@ from riser_models.calling import Call, Caller, CallRule
 from riser_models.errors import InputError
 from riser_models.kits import KITS, SAMPLE_RATE_TOLERANCE
 from riser_models.signal_files import SignalRead
+from riser_models.signal_files.reads import calibrations_of, is_calibrated
 from riser_models.step import NOT_FOUND
 
 BATCH_READS = 256
@@ -107,11 +108,9 @@ def feed(
 
 def _begin(caller: Caller, slots: Ints, reads: list[SignalRead]) -> Ints:
     """Returns the samples that each read has to give: none without a calibration, so it stays undecided."""
-    offset = np.array([read.offset for read in reads], np.float32)
-    scale = np.array([read.scale for read in reads], np.float32)
-    calibrated = np.isfinite(offset) & np.isfinite(scale) & (scale > 0)
+    offset, scale = calibrations_of(reads)
     caller.begin(slots, offset, scale)
-    return np.where(calibrated, [len(read.adc) for read in reads], 0)
+    return np.where(is_calibrated(offset, scale), [len(read.adc) for read in reads], 0)
 
 
 def _results(caller: Caller, slots: Ints, reads: Iterable[SignalRead]) -> Iterator[ReadCall]:

@@ -19,6 +19,7 @@ SEPARATORS = "\t,;|"  # Spaces serve where the header has none of these.
 HEADER_WITHIN_LINES = 100
 # What R, pandas and spreadsheets write for an empty cell.
 MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"})
+SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?])")  # Such as #REF!, from a formula that failed.
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 Columns = Mapping[str, Sequence[str]]
@@ -49,7 +50,7 @@ def read_table(path: Path, required: Columns, optional: Columns | None = None) -
             for fields in reader:
                 line = header_line + reader.line_num
                 cells = [field.strip() for field in fields]
-                if not any(cells) or cells[0].startswith("#") or cells == header:
+                if not any(cells) or _is_comment(cells[0]) or cells == header:
                     continue
                 if any(cells[len(header) :]):
                     raise InputError(f"{path}, line {line}: more cells than the header has columns")
@@ -102,6 +103,10 @@ def _positions(header: Sequence[str], columns: Columns) -> dict[str, int]:
         if present:
             positions[name] = plain.index(present[0])
     return positions
+
+
+def _is_comment(first_cell: str) -> bool:
+    return first_cell.startswith("#") and not SPREADSHEET_ERROR.fullmatch(first_cell)
 
 
 def _plain(name: str) -> str:

@@ -68,6 +68,11 @@ class Position:
         return not self.running and not self._runs_left and self.protocol_run.value is not None
 
     @property
+    def present_sample(self) -> int:
+        acquisition = self.acquisition
+        return acquisition.now if acquisition else 0
+
+    @property
     def run_id(self) -> str:
         return str(self.protocol_run.value.run_id) if self.protocol_run.value else ""
 

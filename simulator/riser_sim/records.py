@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from riser_models.arrays import Bools, Ints
+from riser_models.signal_files.reads import EJECTED_END_REASON
 from riser_models.tables import table_text
 
 
@@ -30,7 +31,7 @@ class ReadRecord(NamedTuple):
 
     @property
     def ejected(self) -> bool:
-        return self.end_reason == "data_service_unblock_mux_change"
+        return self.end_reason == EJECTED_END_REASON
 
 
 class ActionRecord(NamedTuple):

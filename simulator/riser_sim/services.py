@@ -179,8 +179,7 @@ class AcquisitionService(_PositionService):
         )
 
     def get_progress(self, request: Any, context: Context) -> Any:
-        acquisition = self.position.acquisition
-        samples = acquisition.now if acquisition else 0
+        samples = self.position.present_sample
         return acquisition_pb2.GetProgressResponse(
             raw_per_channel={"acquired": samples, "processed": samples}
         )

@@ -4,10 +4,9 @@ import contextlib
 
 import pytest
 
-from riser_tools.practice import practice
+from riser_tools.practice import PATIENT, practice
 
 # The simulated clock runs fast and the machine may be busy. Deadlines have tests of their own.
-PATIENT = {"deadline_seconds": 30, "max_lag_seconds": 120}
 
 
 @pytest.fixture

@@ -1,9 +1,13 @@
+import shutil
+
 import numpy as np
 import pytest
 
+from riser_models.bundle import load_bundle
 from riser_models.errors import InputError
-from riser_models.evaluation import evaluate, read_tail_ends
-from riser_models.evaluation.estimates import auroc, median, roc_curve, share
+from riser_models.estimates import auroc, median, roc_curve, share
+from riser_models.evaluation import evaluate, read_tail_ends, record
+from riser_models.manifest import Validation
 from tests.level_model import level_bundle, level_read
 
 
@@ -112,3 +116,17 @@ def test_intervals_cover_the_truth_and_never_collapse():
         assert 0.92 < np.mean([found.low <= truth <= found.high for found in estimates]) < 0.995
     assert share(0, 10).high == pytest.approx(0.2775, abs=1e-4)
     assert auroc([1] * 5, [0] * 5).low < 0.8
+
+
+def test_a_tail_passes_however_the_word_is_typed(tmp_path):
+    path = tmp_path / "tails.tsv"
+    path.write_text("readname\ttranscript_start\tqc_tag\na\t7\tpass\nb\t8\tPASS.\nc\t9\tSUFFCLIP\n")
+    assert read_tail_ends(path) == {"a": 7, "b": 8}
+
+
+def test_recorded_evidence_reaches_the_card(tmp_path):
+    copy = load_bundle(shutil.copytree(load_bundle("human-rna004").folder, tmp_path / "copy"))
+    record(
+        copy, [Validation(target="rRNA", signal="real", source="a pilot", target_reads=60, other_reads=70)]
+    )
+    assert "Real signal: a pilot" in (copy.folder / "CARD.md").read_text()

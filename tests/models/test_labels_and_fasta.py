@@ -85,3 +85,10 @@ def test_fasta_as_people_save_it(tmp_path, content):
 def test_bad_fasta_names_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         list(read_fasta(saved(tmp_path, content)))
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#REF!", "#NAME?", "#DIV/0!"])
+def test_a_failed_formula_in_the_first_column_is_no_comment(tmp_path, error):
+    path = tmp_path / "labels.csv"
+    path.write_text(f"gene,read_id,class\n{error},a,mRNA\n#old,b,mRNA\n")
+    assert read_labels(path) == {"a": "mRNA"}

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from riser_tools.cli import main
-from riser_tools.practice import practice
+from riser_tools.practice import PATIENT, practice
 from riser_tools.reporting import fabrication, scan
 from riser_tools.reporting.build import Sources, build_report
 from riser_tools.reporting.statistics import rank_sum
@@ -314,9 +314,8 @@ def test_a_fabricated_journal_is_whole(tmp_path, monkeypatch):
 
 def test_the_whole_path_from_the_simulator_during_and_after_a_run(tmp_path):
     settings = {"channels": 30, "speed": 10, "seed": 1, "wait_seconds": 0.5, "side_files": True}
-    patient = {"deadline_seconds": 30, "max_lag_seconds": 120}
     composition = {"mRNA": 1, "mt_rRNA": 1}
-    with practice(tmp_path, daemon_settings=patient, composition=composition, **settings) as bench:
+    with practice(tmp_path, daemon_settings=PATIENT, composition=composition, **settings) as bench:
         bench.client.set_target("mtRNA", mode="deplete", channels="mod2=0", threshold=0.6)
         bench.wait_for(lambda _: bench.client.stats().total.ejected >= 12)
         assert any("not seen the run on SIM1 end" in note for note in built(tmp_path).notes)

@@ -92,3 +92,14 @@ def test_searches_and_exports_show_their_progress(tmp_path):
     fabricate_journal(tmp_path / "state", 1000)
     [journal] = tmp_path.rglob("journal.sqlite")
     assert " MB\r" in shown_on_a_terminal(tmp_path, "riserctl", "export", "--journal", journal, "-o", "a.csv")
+
+
+def test_a_script_that_forgets_to_close_its_practice_still_ends_and_leaves_nothing(tmp_path):
+    script = "from riser_tools.practice import start_practice; print(start_practice(channels=3).daemon.pid)"
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=90
+    )
+    assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, "", [])
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(done.stdout), 0)

@@ -33,9 +33,9 @@ def demonstrate(seconds: float, channels: int, kit: str, directory: Path | None)
         bench.wait_for_state("sequencing")
         for third, target in enumerate(SPLIT):
             _set_target(bench, console, target, third)
-        split_at = _present_sample(bench)
+        split_at = bench.simulator.position.present_sample
         _watch(bench, console, seconds * CHANGE_AFTER_SHARE)
-        changed_at = _present_sample(bench)
+        changed_at = bench.simulator.position.present_sample
         _set_target(bench, console, "mtRNA", third=0, mode="deplete")
         _watch(bench, console, seconds * (1 - CHANGE_AFTER_SHARE))
         bench.stop_daemon()
@@ -59,11 +59,6 @@ def demonstrate(seconds: float, channels: int, kit: str, directory: Path | None)
         table.add_row(f"mod3={third}", f"{mode} {target}", target, f"{share:.0%}", f"{control:.0%}", change)
     console.print("", table)
     console.print("These are shares of reads. The yield of wanted RNA rises less, as RNA reads are short.")
-
-
-def _present_sample(bench: Practice) -> int:
-    acquisition = bench.simulator.position.acquisition
-    return acquisition.now if acquisition else 0
 
 
 def _set_target(

@@ -1,12 +1,13 @@
 """A simulator and a real daemon to practise on, started with one call."""
 
-import atexit
 import os
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -19,6 +20,8 @@ from riser_sim.simulator import Simulator
 from riserctl import Client, Unreachable
 
 STOP_SECONDS = 20
+# Daemon settings for a clock that waits for it, where lateness in real time means nothing.
+PATIENT: Mapping[str, object] = {"deadline_seconds": 60, "max_lag_seconds": 600}
 
 
 class Practice:
@@ -77,17 +80,26 @@ class Practice:
         self.simulator.wait_until(met, timeout_seconds)
 
     def advance(self, seconds: float) -> None:
-        """At speed 0: let simulated time pass as fast as the daemon can follow, on the first position."""
-        position, handled = self.simulator.position, self.client.status().positions[0].chunks_handled
+        """Let simulated time pass: by the clock or, at speed 0, as fast as the daemon can follow."""
+        simulator = self.simulator
+        if simulator.clock.speed:
+            until = simulator.elapsed_seconds + seconds
+            simulator.wait_until(lambda: simulator.elapsed_seconds >= until, 10 * seconds + 60)
+            return
+        handled: Counter[str] = Counter()
+
+        def behind() -> bool:
+            positions = simulator.positions.values()
+            return any(one.running and handled[one.name] < one.chunks_sent for one in positions)
 
         def caught_up() -> bool:
-            nonlocal handled
-            if handled < position.chunks_sent:
+            if behind():
                 time.sleep(0.002)  # Asking sooner would only take the daemon from its work.
-                handled = self.client.status().positions[0].chunks_handled
-            return handled >= position.chunks_sent
+                for position in self.client.status().positions:
+                    handled[position.name] = position.chunks_handled
+            return not behind()
 
-        self.simulator.advance(seconds, caught_up)
+        simulator.advance(seconds, caught_up)
 
     def wait_for_state(self, state: str) -> None:
         """Wait until there is a position, and each is in this state, such as "sequencing"."""
@@ -127,5 +139,6 @@ def start_practice(directory: Path | None = None, **settings: Any) -> Practice:
     stack = ExitStack()
     bench = stack.enter_context(practice(directory, **settings))
     bench._resources.push(stack)
-    atexit.register(bench.close)
+    # Python waits for the simulator's gRPC threads before it calls what `atexit` holds, and would hang.
+    threading._register_atexit(bench.close)  # type: ignore[attr-defined]
     return bench

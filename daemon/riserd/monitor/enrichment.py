@@ -12,17 +12,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from riser_models.estimates import Estimate, Z, share
 from riser_protos.v1 import monitor_pb2 as api
 from riserd.decisions import Answer
 from riserd.journal.groups import CONTROL, RecordedGroup
 from riserd.monitor.cells import Cells
 
 BASIS = "model calls"
-Z_95 = 1.96
 MIN_READS = 20
 
 GroupKey = tuple[str, str]  # Name and target.
-Interval = tuple[float, float, float]  # Value, low and high.
 
 
 @dataclass
@@ -102,30 +101,23 @@ def _estimate(sums: _Comparison, reads_of_slot: Sequence[int]) -> api.Enrichment
         target_kept = max(0, target - ejected) if depletes else min(target, 1 - ejected)
         return target_kept / (1 - ejected) / target
 
-    target = _proportion(sums.control_on_target, sums.control_judged)
-    ejected = _proportion(sums.ejected, sums.judged)
+    target, ejected = share(sums.control_on_target, sums.control_judged), share(sums.ejected, sums.judged)
+    assert target and ejected
     ratio = _combine(share_ratio, target, ejected)
     yield_ratio = None
     if pace := _pace(sums, reads_of_slot):
         yield_ratio = _combine(lambda rate, *shares: rate * wanted_kept(*shares), pace, target, ejected)
     return api.Enrichment(
         basis=BASIS,
-        control_share=target[0],
-        kept_share=target[0] * ratio.value,
+        control_share=target.value,
+        kept_share=target.value * ratio.value,
         share_ratio=ratio,
         yield_ratio=yield_ratio,
         control_reads=sums.control_reads,
     )
 
 
-def _proportion(hits: int, trials: int) -> Interval:
-    """With Wilson's interval."""
-    middle = (hits + Z_95**2 / 2) / (trials + Z_95**2)
-    half = Z_95 * math.sqrt(hits * (trials - hits) / trials + Z_95**2 / 4) / (trials + Z_95**2)
-    return hits / trials, middle - half, middle + half
-
-
-def _pace(sums: _Comparison, reads_of_slot: Sequence[int]) -> Interval | None:
+def _pace(sums: _Comparison, reads_of_slot: Sequence[int]) -> Estimate | None:
     """Reads for each channel, against control. Channels differ, which no number of reads averages out."""
     group, *controls = sums.latest
     by_channel = [reads_of_slot[slot] for one in controls for slot in one.slots.tolist()]
@@ -135,14 +127,14 @@ def _pace(sums: _Comparison, reads_of_slot: Sequence[int]) -> Interval | None:
     beyond_chance = max(0, float(np.var(by_channel)) - mean) / mean**2 if mean else 0
     between_channels = beyond_chance * (1 / len(group.slots) + 1 / len(by_channel))
     # A read counts when it is decided, which is later on control channels: up to one more or less for each.
-    at_the_edges = (len(by_channel) / sums.control_reads / Z_95) ** 2
+    at_the_edges = (len(by_channel) / sums.control_reads / Z) ** 2
     variance = 1 / sums.reads + 1 / sums.control_reads + between_channels + at_the_edges
-    factor = math.exp(Z_95 * math.sqrt(variance))
+    factor = math.exp(Z * math.sqrt(variance))
     ratio = sums.reads / sums.expected_reads
-    return ratio, ratio / factor, ratio * factor
+    return Estimate(ratio, ratio / factor, ratio * factor)
 
 
-def _combine(function: Callable[..., float], *inputs: Interval) -> api.Estimate:
+def _combine(function: Callable[..., float], *inputs: Estimate) -> api.Estimate:
     """Move each independent input to its limits in turn, and add the effects in quadrature."""
     values = [value for value, _, _ in inputs]
     centre = function(*values)

@@ -47,7 +47,7 @@ def with_state_table(path: Path) -> onnx.ModelProto:
     model = onnx.load(path)
     graph = model.graph
     state, next_state = graph.input.pop(), graph.output.pop()
-    table_shape = ["slots", state.type.tensor_type.shape.dim[1].dim_value]
+    table_shape: list[str | int] = ["slots", state.type.tensor_type.shape.dim[1].dim_value]
     graph.input.extend(
         [
             make_tensor_value_info("table", onnx.TensorProto.FLOAT, table_shape),

@@ -30,6 +30,7 @@ class HostStates:
         self._states[slots] = 0
 
     def advance(self, slots: Ints, inputs: dict[str, np.ndarray]) -> list[Floats]:
+        results: list[Floats]
         *results, self._states[slots] = self._session.run(None, inputs | {"state": self._states[slots]})
         return results
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from riser_models.bundle import Bundle, save_bundle
+from riser_models.card import CARD_FILE, write_card
 from riser_models.errors import InputError
 from riser_models.evaluation.figures import TargetFigures
 from riser_models.evaluation.scoring import Evaluation
@@ -63,4 +64,7 @@ def record(bundle: Bundle, entries: Sequence[Validation]) -> Bundle:
     """Append entries to the bundle in its folder. An entry that is there already moves to the end."""
     earlier = [entry for entry in bundle.manifest.validation if entry not in entries]
     manifest = bundle.manifest.model_copy(update={"validation": (*earlier, *entries)})
-    return save_bundle(replace(bundle, manifest=manifest))
+    bundle = save_bundle(replace(bundle, manifest=manifest))
+    if (bundle.folder / CARD_FILE).exists():
+        write_card(bundle)
+    return bundle

@@ -9,7 +9,7 @@ import numpy as np
 
 from riser_models.arrays import Floats, Ints
 from riser_models.barcode_playback import BarcodeCalls
-from riser_models.evaluation.estimates import Estimate, share
+from riser_models.estimates import Estimate, share
 from riser_models.tables import table_text
 
 THRESHOLDS = (

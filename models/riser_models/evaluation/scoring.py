@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -159,20 +159,8 @@ def evaluate(
     reads: Iterable[SignalRead],
     labels: Mapping[str, str],
     targets: Sequence[str] = (),
-    *,
-    preset: str = "careful",
-    threshold: float | None = None,
-    chunk_seconds: float = 1.0,
-    tail_ends: Mapping[str, int] | None = None,
+    **options: Any,
 ) -> Evaluation:
-    """Score `bundle` on the reads that have a label, which may name a leaf or a target."""
-    examination = Examination(
-        bundle,
-        labels,
-        targets,
-        preset=preset,
-        threshold=threshold,
-        chunk_seconds=chunk_seconds,
-        tail_ends=tail_ends,
-    )
+    """Score `bundle` on the reads whose label names a leaf or a target. Options are `Examination`'s."""
+    examination = Examination(bundle, labels, targets, **options)
     return examination.conclude(examination.observe(reads))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.evaluation.estimates import Estimate, median, share
+from riser_models.estimates import Estimate, median, share
 from riser_models.labels import READ_ID_COLUMN, as_in_signal_files
 from riser_models.tables import read_table
 
@@ -26,7 +26,8 @@ def read_tail_ends(path: Path) -> dict[str, int]:
     ends: dict[str, int] = {}
     columns = READ_ID_COLUMN | {"poly_tail_end": ("transcript_start",)}
     for row in read_table(path, columns, {"qc_tag": ()}):
-        if row.cells.get("qc_tag", "PASS").upper() != "PASS" or not (row["read_id"] and row["poly_tail_end"]):
+        passed = row.cells.get("qc_tag", "PASS").upper().removesuffix(".") == "PASS"
+        if not (passed and row["read_id"] and row["poly_tail_end"]):
             continue
         # Some locales write 7,172 as 7.172, so only a fraction of one or two zeros is taken for one.
         whole = re.fullmatch(r"(-?\d+)([.,]0{1,2})?", row["poly_tail_end"])

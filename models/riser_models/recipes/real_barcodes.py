@@ -19,7 +19,7 @@ import typer
 from riser_models.barcode_playback import BarcodeCalls, BarcodePlayer
 from riser_models.barcodes import UNCLASSIFIED
 from riser_models.bundle import default_bundle
-from riser_models.evaluation.estimates import Estimate, auroc, mean_of_two, share
+from riser_models.estimates import Estimate, auroc, mean_of_two, share
 from riser_models.frames import FRAME_SAMPLES
 from riser_models.kits import RNA002
 from riser_models.playback import LIVE_SAMPLES, Player
@@ -77,7 +77,7 @@ class Outcome:
 
 
 def _text(estimate: Estimate | None) -> str:
-    return f"{estimate.value:.2f} ({estimate.low:.2f}-{estimate.high:.2f})" if estimate else ""
+    return estimate.as_number(2) if estimate else ""
 
 
 def _versions(path: Path) -> list[Versions]:

@@ -8,7 +8,7 @@ import numpy as np
 from riser_models.architectures.streaming import ARCHITECTURE
 from riser_models.bundle import Bundle, save_bundle
 from riser_models.calibration import calibrate
-from riser_models.card import CARD_FILE, card
+from riser_models.card import write_card
 from riser_models.kits import KITS, RNA002, RNA004
 from riser_models.manifest import OTHER, Manifest
 from riser_models.recipes import parameters
@@ -88,5 +88,5 @@ def rebuild(stage: Stage, data: Path, work: Path, folder: Path) -> Bundle:
     )
     manifest = bundle.manifest.model_copy(update={"validation": tuple(entries), "findings": tuple(findings)})
     bundle = save_bundle(replace(bundle, manifest=manifest))
-    (folder / CARD_FILE).write_text(card(bundle), "utf-8")
+    write_card(bundle)
     return bundle

@@ -12,14 +12,14 @@ import typer
 from riser_models.barcode_playback import BarcodePlayer
 from riser_models.barcodes import BARCODE_PRESETS, MAX_BARCODES
 from riser_models.bundle import Bundle, save_bundle
-from riser_models.card import CARD_FILE, card
+from riser_models.card import write_card
 from riser_models.evaluation.recovery import Curve
 from riser_models.kits import Kit, kit_named
 from riser_models.outputs import whole_folder
 from riser_models.playback import LIVE_SAMPLES
 from riser_models.signal_files import SignalRead
 from riser_models.synthesis.library import SyntheticLibrary
-from riser_models.synthesis.recording import BATCH_READS, recorded
+from riser_models.synthesis.recording import recordings
 from riser_models.training.barcodes.train import train_barcodes
 from riser_models.training.custom import Request
 from riser_models.training.loop import Plan
@@ -34,11 +34,9 @@ def barcoded_reads(
 ) -> Iterator[SignalRead]:
     """Enters each read's barcode in `labels` as it goes."""
     library, rng = SyntheticLibrary(kit, seed, barcodes=shares), np.random.default_rng(seed)
-    for done in range(0, count, BATCH_READS):
-        for made in library.draw(min(BATCH_READS, count - done)):
-            read = recorded(made.signal_pa[:LIVE_SAMPLES], kit, rng)
-            labels[read.read_id] = made.barcode
-            yield read
+    for read, made in recordings(library, count, rng, LIVE_SAMPLES):
+        labels[read.read_id] = made.barcode
+        yield read
 
 
 def fresh_findings(bundle: Bundle, count: int) -> Iterator[str]:
@@ -88,7 +86,7 @@ def main(
         bundle = save_bundle(
             replace(bundle, manifest=bundle.manifest.model_copy(update={"findings": findings}))
         )
-        (folder / CARD_FILE).write_text(card(bundle), "utf-8")
+        write_card(bundle)
     print(*findings, sep="\n")
 
 

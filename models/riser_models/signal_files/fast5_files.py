@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import vbz_h5py_plugin  # noqa: F401  Importing it registers the VBZ filter with HDF5.
 
-from riser_models.signal_files.reads import Part, RunFacts, SignalRead, row_parts
+from riser_models.signal_files.reads import Part, RunTags, SignalRead, row_parts
 
 DAMAGE = (OSError, RuntimeError, ValueError, KeyError, ZeroDivisionError)
 
@@ -19,13 +19,13 @@ def split(path: Path, part_reads: int) -> list[Part]:
 
 
 def read(part: Part, max_samples: int | None) -> Iterator[SignalRead]:
-    runs: dict[str, RunFacts] = {}
+    runs: dict[str, RunTags] = {}
     with _open(part.path) as file:
         for raw_name, context_name in _group_names(file)[part.start : part.stop]:
             raw, context = file[raw_name], file[context_name]
             run = _value(context.attrs.get("run_id", context_name))
             if run not in runs:
-                runs[run] = RunFacts.from_tags(_tags(context, "tracking_id") | _tags(context, "context_tags"))
+                runs[run] = RunTags.from_tags(_tags(context, "tracking_id") | _tags(context, "context_tags"))
             channel = _tags(context, "channel_id")
             yield SignalRead(
                 read_id=_value(raw.attrs["read_id"]),

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pod5.api_utils import Pod5ApiException
 
 from riser_models.arrays import Adc, Ints
-from riser_models.signal_files.reads import Part, RunFacts, SignalRead, row_parts
+from riser_models.signal_files.reads import Part, RunTags, SignalRead, row_parts
 
 DAMAGE = (OSError, RuntimeError, ValueError, LookupError, pa.ArrowException, Pod5ApiException)
 
@@ -42,11 +42,11 @@ def end_reasons(part: Part) -> list[tuple[str, str]]:
         return list(zip(read_ids, rows["end_reason"].to_pylist(), strict=True))
 
 
-def _describe(run: dict[str, Any]) -> tuple[RunFacts, float]:
+def _describe(run: dict[str, Any]) -> tuple[RunTags, float]:
     tags = (
         dict(run["tracking_id"]) | dict(run["context_tags"]) | {name: run[name] for name in run if run[name]}
     )
-    return RunFacts.from_tags(tags), float(run["sample_rate"])
+    return RunTags.from_tags(tags), float(run["sample_rate"])
 
 
 def _read_rows(table: pa.ipc.RecordBatchFileReader, part: Part) -> Iterator[tuple[Any, ...]]:

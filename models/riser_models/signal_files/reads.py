@@ -1,17 +1,18 @@
 """A read from a signal file, and a run of such reads that a process can open by itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
 
-from riser_models.arrays import Adc, Floats
+from riser_models.arrays import Adc, Bools, Floats
 from riser_models.kits import Kit, identify_kit
 
 # A context tag, which converters between the three formats carry over.
 SYNTHETIC_TAG = "riser_synthetic_signal"
+EJECTED_END_REASON = "data_service_unblock_mux_change"  # In POD5 and in sequencing summaries.
 _KIT_TAGS = ("sequencing_kit", "protocol_name", "exp_script_name", "flow_cell_product_code", "flowcell_type")
 
 
@@ -32,6 +33,16 @@ class SignalRead:
         return (self.adc + np.float32(self.offset)) * np.float32(self.scale)
 
 
+def calibrations_of(reads: Sequence[SignalRead]) -> tuple[Floats, Floats]:
+    """Their offsets and their scales, as `Model.begin` takes them."""
+    offsets, scales = [read.offset for read in reads], [read.scale for read in reads]
+    return np.array(offsets, np.float32), np.array(scales, np.float32)
+
+
+def is_calibrated(offset: Floats, scale: Floats) -> Bools:
+    return np.isfinite(offset) & np.isfinite(scale) & (scale > 0)
+
+
 @dataclass(frozen=True)
 class Part:
     """Consecutive reads of one file. `start` and `stop` count rows, or bytes in a (B)SLOW5 file."""
@@ -44,7 +55,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class RunFacts:
+class RunTags:
     """What a run's tags say of its reads."""
 
     TAGS: ClassVar = frozenset({*_KIT_TAGS, SYNTHETIC_TAG})

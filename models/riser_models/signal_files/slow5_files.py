@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import pyslow5
 
-from riser_models.signal_files.reads import Part, RunFacts, SignalRead
+from riser_models.signal_files.reads import Part, RunTags, SignalRead
 
 DAMAGE = (RuntimeError, ValueError, KeyError, MemoryError, ZeroDivisionError)
 BINARY_START, BINARY_END = b"BLOW5\x01", b"5WOLB"
@@ -43,7 +43,7 @@ def read(part: Part, max_samples: int | None) -> Iterator[SignalRead]:
             excerpt.flush()
             file = pyslow5.Open(excerpt.name, "r")
     try:
-        runs = [_run_facts(file, group) for group in range(file.get_num_read_groups())]
+        runs = [_run_tags(file, group) for group in range(file.get_num_read_groups())]
         wanted = [name for name in ("channel_number", "start_time") if name in (file.get_aux_names() or ())]
         count = 0
         for record in file.seq_reads(aux=wanted or None):
@@ -55,7 +55,7 @@ def read(part: Part, max_samples: int | None) -> Iterator[SignalRead]:
         file.close()
 
 
-def _signal_read(record: dict[str, Any], run: RunFacts, max_samples: int | None) -> SignalRead:
+def _signal_read(record: dict[str, Any], run: RunTags, max_samples: int | None) -> SignalRead:
     return SignalRead(
         read_id=record["read_id"],
         channel=int(record.get("channel_number") or 0),
@@ -69,9 +69,9 @@ def _signal_read(record: dict[str, Any], run: RunFacts, max_samples: int | None)
     )
 
 
-def _run_facts(file: pyslow5.Open, group: int) -> RunFacts:
-    names = set(file.get_header_names() or ()) & RunFacts.TAGS
-    return RunFacts.from_tags({name: file.get_header_value(name, group) for name in names})
+def _run_tags(file: pyslow5.Open, group: int) -> RunTags:
+    names = set(file.get_header_names() or ()) & RunTags.TAGS
+    return RunTags.from_tags({name: file.get_header_value(name, group) for name in names})
 
 
 def _read_header(file: BinaryIO) -> bytes:

@@ -54,6 +54,7 @@ class SyntheticLibrary:
             raise InputError(f"unknown class {unknown[0]!r}; choose from {', '.join(CELL_LINE)}")
         if len(barcodes) > MAX_BARCODES:
             raise InputError(f"at most {MAX_BARCODES} barcodes can be made, not {len(barcodes)}")
+        self.kit = kit
         self._pore = Pore.of(kit)
         self._rng = np.random.default_rng(seed)
         self._leaves = [spelling[name.casefold()] for name in composition]

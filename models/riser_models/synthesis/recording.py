@@ -9,7 +9,7 @@ from riser_models.arrays import Floats
 from riser_models.kits import Kit
 from riser_models.signal_files import SignalRead
 from riser_models.synthesis.events import events_of
-from riser_models.synthesis.library import signals_of
+from riser_models.synthesis.library import SyntheticLibrary, SyntheticRead, signals_of
 from riser_models.synthesis.pore import Pore
 from riser_models.synthesis.transcriptome import Transcriptome
 
@@ -30,6 +30,15 @@ def recorded(signal_pa: Floats, kit: Kit, rng: np.random.Generator) -> SignalRea
         adc=np.rint(signal_pa / ADC_SCALE_PA - ADC_OFFSET).astype(np.int16),
         synthetic=True,
     )
+
+
+def recordings(
+    library: SyntheticLibrary, count: int, rng: np.random.Generator, max_samples: int | None = None
+) -> Iterator[tuple[SignalRead, SyntheticRead]]:
+    """Each read beside the truth about it. Only a batch is in memory at a time."""
+    for done in range(0, count, BATCH_READS):
+        for made in library.draw(min(BATCH_READS, count - done)):
+            yield recorded(made.signal_pa[:max_samples], library.kit, rng), made
 
 
 class TrialReads:

@@ -7,7 +7,7 @@ from riser_models.architectures.streaming import ARCHITECTURE
 from riser_models.bundle import Bundle, default_bundle, load_bundle
 from riser_models.calibration import calibrate
 from riser_models.evaluation import Evaluation, evaluate, record, validations
-from riser_models.manifest import OTHER, Manifest
+from riser_models.manifest import OTHER
 from riser_models.splits import Part
 from riser_models.training.labelled import LabelledRead
 from riser_models.training.loop import Plan
@@ -32,16 +32,12 @@ class Request:
 def train(material: Material, request: Request, plan: Plan, folder: Path) -> tuple[Bundle, Evaluation]:
     """Fill `folder`. The plan's steps give way to the request's, or to what is usual for such material."""
     kit = material.kit
-    manifest = Manifest(
-        name=request.name,
-        kit=kit.name,
-        sample_rate_hz=kit.sample_rate_hz,
+    manifest = material.manifest(
+        request.name,
+        request.architecture,
         organism="as in the training data",
-        architecture=request.architecture,
-        leaves=material.leaves,
         priors=material.priors,
         targets={leaf: (leaf,) for leaf in material.leaves if leaf != OTHER},
-        trained_on=material.description,
     )
     if request.architecture == ARCHITECTURE:
         trunk = load_bundle(request.trunk) if request.trunk else default_bundle(kit)

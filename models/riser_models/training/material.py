@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from riser_models.errors import InputError
 from riser_models.fasta import read_fasta
 from riser_models.kits import Kit
 from riser_models.labels import read_labels
-from riser_models.manifest import OTHER
+from riser_models.manifest import OTHER, Manifest
 from riser_models.playback import LIVE_SAMPLES
 from riser_models.signal_files import SignalRead, read_signals
 from riser_models.splits import Part, hashed
@@ -47,6 +48,18 @@ class Material:
     parts: Mapping[Part, LabelledReads]
     description: tuple[str, ...]
     transcriptome: Transcriptome | None = None  # Where there is one, synthetic reads never run out.
+
+    def manifest(self, name: str, architecture: str, **fields: Any) -> Manifest:
+        """Of a model trained on this."""
+        return Manifest(
+            name=name,
+            kit=self.kit.name,
+            sample_rate_hz=self.kit.sample_rate_hz,
+            architecture=architecture,
+            leaves=self.leaves,
+            trained_on=self.description,
+            **fields,
+        )
 
     def fingerprint(self) -> bytes:
         """Changes with the sequences, or with the reads and their labels."""

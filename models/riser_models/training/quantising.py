@@ -1,4 +1,4 @@
-"""Turns a graph's convolutions and matrix products into 8-bit ones, which a CPU does about three times faster."""
+"""Turns a graph's convolutions and matrix products into 8-bit ones, which are three times faster."""
 
 import logging
 from collections.abc import Mapping

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -249,6 +250,14 @@ def test_a_model_is_swapped_by_group_and_read_from_disk_only_when_asked(lab, ris
     riserctl("pause")
     riserctl("set-target none")
     assert lab.targets() == [CONTROL] * 12
+
+
+def test_models_that_are_swapped_out_are_freed(lab, riserctl):
+    lab.add_model("mine", "human-rna002")
+    riserctl("set-target coding --barcodes bc_1")
+    earlier = [weakref.ref(model.caller.model) for model in lab.run.plan.models]
+    riserctl("use-model mine")
+    assert [model() for model in earlier] == [None, None]
 
 
 @pytest.mark.parametrize("facts", [{"simulated": False}, {"synthetic": False}])

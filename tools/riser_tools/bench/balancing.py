@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 
 from riser_models.barcodes import UNCLASSIFIED_NAME
+from riser_models.estimates import Z
 from riser_sim.records import ReadRecord
 from riser_tools.bench.harness import Row, Workbench
-from riser_tools.practice import practice
+from riser_tools.practice import PATIENT, practice
 from riserd.journal.schema import journal_paths, read_journal
 
 POOL = {"bc_1": 70, "bc_2": 20, "bc_3": 7, "bc_4": 3}
@@ -18,10 +19,9 @@ MAX_SPREAD = 0.15
 
 def rows(bench: Workbench) -> Iterator[Row]:
     """The even channels are balanced, and the odd ones are controls."""
-    patient = {"deadline_seconds": 60, "max_lag_seconds": 60}  # Simulated time waits for the daemon.
     with practice(
         bench.scratch / "balancing",
-        daemon_settings=patient,
+        daemon_settings=PATIENT,
         channels=CHANNELS,
         barcodes=tuple(POOL.values()),
         send_seconds=0.25,
@@ -62,7 +62,7 @@ def rows(bench: Workbench) -> Iterator[Row]:
         True,
     )
     rare, control_rare = (sum(read.barcode == "bc_4" for read in kept) for kept in (balanced, control))
-    gain, margin = rare / control_rare, math.exp(1.96 * math.sqrt(1 / rare + 1 / control_rare))
+    gain, margin = rare / control_rare, math.exp(Z * math.sqrt(1 / rare + 1 / control_rare))
     result = f"{gain:.2f}x (95%: {gain / margin:.2f} to {gain * margin:.2f})"
     yield Row("Whole reads that are truly bc_4", f"{rare:,}", f"{control_rare:,}", result, "", True)
 

@@ -12,6 +12,7 @@ from riser_models.bundle import Bundle, default_bundle
 from riser_models.calling import Caller
 from riser_models.importers.deeplexicon import import_network
 from riser_models.signal_files import SignalRead
+from riser_models.signal_files.reads import calibrations_of
 from riser_tools.bench.imported_costs import random_resnet
 from riser_tools.bench.timing import Costs, best_seconds
 from riser_tools.offline.demultiplexing import Demultiplexing
@@ -65,7 +66,7 @@ def compare_pair(
 def _play(reads: Sequence[SignalRead], callers: Sequence[Caller], chunk_samples: int) -> None:
     for first in range(0, len(reads), len(callers[0].call)):
         batch = reads[first : first + len(callers[0].call)]
-        offset, scale = np.array([(read.offset, read.scale) for read in batch], np.float32).T
+        offset, scale = calibrations_of(batch)
         lengths = np.array([len(read.adc) for read in batch])
         listening = np.ones((len(callers), len(batch)), np.bool_)
         for caller in callers:

@@ -1,7 +1,7 @@
 """`riser classify` against the RISER paper's network."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,17 +10,24 @@ from riser_models.runtime import Runtime
 from riser_tools.bench.harness import Row, Workbench, cost_of
 
 READS = 10_000
+TARGETS = ("mtRNA", "coding", "noncoding")
+ROUNDS = 5
 WINDOW_SECONDS = 4
-BASELINE_BATCH = 32
-BASELINE_ROUNDS = 8
+BASELINE_BATCH, BASELINE_BATCHES = 32, 8
 GOAL_RATIO = 10
 
 
 def rows(bench: Workbench) -> Iterator[Row]:
-    baseline_ms = _paper_cnn_ms(bench)
-    for target in ("mtRNA", "coding"):
-        arguments = bench.pod5(READS), "--target", target, "-o", bench.scratch / "calls.tsv"
-        ours_ms = 1000 * cost_of("riser", "classify", *arguments).cpu_seconds / READS
+    """The sides take turns, so that all meet the same load, and each gives its median."""
+    reads, paper_cnn_ms = bench.size(READS, 100), _paper_cnn(bench)
+
+    def classify_ms(target: str) -> float:
+        arguments = bench.pod5(reads), "--target", target, "-o", bench.scratch / "calls.tsv"
+        return 1000 * cost_of("riser", "classify", *arguments).cpu_seconds / reads
+
+    rounds = [[paper_cnn_ms(), *map(classify_ms, TARGETS)] for _ in range(bench.size(ROUNDS, 1))]
+    baseline_ms, *ours = np.median(rounds, axis=0)
+    for target, ours_ms in zip(TARGETS, ours, strict=True):
         yield Row(
             f"classify {target}, CPU a read, start-up included ({bench.signal})",
             f"{ours_ms:.2f} ms",
@@ -31,15 +38,19 @@ def rows(bench: Workbench) -> Iterator[Row]:
         )
 
 
-def _paper_cnn_ms(bench: Workbench) -> float:
+def _paper_cnn(bench: Workbench) -> Callable[[], float]:
     from riser_models.training.published.riser_networks import export_paper_cnn
 
     export_paper_cnn(bench.scratch / "cnn.onnx")
     session = Runtime().open(bench.scratch / "cnn.onnx")
     shape = BASELINE_BATCH, WINDOW_SECONDS * RNA002.sample_rate_hz
     windows = {"windows": np.random.default_rng(0).standard_normal(shape, np.float32)}
-    session.run(None, windows)
-    started = time.thread_time()
-    for _ in range(BASELINE_ROUNDS):
+
+    def window_ms() -> float:
         session.run(None, windows)
-    return 1000 * (time.thread_time() - started) / (BASELINE_ROUNDS * BASELINE_BATCH)
+        started = time.thread_time()
+        for _ in range(BASELINE_BATCHES):
+            session.run(None, windows)
+        return 1000 * (time.thread_time() - started) / (BASELINE_BATCHES * BASELINE_BATCH)
+
+    return window_ms

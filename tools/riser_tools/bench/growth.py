@@ -1,5 +1,6 @@
-"""`label`, `export`, `report`, `forecast` and `train`, each at one size and at ten times it."""
+"""`label`, `export`, `report`, `forecast` and `train`, each at its usual size and at ten times it."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,8 @@ from riser_tools.bench.harness import Row, Workbench, cost_of, numbered_id, tenf
 from riser_tools.reporting.fabrication import fabricate_journal
 
 TRANSCRIPTS, TRANSCRIPT_BASES = 2000, 1000
-READS_PER_HOUR, READS_PER_STEP = 100, 50
+# A MinION run, the reads that a forecast draws by default, and a small labelled set.
+RUN_READS, FORECAST_READS, TRAINING_READS = 1_000_000, 2000, 1000
 
 
 def rows(bench: Workbench) -> Iterator[Row]:
@@ -29,31 +31,28 @@ def rows(bench: Workbench) -> Iterator[Row]:
         return ["riser", "label", bam, "--annotation", fasta]
 
     def forecast(reads: int) -> Sequence[object]:
-        sample = "--composition", "mRNA=80,mt_rRNA=20", "--reads", reads, "--hours", reads / READS_PER_HOUR
-        choice = "--target", "coding", "--thresholds", "careful", "--chunk-seconds", 1.0
-        return ["riser", "forecast", *sample, *choice]
+        sample = "--composition", "mRNA=80,mt_rRNA=20", "--reads", reads, "--hours", bench.size(24, 1)
+        return ["riser", "forecast", *sample, "--target", "coding"]
 
     def train(reads: int) -> Sequence[object]:
-        labels = _labelled(bench, reads)
-        material = "--reads", bench.pod5(reads, synthetic=True), "--labels", labels
-        return ["riser", "train", *material, "--steps", reads // READS_PER_STEP]
+        material = "--reads", bench.pod5(reads, synthetic=True), "--labels", _labelled(bench, reads)
+        return ["riser", "train", *material, *bench.size([], ["--steps", "2"])]
 
-    journalled = bench.size(1_000_000, 2000)
-    for number, (what, arguments, size, suffix) in enumerate(
-        (
-            ("label, {:,} made-up alignments", label, bench.size(500_000, 1000), ".tsv"),
-            ("export as CSV, {:,} made-up reads", export("csv"), journalled, ".csv"),
-            ("export as Parquet, {:,} made-up reads", export("parquet"), journalled, ".parquet"),
-            ("report, {:,} made-up reads", report, journalled, ".html"),
-            ("forecast, {:,} synthetic reads and an hour for every 100", forecast, bench.size(2000, 500), ""),
-            ("train, {:,} synthetic reads and a step for every 50", train, 1000, ""),
-        )
+    run_reads = bench.size(RUN_READS, 200)
+    for what, arguments, size, suffix in (
+        ("label, {:,} made-up alignments", label, run_reads, ".tsv"),
+        ("export as CSV, {:,} made-up reads", export("csv"), run_reads, ".csv"),
+        ("export as Parquet, {:,} made-up reads", export("parquet"), run_reads, ".parquet"),
+        ("report, {:,} made-up reads", report, run_reads, ".html"),
+        ("forecast, {:,} synthetic reads", forecast, bench.size(FORECAST_READS, 50), ""),
+        ("train, {:,} synthetic reads", train, bench.size(TRAINING_READS, 100), ""),
     ):
-        small, large = (
-            cost_of(*arguments(count), "-o", bench.scratch / f"growth-{number}-{count}{suffix}")  # type: ignore[arg-type]
-            for count in (size // 10, size)
-        )
-        yield tenfold_row(what.format(size), small, large)
+        with tempfile.TemporaryDirectory(dir=bench.scratch) as outputs:
+            usual, large = (
+                cost_of(*arguments(count), "-o", Path(outputs, f"{count}{suffix}"))  # type: ignore[arg-type]
+                for count in (size, 10 * size)
+            )
+        yield tenfold_row(what.format(10 * size), usual, large)
 
 
 def _aligned(folder: Path, reads: int) -> tuple[Path, Path]:

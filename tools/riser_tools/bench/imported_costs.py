@@ -18,6 +18,7 @@ from riser_models.kits import RNA002
 from riser_models.playback import Player
 from riser_models.published.layers import CHANNELS, WIDTH, Convolution, ImageNetwork, Normalisation
 from riser_models.signal_files import SignalRead
+from riser_models.signal_files.reads import calibrations_of
 from riser_models.training.published.image_networks import POOL, TorchImageNetwork, resnet_v2
 from riser_tools.bench.timing import Costs, best_seconds
 
@@ -56,7 +57,7 @@ def compare_deeplexicon(reads: Sequence[SignalRead], network: ImageNetwork) -> C
     with tempfile.TemporaryDirectory() as scratch:
         model = open_for_whole_reads(import_network(network, "random", Path(scratch, "bundle")), len(reads))
     slots, plain, size = np.arange(len(reads)), TorchImageNetwork(network).eval(), network.image_size
-    offset, scale = np.array([(read.offset, read.scale) for read in reads], np.float32).T
+    offset, scale = calibrations_of(reads)
 
     def through_bundle() -> None:
         model.begin(slots, offset, scale)

@@ -7,17 +7,17 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from riser_models.estimates import Z
 from riser_models.kits import RNA004
 from riser_tools.bench.harness import BARCODES, Row, Workbench
 from riser_tools.bench.stress import backlog_row, control_rows, cpu_seconds, overload_row, peak_megabytes
-from riser_tools.practice import Practice, practice
+from riser_tools.practice import PATIENT, Practice, practice
 from riserctl import Client
 from riserd.journal.schema import journal_paths, read_journal
 
 FLONGLE, MINION, PROMETHION, GRIDION_POSITIONS = 126, 512, 3000, 5
 WARM_UP_SECONDS, MEASURED_SECONDS, FLONGLE_SECONDS = 8, 10, 120
 DECIDED_WITHIN_SECONDS = RNA004.max_age_seconds + 2
-PATIENT = {"deadline_seconds": 60, "max_lag_seconds": 60}
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def rows(bench: Workbench) -> Iterator[Row]:
 def _promethion_rows(bench: Workbench, chunk_seconds: float, minion: Load) -> Iterator[Row]:
     channels = bench.size(PROMETHION, 48)
     with _flow_cells(channels=channels, chunk_seconds=chunk_seconds) as live:
-        first_sample = _present_sample(live)
+        first_sample = live.simulator.position.present_sample
         load = _measure(bench, live)
         yield Row(
             f"riserd, {channels:,} channels, {chunk_seconds} s chunks (synthetic)",
@@ -94,7 +94,7 @@ def _promethion_rows(bench: Workbench, chunk_seconds: float, minion: Load) -> It
         live.advance(bench.size(FLONGLE_SECONDS, 20))
         few_share, few_reads = _share_ejected(live, 0)
     signals = reads / math.ceil(channels / MINION)  # A larger flow cell uses each synthetic signal again.
-    margin = 1.96 * math.sqrt(
+    margin = Z * math.sqrt(
         share * (1 - share) / max(signals, 1) + few_share * (1 - few_share) / max(few_reads, 1)
     )
     yield Row(
@@ -149,14 +149,9 @@ def _measure(bench: Workbench, live: Practice) -> Load:
     )
 
 
-def _present_sample(live: Practice) -> int:
-    assert live.simulator.position.acquisition
-    return live.simulator.position.acquisition.now
-
-
 def _share_ejected(live: Practice, first_sample: int) -> tuple[float, int]:
     """Among the reads that began early enough to be decided by now, since the quick ones are no fair draw."""
-    last_sample = _present_sample(live) - DECIDED_WITHIN_SECONDS * RNA004.sample_rate_hz
+    last_sample = live.simulator.position.present_sample - DECIDED_WITHIN_SECONDS * RNA004.sample_rate_hz
     with closing(read_journal(journal_paths(live.state_dir)[0])) as journal:
         share, reads = journal.execute(
             "SELECT avg(answer = 'success'), count(*) FROM reads WHERE start_sample > ? AND start_sample < ?",

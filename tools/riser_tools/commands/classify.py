@@ -37,5 +37,5 @@ def command(
     options.require_not_input(output, (part.path for unit in units for part in unit.parts))
     job = Classification(bundle, target, preset, threshold, not eject_other, chunk_seconds, full_window)
     counts = job.write(units, output, threads)
-    shares = ", ".join(f"{count:,} {call.label}" for call, count in counts.items())
+    shares = ", ".join(f"{count:,} {call}" for call, count in counts.items())
     print(f"{counts.total():,} reads: {shares}", file=sys.stderr)

@@ -25,7 +25,7 @@ def command(
 
     from riser_models.signal_files import SignalRead, write_pod5
     from riser_models.synthesis.library import SyntheticLibrary
-    from riser_models.synthesis.recording import BATCH_READS, recorded
+    from riser_models.synthesis.recording import BATCH_READS, recordings
 
     chemistry = kit_named(kit)
     library = SyntheticLibrary(chemistry, seed, barcodes=[1] * barcodes)
@@ -38,12 +38,11 @@ def command(
 
         def reads() -> Iterator[SignalRead]:
             labels.write("read_id\tclass\tbarcode\n")
-            for done in range(0, count, BATCH_READS):
-                for made in library.draw(min(BATCH_READS, count - done)):
-                    read = recorded(made.signal_pa, chemistry, rng)
-                    labels.write(f"{read.read_id}\t{made.leaf}\t{made.barcode}\n")
-                    yield read
-                advance(BATCH_READS)
+            for number, (read, made) in enumerate(recordings(library, count, rng), 1):
+                labels.write(f"{read.read_id}\t{made.leaf}\t{made.barcode}\n")
+                yield read
+                if number % BATCH_READS == 0:
+                    advance(BATCH_READS)
 
         write_pod5(folder / "reads.pod5", reads())
     print(f"Wrote {count:,} synthetic {chemistry.name} reads to {output}.")

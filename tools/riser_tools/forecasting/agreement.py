@@ -1,26 +1,26 @@
 """Holds a forecast against the real daemon, on the simulator, with the same reads."""
 
-import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from riser_models.bundle import Bundle
+from riser_models.estimates import Estimate
 from riser_models.signal_files import SignalRead
 from riser_sim.molecules import Molecule
 from riser_sim.pores import EndReason
 from riser_sim.settings import PoreSettings
-from riser_tools.forecasting.intervals import Interval, interval, other_runs
+from riser_tools.forecasting.intervals import interval, other_runs
 from riser_tools.forecasting.pool import Choice, Pool
 from riser_tools.forecasting.sequencing import MEASURES, measures_of, sequence
-from riser_tools.practice import Practice, practice
+from riser_tools.practice import PATIENT, practice
 
 
 class Comparison(NamedTuple):
     measure: str
     observed: float
-    forecast: Interval  # For the luck of the run alone, as both sequence the very same reads.
+    forecast: Estimate  # For the luck of the run alone, as both sequence the very same reads.
 
     @property
     def agrees(self) -> bool:
@@ -45,7 +45,7 @@ def compare_with_daemon(
     pores = pores.model_copy(update={"scan_every_minutes": 0.0})  # The simulator sequences during its scans.
     daemon_settings: dict[str, object] = {"default_models": bundle.folder.resolve()}
     if lock_step:
-        daemon_settings |= {"deadline_seconds": 60, "max_lag_seconds": 120}
+        daemon_settings |= PATIENT
     run: dict[str, Any] = {
         "kit": pool.kit.name,
         "chunk_seconds": choice.chunk_seconds,
@@ -61,7 +61,8 @@ def compare_with_daemon(
             threshold=rule.threshold,
             eject_other=rule.eject_other,
         )
-        _let_pass(bench, 1 + 2 * choice.chunk_seconds, lock_step)
+        bench.simulator.wait_until(lambda: position.streams)
+        bench.advance(1 + 2 * choice.chunk_seconds)
         bench.wait_for_state("sequencing")
         with position.lock:  # The daemon is in control now, so empty the pores and count from here.
             acquisition = position.acquisition
@@ -71,7 +72,7 @@ def compare_with_daemon(
             position.settings = position.settings.model_copy(
                 update={"seconds": position.sequenced_seconds + seconds}
             )
-        _let_pass(bench, seconds, lock_step)
+        bench.advance(seconds)
         bench.simulator.wait_until(lambda: not position.running)
         sequenced = [read for read in position.reads(unfinished=True) if read.start_sample > start_sample]
     rows = [(int(read.source_read_id), read.samples_sequenced, read.ejected) for read in sequenced]
@@ -84,22 +85,3 @@ def compare_with_daemon(
         Comparison(measure, total, interval(expected[measure], others[measure]))
         for measure, total in zip(MEASURES, observed, strict=True)
     ]
-
-
-def _let_pass(bench: Practice, seconds: float, lock_step: bool) -> None:
-    simulator, position = bench.simulator, bench.simulator.position
-    until = simulator.elapsed_seconds + seconds
-    if not lock_step:
-        simulator.wait_until(lambda: simulator.elapsed_seconds >= until, 10 * seconds + 60)
-        return
-    simulator.wait_until(lambda: position.streams)
-    while simulator.elapsed_seconds < until:
-        _tick_and_wait(bench)
-
-
-def _tick_and_wait(bench: Practice) -> None:
-    position = bench.simulator.position
-    sent, began = position.chunks_sent, time.time()
-    bench.simulator.advance(position.settings.send_seconds)
-    if position.chunks_sent > sent and position.running:
-        bench.wait_for(lambda status: status.positions[0].last_chunk_at >= began)

@@ -8,6 +8,7 @@ from riser_models.arrays import Adc, Ints
 from riser_models.bundle import Bundle
 from riser_models.calling import Caller, CallRule
 from riser_models.signal_files import SignalRead
+from riser_models.signal_files.reads import calibrations_of, is_calibrated
 from riser_models.step import Evidence, Model
 
 BATCH_READS = 256
@@ -40,12 +41,12 @@ class Hearing:
     def play(self, reads: Sequence[SignalRead], chunk_samples: int, judges: Sequence[Caller]) -> None:
         """Read i takes slot i. As live, only whole chunks are heard, and none from the age limit on."""
         slots = np.arange(len(reads))
-        offset, scale = np.array([(read.offset, read.scale) for read in reads], np.float32).T.copy()
+        offset, scale = calibrations_of(reads)
         self.model.begin(slots, offset, scale)
         for judge in judges:
             judge.begin(slots, offset, scale)
         lengths = np.array([len(read.adc) for read in reads])
-        undecided = np.tile(np.isfinite(offset) & np.isfinite(scale) & (scale > 0), (len(judges), 1))
+        undecided = np.tile(is_calibrated(offset, scale), (len(judges), 1))
         for end in range(chunk_samples, self._max_samples, chunk_samples):
             undecided &= (lengths >= end) & ~self.model.exhausted[slots]
             if not undecided.any():

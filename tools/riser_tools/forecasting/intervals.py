@@ -1,23 +1,15 @@
 """How far a real run may lie from a forecast: by the luck of the run, and of the reads that were drawn."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from riser_models.estimates import Estimate
 from riser_tools.forecasting.sequencing import MEASURES, Counts, Yield
-
-REPLICATES = 1000
-
-
-class Interval(NamedTuple):
-    value: float
-    low: float
-    high: float
+from riser_tools.reporting.statistics import resampling_weights
 
 
-def interval(value: float, replicates: Counts, confidence: float = 0.95) -> Interval:
+def interval(value: float, replicates: Counts, confidence: float = 0.95) -> Estimate:
     tail = (1 - confidence) / 2
-    return Interval(value, *np.nanquantile(replicates, [tail, 1 - tail]).tolist())
+    return Estimate(value, *np.nanquantile(replicates, [tail, 1 - tail]).tolist())
 
 
 def other_runs(result: Yield, random: np.random.Generator) -> dict[str, Counts]:
@@ -45,5 +37,4 @@ class OtherSamples:
 
 
 def _weights(count: int, random: np.random.Generator) -> Counts:
-    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(REPLICATES))
-    return np.array(list(draws), np.float64).T
+    return resampling_weights(count, random)[1:].T

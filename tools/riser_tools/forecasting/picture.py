@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullLocator, PercentFormatter
 
+from riser_models.estimates import Estimate
 from riser_tools.forecasting import wording
-from riser_tools.forecasting.intervals import Interval
 from riser_tools.forecasting.sweep import Forecast
 
 BLOCK_COLOURS = ("#1b7837", "#999933", "#762a83", "#444444")
@@ -73,7 +73,7 @@ def _draw_unknowns(axes: Axes, forecast: Forecast) -> None:
 
 
 def _points(
-    axes: Axes, places: Sequence[float], figures: Sequence[Interval], style: str, colour: str, label: str = ""
+    axes: Axes, places: Sequence[float], figures: Sequence[Estimate], style: str, colour: str, label: str = ""
 ) -> None:
     values, lows, highs = zip(*figures, strict=True)
     axes.vlines(places, lows, highs, colour, linewidth=1)

@@ -10,9 +10,9 @@ import numpy as np
 from riser_models.errors import InputError
 from riser_models.kits import Kit
 from riser_models.signal_files import Part, SignalRead, split_inputs
+from riser_models.signal_files.reads import EJECTED_END_REASON
 from riser_models.synthesis.library import SyntheticLibrary
-from riser_models.synthesis.recording import BATCH_READS, recorded
-from riser_sim.pores import EndReason
+from riser_models.synthesis.recording import recordings
 from riser_tools.offline.units import Unit
 
 # Short stretches of the files, so that the draw spans the whole run.
@@ -47,11 +47,9 @@ def synthetic_reads(
 ) -> Iterator[SignalRead]:
     """Each read's class is put into `labels` before the read is given."""
     library, rng = SyntheticLibrary(kit, seed, composition), np.random.default_rng(seed)
-    for done in range(0, count, BATCH_READS):
-        for molecule in library.draw(min(BATCH_READS, count - done)):
-            read = recorded(molecule.signal_pa, kit, rng)
-            labels[read.read_id] = molecule.leaf
-            yield read
+    for read, made in recordings(library, count, rng):
+        labels[read.read_id] = made.leaf
+        yield read
 
 
 def _ejected_ids(part: Part) -> set[str]:
@@ -59,5 +57,4 @@ def _ejected_ids(part: Part) -> set[str]:
         return set()
     from riser_models.signal_files.pod5_files import end_reasons
 
-    ejection = EndReason.DATA_SERVICE_UNBLOCK_MUX_CHANGE.name.lower()
-    return {read_id for read_id, reason in end_reasons(part) if reason == ejection}
+    return {read_id for read_id, reason in end_reasons(part) if reason == EJECTED_END_REASON}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from riser_models.errors import InputError
-from riser_models.evaluation.estimates import share
+from riser_models.estimates import Estimate, share
 from riser_sim.settings import PoreSettings
-from riser_tools.forecasting.intervals import Interval, OtherSamples, interval
+from riser_tools.forecasting.intervals import OtherSamples, interval
 from riser_tools.forecasting.pool import Choice, Pool, Window
 from riser_tools.forecasting.sequencing import Counts, Yield, sequence
 
@@ -27,9 +27,9 @@ class Outcome:
     pores: PoreSettings
     result: Yield
     control: Yield
-    wanted_bases: Interval
-    gain: Interval  # Wanted bases, over those of the control.
-    loss: Interval  # The share of wanted molecules that are ejected.
+    wanted_bases: Estimate
+    gain: Estimate  # Wanted bases, over those of the control.
+    loss: Estimate  # The share of wanted molecules that are ejected.
 
     @property
     def pays(self) -> bool:
@@ -105,12 +105,12 @@ class Forecaster:
         unknowns = [best if guess == pores else outcome(best.choice, guess) for guess in guesses]
         return Forecast(self._pool, self._hours, max_loss, choices, best, unknowns)
 
-    def _loss(self, lost: float) -> Interval:
+    def _loss(self, lost: float) -> Estimate:
         """Resampling would call a loss of 0 certain, however few distinct reads it rests on."""
         distinct = int(self._pool.wanted.sum())
         estimate = share(round(lost * distinct), distinct)
         assert estimate is not None
-        return Interval(lost, min(estimate.low, lost), max(estimate.high, lost))
+        return Estimate(lost, min(estimate.low, lost), max(estimate.high, lost))
 
     def _control(self, pores: PoreSettings) -> tuple[Yield, dict[str, Counts]]:
         pores = pores.model_copy(update={"block_chance": 0.0})  # It ejects nothing.

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator
 
 from riser_models.tables import table_text
-from riser_tools.forecasting.intervals import Interval
 from riser_tools.forecasting.sequencing import MEASURES, Yield
 from riser_tools.forecasting.sweep import WORTHWHILE_GAIN, Forecast, Outcome
 
@@ -43,8 +42,8 @@ def _figures(outcome: Outcome) -> str:
     choice = outcome.choice
     return (
         f"{'Preset' if choice.rule.threshold is None else 'Threshold'} {choice.threshold} with "
-        f"{choice.chunk_seconds:g} s chunks gives {_times(outcome.gain)} the wanted bases, "
-        f"and ejects {_percent(outcome.loss)} of wanted reads."
+        f"{choice.chunk_seconds:g} s chunks gives {outcome.gain.as_number(2, 'x')} the wanted bases, "
+        f"and ejects {outcome.loss.as_percent()} of wanted reads."
     )
 
 
@@ -94,7 +93,7 @@ def _lines(forecast: Forecast) -> Iterator[str]:
     yield row("control", "", f"{control['wanted_bases'] / 1e6:,.1f}", "", "", _purity(control))
     for each in forecast.choices:
         choice = each.choice.threshold, f"{each.choice.chunk_seconds:g} s"
-        figures = _times(each.gain), _percent(each.loss), _purity(each.result)
+        figures = each.gain.as_number(2, "x"), each.loss.as_percent(), _purity(each.result)
         yield row(*choice, f"{each.wanted_bases.value / 1e6:,.1f}", *figures) + "  <" * (each is best)
     yield from (
         "",
@@ -125,14 +124,6 @@ def _command(outcome: Outcome) -> str:
 
 def _guess(outcome: Outcome) -> str:
     return f"a wait of {outcome.pores.wait_seconds:g} s and a block chance of {outcome.pores.block_chance:g}"
-
-
-def _times(ratio: Interval) -> str:
-    return f"{ratio.value:.2f}x ({ratio.low:.2f}-{ratio.high:.2f})"
-
-
-def _percent(share: Interval) -> str:
-    return f"{share.value:.1%} ({100 * share.low:.1f}-{100 * share.high:.1f})"
 
 
 def _purity(result: Yield) -> str:

@@ -4,16 +4,14 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 from pathlib import Path
 
 from riser_models.bundle import Bundle, default_bundle, load_bundle, shipped_names
 from riser_models.calling import Call, CallRule
 from riser_models.kits import Kit
-from riser_models.outputs import whole_file
 from riser_models.playback import LIVE_SAMPLES, Player, ReadCall
 from riser_models.tables import table_text
-from riser_tools.offline.resuming import resumable_results
+from riser_tools.offline.resuming import write_table
 from riser_tools.offline.units import Unit
 
 COLUMNS = ("read_id", "channel", "call", "probability", "decided_at_sample", "tail_start", "tail_end")
@@ -41,23 +39,11 @@ class Classification:
             calls += player.play(alike, rule)
         return table_text(map(_row, calls)).encode()
 
-    def write(self, units: Sequence[Unit], output: Path, processes: int) -> Counter[Call]:
+    def write(self, units: Sequence[Unit], output: Path, processes: int) -> Counter[str]:
         """Write the table, and return how many reads got each call."""
         bundles = [self.bundle] if self.bundle else map(load_bundle, shipped_names())
-        settings = repr(
-            (version("riserd"), replace(self, bundle=None), [bundle.manifest for bundle in bundles])
-        )
-        counts: Counter[Call] = Counter()
-        with (
-            resumable_results(self, settings, units, processes, output) as results,
-            whole_file(output) as staged,
-            staged.open("wb") as file,
-        ):
-            file.write(table_text([COLUMNS]).encode())
-            for rows in results:
-                file.write(rows)
-                counts.update({call: rows.count(f"\t{call.label}\t".encode()) for call in Call})
-        return counts
+        settings = replace(self, bundle=None), [bundle.manifest for bundle in bundles]
+        return write_table(self, settings, units, processes, output, COLUMNS, [call.label for call in Call])
 
     def _player(self, kit: Kit) -> tuple[Player, CallRule]:
         if kit not in self._players:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,8 @@ import numpy as np
 from riser_models.barcode_playback import BarcodeCalls, BarcodePlayer
 from riser_models.barcodes import UNCLASSIFIED_NAME, barcode_names
 from riser_models.bundle import Bundle
-from riser_models.outputs import whole_file
 from riser_models.tables import table_text
-from riser_tools.offline.resuming import resumable_results
+from riser_tools.offline.resuming import write_table
 from riser_tools.offline.units import Unit
 
 COLUMNS = ("read_id", "barcode", "confidence")
@@ -43,20 +41,11 @@ class Demultiplexing:
 
     def write(self, units: Sequence[Unit], output: Path, processes: int) -> Counter[str]:
         """Write the table, and return how many reads each barcode got."""
-        settings = repr((version("riserd"), replace(self, _player=None)))
         names = self._names()
-        header = (*DEEPLEXICON_COLUMNS, *(f"P_{name}" for name in names[:-1]))
-        counts = Counter(dict.fromkeys(names, 0))
-        with (
-            resumable_results(self, settings, units, processes, output) as results,
-            whole_file(output) as staged,
-            staged.open("wb") as file,
-        ):
-            file.write(table_text([header if self.as_deeplexicon else COLUMNS]).encode())
-            for rows in results:
-                file.write(rows)
-                counts.update({name: rows.count(f"\t{name}\t".encode()) for name in names})
-        return counts
+        header = (
+            (*DEEPLEXICON_COLUMNS, *(f"P_{name}" for name in names[:-1])) if self.as_deeplexicon else COLUMNS
+        )
+        return write_table(self, replace(self, _player=None), units, processes, output, header, names)
 
     def _names(self) -> tuple[str, ...]:
         """The last is for the index UNCLASSIFIED."""

@@ -74,7 +74,5 @@ def _shown(name: str, estimate: Estimate | None) -> str:
     if estimate is None:
         return "-"
     if name.endswith("_seconds"):
-        return f"{estimate.value:.1f} s ({estimate.low:.1f}-{estimate.high:.1f})"
-    if name == "auroc":
-        return f"{estimate.value:.3f} ({estimate.low:.3f}-{estimate.high:.3f})"
-    return f"{estimate.value:.1%} ({100 * estimate.low:.1f}-{100 * estimate.high:.1f})"
+        return estimate.as_number(1, " s")
+    return estimate.as_number(3) if name == "auroc" else estimate.as_percent()

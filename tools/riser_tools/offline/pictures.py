@@ -15,6 +15,7 @@ from riser_models.evaluation import Evaluation
 from riser_models.outputs import whole_file
 from riser_models.playback import Player
 from riser_models.signal_files import SignalRead
+from riser_models.signal_files.reads import calibrations_of
 from riser_models.targets import Target
 from riser_tools.offline.evaluation_report import by_target
 
@@ -68,7 +69,7 @@ def draw_read(read: SignalRead, bundle: Bundle, target: Target | None, chunk_sec
     if not len(read.adc) or not np.isfinite(read.signal_pa).all():
         raise InputError(f"read {read.read_id} has no calibrated signal")
     model, slot = bundle.open_model(1), np.zeros(1, np.int64)
-    model.begin(slot, np.array([read.offset], np.float32), np.array([read.scale], np.float32))
+    model.begin(slot, *calibrations_of([read]))
     evidence = model.step(slot, [read.adc])
     seconds = evidence.end_samples / read.sample_rate_hz
     marker = "o" if len(seconds) < 10 else ""

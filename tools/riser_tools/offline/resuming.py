@@ -4,18 +4,44 @@ import hashlib
 import os
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 from riser_models.errors import InputError
 from riser_models.outputs import whole_file
+from riser_models.tables import table_text
 from riser_tools.offline.progress import progress_bar
 from riser_tools.offline.units import Unit, map_units
 
 
+def write_table(
+    job: Callable[[Unit], bytes],
+    settings: object,
+    units: Sequence[Unit],
+    processes: int,
+    output: Path,
+    header: Sequence[str],
+    counted: Sequence[str],
+) -> Counter[str]:
+    """Write the rows that `job` makes of each unit. Returns how many inner cells hold each `counted` word."""
+    counts = Counter(dict.fromkeys(counted, 0))
+    with (
+        _resumable_results(job, repr((version("riserd"), settings)), units, processes, output) as results,
+        whole_file(output) as staged,
+        staged.open("wb") as file,
+    ):
+        file.write(table_text([header]).encode())
+        for rows in results:
+            file.write(rows)
+            counts.update({word: rows.count(f"\t{word}\t".encode()) for word in counted})
+    return counts
+
+
 @contextmanager
-def resumable_results(
+def _resumable_results(
     job: Callable[[Unit], bytes], settings: str, units: Sequence[Unit], processes: int, output: Path
 ) -> Iterator[Iterator[bytes]]:
     """Run `job` on the units that an earlier run did not finish, then give every result, in order.

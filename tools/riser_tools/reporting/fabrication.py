@@ -20,8 +20,13 @@ PATTERN_READS = 100_000
 RUN_ID = ACQUISITION = "fabricated"
 
 
-def fabricate_journal(state_dir: Path, reads: int, channels: int = 3000, hours: float = 72) -> Path:
-    """The paper's split flow cell. A first stretch of reads is drawn, and SQLite repeats it in time."""
+def fabricate_journal(
+    state_dir: Path, reads: int, channels: int = 3000, hours: float = 72, with_rows: bool = True
+) -> Path:
+    """The paper's split flow cell. A first stretch of reads is drawn, and SQLite repeats it in time.
+
+    Statistics read nothing but the tallies, so for them the rows, which take gigabytes, need not be repeated.
+    """
     path = run_folder(state_dir, "SIM1", RUN_ID) / JOURNAL_FILE
     rounds, rest = divmod(reads, PATTERN_READS)
     shortest = SPANS_SECONDS[0]
@@ -32,7 +37,7 @@ def fabricate_journal(state_dir: Path, reads: int, channels: int = 3000, hours: 
         tables.write(pattern, _notes(channels, started_at))
     if rounds:
         with closing(sqlite3.connect(path)) as database:
-            _repeat(database, rounds, stretch)
+            _repeat(database, rounds, stretch, with_rows)
         with closing(Tables(path)) as tables:
             tables.write([_shifted(row, rounds, stretch) for row in pattern[:rest]])
     return path
@@ -46,7 +51,7 @@ def _shifted(row: Decision, number: int, stretch_seconds: int) -> Decision:
     )
 
 
-def _repeat(database: sqlite3.Connection, rounds: int, stretch_seconds: int) -> None:
+def _repeat(database: sqlite3.Connection, rounds: int, stretch_seconds: int, with_rows: bool) -> None:
     """Does what `_shifted` and `Tables.write` would, many times faster."""
     columns = dict(zip(Decision._fields, Decision._fields, strict=True)) | {
         "read_id": "printf('%08x', :number) || substr(read_id, 9)",
@@ -60,9 +65,10 @@ def _repeat(database: sqlite3.Connection, rounds: int, stretch_seconds: int) -> 
     for number in range(1, rounds):
         values = {"number": number, "shift": number * stretch_seconds}
         with database:
-            database.execute(
-                f"INSERT INTO coded_reads SELECT {', '.join(columns.values())} FROM pattern", values
-            )
+            if with_rows:
+                database.execute(
+                    f"INSERT INTO coded_reads SELECT {', '.join(columns.values())} FROM pattern", values
+                )
             database.executemany(
                 "INSERT INTO tallies SELECT :span, (start + :shift) / :span * :span, kind, reads, samples "
                 "FROM pattern_tallies WHERE true ON CONFLICT DO UPDATE "
@@ -86,11 +92,12 @@ def _notes(channels: int, started_at: float) -> list[Note]:
         for third, (target, leaves) in enumerate(SPLIT)
     ]
     policy = {"revision": 1, "author": RUN_ID, "changed_at": started_at, "in_force_at": started_at}
+    events = ("control_taken", started_at), ("control_lost", time.time()), ("run_ended", time.time())
     return [
         *(("run", {"key": key, "value": value}) for key, value in facts.items()),
         ("acquisitions", {"acquisition": ACQUISITION, "sample_rate_hz": RNA004.sample_rate_hz}),
         ("policies", policy | {"summary": RUN_ID, "policy": "{}", "groups": json.dumps(groups)}),
-        ("events", {"at": started_at, "severity": "info", "kind": "control_taken", "message": RUN_ID}),
+        *(("events", {"at": at, "severity": "info", "kind": kind, "message": RUN_ID}) for kind, at in events),
     ]
 
 

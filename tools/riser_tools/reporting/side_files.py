@@ -22,11 +22,11 @@ from riser_models.labelling.alignments import (
 from riser_models.labelling.annotations import Annotation
 from riser_models.labelling.genes import Gene
 from riser_models.labels import as_in_signal_files
+from riser_models.signal_files.reads import EJECTED_END_REASON
 from riser_models.tables import Row, read_table
 from riser_tools.reporting.runs import SHORT_ID, Run
 
 BATCH_READS = 50_000
-EJECTED_END_REASON = "data_service_unblock_mux_change"
 MAX_NUMBER = 2**31 - 1
 _MATCHES = (pysam.CMATCH, pysam.CEQUAL, pysam.CDIFF)
 

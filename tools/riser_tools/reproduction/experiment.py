@@ -1,6 +1,6 @@
 """Sequences the held-out reads on three simulated flow cells, under one real daemon."""
 
-import time
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,15 +15,13 @@ from riser_models.splits import part_of
 from riser_sim.molecules import Molecule
 from riser_sim.records import ReadRecord
 from riser_tools.offline.progress import progress_bar
-from riser_tools.practice import Practice, practice
+from riser_tools.practice import PATIENT, Practice, practice
 from riserctl import Client
 from riserd.policy.rules import Rule
 
 READS_FILE, LABELS_FILE = "reads/hela_rna002.pod5", "reads/hela_rna002.labels.tsv"
 CONTROL_THIRD = 1
 SEED = 1
-# The clock waits for the daemon, so lateness in real time means nothing here.
-PATIENT = {"deadline_seconds": 60, "max_lag_seconds": 600}
 
 
 class Arm(NamedTuple):
@@ -85,7 +83,7 @@ def sequence_live(
     with practice(
         directory,
         molecules=molecules,
-        daemon_settings=PATIENT | {"default_models": bundle.folder.resolve()},
+        daemon_settings={**PATIENT, "default_models": bundle.folder.resolve()},
         kit=bundle.kit.name,
         channels=channels,
         positions=len({arm.position for arm in ARMS}),
@@ -121,23 +119,8 @@ def sequence_live(
 
 
 def _advance(bench: Practice, seconds: float) -> None:
-    """Each tick waits for the daemon to take up its chunks, so a slow machine gives the same result."""
-    simulator = bench.simulator
-    tick_seconds = simulator.settings.send_seconds
-    ticks = round(seconds / tick_seconds)
-    with progress_bar("Sequencing", ticks) as advance:
-        for _ in range(ticks):
-            before = {name: position.chunks_sent for name, position in simulator.positions.items()}
-            began_at = time.time()
-            simulator.advance(tick_seconds)
-            fed = {
-                name for name, position in simulator.positions.items() if position.chunks_sent > before[name]
-            }
-            _wait_for_chunks(bench, fed, began_at)
+    """In lock step, so that a slow machine gives the same result."""
+    with progress_bar("Sequencing", math.ceil(seconds)) as advance:
+        for _ in range(math.ceil(seconds)):
+            bench.advance(1)
             advance(1)
-
-
-def _wait_for_chunks(bench: Practice, positions: set[str], since: float) -> None:
-    bench.wait_for(
-        lambda status: all(one.last_chunk_at > since for one in status.positions if one.name in positions)
-    )

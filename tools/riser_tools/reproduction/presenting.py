@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from riser_models.errors import InputError
-from riser_models.evaluation.estimates import Estimate
+from riser_models.estimates import Estimate
 from riser_models.outputs import whole_file
 from riser_tools.offline.pictures import save
 from riser_tools.reporting.charts import GREY, PALETTE, STYLE, point_with_interval, ratio_axis
@@ -91,7 +91,7 @@ def draw(scores: Sequence[Score], path: Path) -> None:
                 (panels[2], one.gain, -0.07, colour),
                 (panels[2], one.paper_timing_gain, 0.07, "white"),
             ):
-                numbers = (number if math.isfinite(number) else None for number in vars(estimate).values())
+                numbers = (number if math.isfinite(number) else None for number in estimate)
                 point_with_interval(axes, place + shift, *numbers, color=colour, markerfacecolor=face)
         for axes, arm, found in zip(
             panels, (NONCODING_ARM, CODING_ARM), (PAPER_ENRICHMENT, PAPER_DEPLETION), strict=False
@@ -148,4 +148,4 @@ def _times(estimate: Estimate) -> str:
 
 
 def _percent(estimate: Estimate | None) -> str:
-    return f"{estimate.value:.1%} ({100 * estimate.low:.1f}-{100 * estimate.high:.1f})" if estimate else ""
+    return estimate.as_percent() if estimate else ""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from prometheus_client import ProcessCollector
 
-from riser_tools.practice import Practice, practice
+from riser_tools.practice import PATIENT, Practice, practice
 from riser_tools.soak.audit import disagreements, journalled_reads
 
 SLICES = 24
@@ -20,7 +20,6 @@ TARGETS: Sequence[tuple[str, dict[str, Any]]] = (
 )
 # Lock step costs a few milliseconds a step whatever it carries, so steps are long and channels few.
 FAST_CLOCK = {"speed": 0, "channels": 9, "send_seconds": 5, "chunk_seconds": 4, "wait_seconds": 20}
-PATIENT = {"deadline_seconds": 30, "max_lag_seconds": 120}
 # Resident memory wanders by about 5% either way, as the allocator keeps and returns pages.
 MAX_MEMORY_GROWTH, MAX_LATENCY_GROWTH, LATENCY_NOISE_MS = 1.1, 1.5, 1.0
 
@@ -57,7 +56,7 @@ def soak(seconds: float, real_time_channels: int | None, show: Callable[[Reading
             bench.client.set_target(target, channels="mod3=0,mod3=1", **options)
             if number and number % SLICES_BETWEEN_CUTS == 0:
                 _cut_stream(bench)
-            _sequence(bench, seconds / SLICES)
+            bench.advance(seconds / SLICES)
             readings.append(_measure(bench))
             show(readings[-1])
             alarms |= {alarm.kind for alarm in bench.client.status().positions[0].alarms}
@@ -93,15 +92,6 @@ def growth(readings: Sequence[Reading]) -> list[str]:
         for name, limit in limits.items()
         if getattr(late, name) > limit
     ]
-
-
-def _sequence(bench: Practice, seconds: float) -> None:
-    simulator = bench.simulator
-    if simulator.clock.speed:
-        until = simulator.elapsed_seconds + seconds
-        simulator.wait_until(lambda: simulator.elapsed_seconds >= until, 10 * seconds + 60)
-    else:
-        bench.advance(seconds)
 
 
 def _cut_stream(bench: Practice) -> None:

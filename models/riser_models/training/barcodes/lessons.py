@@ -26,6 +26,7 @@ from riser_models.errors import InputError
 from riser_models.frames import FRAME_SAMPLES
 from riser_models.playback import BATCH_READS, Player
 from riser_models.signal_files import SignalRead
+from riser_models.signal_files.reads import calibrations_of
 from riser_models.targets import CONTROL_RULE
 
 SHUFFLED_SHARE, FALSE_ALARM_SHARE = 0.4, 0.12
@@ -122,7 +123,7 @@ def _alarms(reads: Sequence[SignalRead], trunk: Bundle) -> list[list[int]]:
     remaining = iter(reads)
     while batch := list(itertools.islice(remaining, BATCH_READS)):
         slots = np.arange(len(batch))
-        offset, scale = np.array([(read.offset, read.scale) for read in batch], np.float32).T
+        offset, scale = calibrations_of(batch)
         alarm.begin(slots)
         owners, samples = alarm.listen(slots, [read.adc for read in batch], offset, scale)
         found += [samples[owners == slot].tolist() for slot in slots]

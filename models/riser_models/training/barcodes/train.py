@@ -35,17 +35,12 @@ KNOWN_INPUT_CANDIDATES = 32
 
 def train_barcodes(material: Material, request: Request, plan: Plan, folder: Path) -> Bundle:
     """Fill `folder`. The plan's steps give way to the request's, or to what is usual for so many reads."""
-    kit = material.kit
-    manifest = Manifest(
-        name=request.name,
+    manifest = material.manifest(
+        request.name,
+        ARCHITECTURE,
         task="barcode",
-        kit=kit.name,
-        sample_rate_hz=kit.sample_rate_hz,
         organism="any",
-        architecture=ARCHITECTURE,
-        leaves=material.leaves,
         targets={leaf: (leaf,) for leaf in material.leaves},
-        trained_on=material.description,
         # A synthetic model labels no other reads than these, so its pupils are marked too.
         synthetic=any(read.synthetic for part in material.parts.values() for read in part.reads),
     )

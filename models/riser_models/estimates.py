@@ -1,6 +1,7 @@
 """Figures with 95% intervals. None of them collapses to a point when a small sample happens to be perfect."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,15 @@ class Estimate:
     value: float
     low: float
     high: float
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.value, self.low, self.high))
+
+    def as_number(self, decimals: int, unit: str = "") -> str:
+        return f"{self.value:.{decimals}f}{unit} ({self.low:.{decimals}f}-{self.high:.{decimals}f})"
+
+    def as_percent(self) -> str:
+        return f"{self.value:.1%} ({100 * self.low:.1f}-{100 * self.high:.1f})"
 
 
 def share(count: int, total: int) -> Estimate | None:

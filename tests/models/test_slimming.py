@@ -1,0 +1,52 @@
+"""The two ways in which the reader is made cheaper: 8 bits, and a slim pupil."""
+
+import numpy as np
+import onnx
+import torch
+
+from riser_models.bundle import default_bundle
+from riser_models.frames import FRAME_POINTS, points_of, scaled
+from riser_models.kits import RNA002
+from riser_models.runtime import Runtime
+from riser_models.synthesis.background import load_background
+from riser_models.synthesis.library import SyntheticLibrary
+from riser_models.synthesis.pore import Pore
+from riser_models.synthesis.transcriptome import Transcriptome, transcript_of
+from riser_models.training.loop import Plan
+from riser_models.training.networks import Reader, Shape
+from riser_models.training.sources import SyntheticSource
+from riser_models.training.streaming_bundle import Networks
+from riser_models.training.streaming_fit import fit_pupil
+from tests.cuda_operators import unsupported_operators
+
+
+def test_the_eight_bit_graph_says_what_the_trained_network_does(tmp_path):
+    shipped = default_bundle(RNA002)
+    networks = Networks.of(shipped)
+    graph = networks.seal(shipped.manifest, tmp_path).folder / "reader.onnx"
+    weights = onnx.load(graph).graph.initializer
+    assert sum(len(one.raw_data) for one in weights if one.data_type == onnx.TensorProto.INT8) > 100_000
+    assert not unsupported_operators(onnx.load(graph))
+
+    signals = (read.signal_pa[read.tail_start :] for read in SyntheticLibrary(RNA002, seed=3).draw(60))
+    points = np.stack([np.resize(scaled(points_of(signal)), (81, FRAME_POINTS)) for signal in signals])
+    with torch.no_grad():
+        exact = networks.reader.leaf(networks.reader(torch.from_numpy(points))[1]).softmax(2).numpy()
+    session = Runtime().open(graph)
+    state = np.zeros((60, session.get_inputs()[2].shape[1]), np.float32)
+    rounded = session.run(None, {"points": points, "lengths": np.full(60, 80, np.int32), "state": state})[0]
+    assert (exact * np.log((exact + 1e-9) / (rounded + 1e-9))).sum(axis=2).mean() < 0.005
+
+
+def test_a_pupil_comes_nearer_to_its_teacher():
+    teacher = Networks.of(default_bundle(RNA002)).reader
+    sequences = load_background()["mRNA"].generate(np.random.default_rng(0), 20, 300)
+    transcriptome = Transcriptome.of(transcript_of(bases, 0, 1, 0.5) for bases in sequences)
+    source = SyntheticSource(RNA002, Pore.of(RNA002), transcriptome)
+
+    def distance_after(steps):
+        torch.manual_seed(0)
+        pupil = Reader(teacher.leaf.out_features, Shape(front=(32, 32), context=32))
+        return fit_pupil(pupil, teacher, source, Plan(steps, learning_rate=5e-3, device="cpu"))
+
+    assert distance_after(30) < 0.8 * distance_after(1)
