@@ -11,7 +11,8 @@ import pytest
 
 from riser_models.signal_files import split_inputs, write_pod5
 from riser_tools.cli import main
-from riser_tools.splitting import bam, fastq, pod5_repacking, staging
+from riser_tools.splitting import bam, call_tables, fastq, pod5_repacking, staging
+from riser_tools.splitting.split import split_reads
 from tests.level_model import level_read
 
 IDS = [level_read(number).read_id for number in range(40)]
@@ -22,6 +23,7 @@ BARCODES = dict(zip(IDS[:36], ["bc_1", "bc_2", "unclassified"] * 12, strict=True
 def small_blocks_in_a_scratch_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(fastq, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(call_tables, "PIECE_CHARACTERS", 200)
     monkeypatch.setattr(bam, "BLOCK_BYTES", 700)
     (tmp_path / "calls.tsv").write_text(
         "read_id\tbarcode\tconfidence\n" + "".join(f"{key}\t{name}\t1\n" for key, name in BARCODES.items())
@@ -99,6 +101,54 @@ def test_fastq_records_land_whole_in_one_output_each(tmp_path, suffix, threads):
     assert counts == {name: len(records) for name, records in files.items()}
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("blank_lines", [-1, 0, 1, 6])
+def test_fastq_is_cut_between_records_wherever_a_block_ends(tmp_path, monkeypatch, line_end, blank_lines):
+    records = [
+        f"@{IDS[3 * size]}\n{'A' * size}\n+\n{'@' * size}\n".replace("\n", line_end) for size in range(3)
+    ]
+    whole = "".join(records)
+    (tmp_path / "reads.fq").write_bytes((whole[:-1] + "\n" * (1 + blank_lines)).encode())
+    for block_bytes in range(38, 60):
+        monkeypatch.setattr(fastq, "BLOCK_BYTES", block_bytes)
+        split_reads([tmp_path / "reads.fq"], [tmp_path / "calls.tsv"], tmp_path / str(block_bytes))
+        assert (tmp_path / str(block_bytes) / "bc_1.fastq").read_bytes() == whole.encode()
+
+
+def test_a_bad_fastq_record_is_named_by_its_line(tmp_path, capsys):
+    good = "".join(fastq_record(*call) for call in basecalls())
+    (tmp_path / "reads.fq").write_text(f"{good}@short\nACGU\n+\n@@@\n{good}")
+    assert_refused(tmp_path, capsys, "reads.fq, line 193", "reads.fq", "--threads", "2")
+
+
+@pytest.mark.parametrize("note", ["plain", f'"{"-" * 99}\n{IDS[39]};bc_9;\n{"-" * 99}"'])
+def test_a_table_read_in_pieces_gives_the_same_files(tmp_path, note):
+    write_fastq(tmp_path / "reads.fq")
+    rows = "".join(f"{key};{name};{note}\r\n" for key, name in BARCODES.items())
+    (tmp_path / "calls.tsv").write_text(f"\ufeffMy run\r\n\r\nRead ID;Barcode;Note\r\n{rows}")
+    assert split("reads.fq", "--threads", "2") == 0
+    files = {name: "".join(records) for name, records in expected(fastq_record, ".fastq").items()}
+    assert outputs(tmp_path / "out", lambda path: path.read_text()) == files
+
+
+def test_a_fault_deep_in_a_table_is_named_by_its_own_line(tmp_path, capsys):
+    write_fastq(tmp_path / "reads.fq")
+    with (tmp_path / "calls.tsv").open("a") as table:
+        table.write("x\t../up\n")
+    assert_refused(tmp_path, capsys, "calls.tsv, line 38", "reads.fq", "--threads", "2")
+
+
+def test_a_bam_record_that_will_not_compress_spans_blocks(tmp_path):
+    with pysam.AlignmentFile("reads.bam", "wb", header={"HD": {"VN": "1.6"}}) as file:
+        record = pysam.AlignedSegment(file.header)
+        record.query_name, record.flag = IDS[0], 4
+        record.set_tag("ML", array("B", random.Random(0).randbytes(300_000)))
+        file.write(record)
+    assert split("reads.bam") == 0
+    with pysam.AlignmentFile("out/bc_1.bam", check_sq=False) as file:
+        assert [one.to_string() for one in file] == [record.to_string()]
+
+
 def test_bam_files_are_joined_and_follow_the_parent(tmp_path):
     calls = list(basecalls())
     (tmp_path / "in").mkdir()
@@ -130,7 +180,7 @@ def test_pod5_keeps_a_read_whose_id_comes_twice(tmp_path, monkeypatch):
     write_pod5(
         tmp_path / "reads.pod5", [level_read(number % 40, samples=99 + number) for number in range(41)]
     )
-    assert split("reads.pod5") == 0
+    assert split("reads.pod5", "--threads", "2") == 0
     written = outputs(tmp_path / "out", pod5_reads)
     assert {name: len(reads) for name, reads in written.items()} == {
         "bc_1.pod5": 13, "bc_2.pod5": 12, "unclassified.pod5": 12, "unlisted.pod5": 4,
@@ -230,6 +280,15 @@ def test_a_truncated_input_leaves_nothing(tmp_path, capsys, name):
     assert_refused(tmp_path, capsys, name, name)
 
 
+@pytest.mark.parametrize("name", ["reads.fq.gz", "reads.bam"])
+def test_damage_within_a_compressed_input_leaves_nothing(tmp_path, capsys, name):
+    write_input(tmp_path / name)
+    content = bytearray((tmp_path / name).read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    (tmp_path / name).write_bytes(content)
+    assert_refused(tmp_path, capsys, name, name, "--threads", "2")
+
+
 def test_inputs_that_do_not_go_together_are_refused(tmp_path, capsys):
     write_bam(tmp_path / "a.bam", basecalls())
     write_bam(tmp_path / "b.bam", basecalls(), reference="chr2")
@@ -248,7 +307,8 @@ def write_input(path):
 
 
 @pytest.mark.parametrize("name", ["reads.fq.gz", "reads.bam", "reads.pod5"])
-def test_an_interrupted_split_resumes_to_the_same_result(tmp_path, monkeypatch, capsys, name):
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_an_interrupted_split_resumes_to_the_same_result(tmp_path, monkeypatch, capsys, name, threads):
     write_input(tmp_path / name)
     read = pod5_reads if name.endswith("pod5") else lambda path: path.read_bytes()
     assert split(name) == 0
@@ -264,7 +324,7 @@ def test_an_interrupted_split_resumes_to_the_same_result(tmp_path, monkeypatch, 
 
     with monkeypatch.context() as patch:
         patch.setattr(staging.Staging, "add", interrupt_third_piece)
-        assert split(name) != 0
+        assert split(name, "--threads", threads) != 0
     assert not (tmp_path / "out").exists()
     assert split(name) == 0
     assert "Resuming" in capsys.readouterr().err

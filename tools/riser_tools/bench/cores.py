@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pysam
 
 from riser_tools.bench.harness import BARCODES, Cost, Row, Workbench, cost_of, numbered_id
 
@@ -28,9 +29,16 @@ def rows(bench: Workbench) -> Iterator[Row]:
         fastq, calls = _basecalled(bench.scratch, files * reads)
         return ["split", fastq, "--calls", calls]
 
+    def split_bam(files: int) -> list[object]:
+        fastq, calls = _basecalled(bench.scratch, files * reads)
+        bam = str(fastq.with_suffix(".bam"))
+        pysam.samtools.fqimport("-0", str(fastq), "-O", "bam,level=1", "-o", bam, catch_stdout=False)
+        return ["split", bam, "--calls", calls]
+
     yield from _rows(bench, f"classify ({bench.signal})", classify, reads, timed_files=1)
     yield from _rows(bench, "demux (synthetic)", demux, reads, timed_files=10)
     yield from _rows(bench, "split of gzipped FASTQ (synthetic)", split, reads, timed_files=10)
+    yield from _rows(bench, "split of BAM (synthetic)", split_bam, reads, timed_files=10)
 
 
 def _rows(
@@ -41,7 +49,7 @@ def _rows(
     timed_files: int,
 ) -> Iterator[Row]:
     """A command that is over in a moment is timed at the larger size, where start-up counts for less."""
-    folder = bench.scratch / what.split()[0]
+    folder = bench.scratch / what
     arguments = {files: arguments_for(files) for files in (1, 10)}
 
     def run(files: int, threads: int, output: str, stop_after: float = 0) -> Cost:
@@ -97,6 +105,8 @@ def _copies(path: Path, count: int) -> Path:
 
 def _basecalled(folder: Path, reads: int) -> tuple[Path, Path]:
     fastq, calls = folder / f"{reads}.fastq.gz", folder / f"{reads}.tsv"
+    if fastq.exists():
+        return fastq, calls
     random = np.random.default_rng(0)
     letters = np.frombuffer(b"ACGU", np.uint8)
     with gzip.open(fastq, "wb", compresslevel=1) as records, calls.open("w") as table:

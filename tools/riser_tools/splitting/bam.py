@@ -1,4 +1,4 @@
-"""BAM records, copied byte for byte. Compressed blocks can be joined, so any process can make them."""
+"""BAM records, copied byte for byte. Compressed blocks can be joined, so any thread can make them."""
 
 import itertools
 import struct
@@ -8,21 +8,33 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pysam
-from pysam.libcbgzf import BGZFile
+from isal import igzip, isal_zlib
 
 from riser_models.errors import InputError
 from riser_tools.splitting.calls import Router
-from riser_tools.splitting.dealing import BLOCK_BYTES, Block, Share, by_output
+from riser_tools.splitting.dealing import (
+    BLOCK_BYTES,
+    COMPRESSION_LEVEL,
+    DAMAGE,
+    Block,
+    Dealer,
+    Share,
+    by_output,
+)
 
 EOF_MARKER_BYTES = 28
-ZLIB_LEVEL = 4  # On move tables the usual 6 takes three times as long, to save 5%.
+BGZF_CONTENT_BYTES = 0xFF00  # As in htslib, so that a block fits in 64 KiB even if it will not compress.
+# A gzip header with the extra field "BC", which the block's size less one completes.
+_BGZF_START = bytes.fromhex("1f8b0804 00000000 00ff 0600 4243 0200")
+_GZIP_HEADER_BYTES = 10
+_DAMAGE = (OSError, ValueError, *DAMAGE)
 _SIZE = struct.Struct("<I")
 # The lengths of the name, the CIGAR and the sequence, out of a record's fixed fields.
 _LENGTHS = struct.Struct("<12xB3xH2xI12x")
 _VALUE_BYTES = dict(zip(b"AcCsSiIf", (1, 1, 1, 2, 2, 4, 4, 4), strict=True))
 
 
-class BamDealer:
+class BamDealer(Dealer):
     suffix = ".bam"
 
     def __init__(self, paths: Sequence[Path], router: Router) -> None:
@@ -35,8 +47,10 @@ class BamDealer:
 
     def pieces(self) -> Iterator[Block]:
         for path in self._paths:
-            with _opened(path) as bam, BGZFile(str(path), "rb", None) as file:
-                file.seek(bam.tell())
+            with _opened(path) as bam, path.open("rb") as packed, igzip.open(packed) as file:
+                block_start, header_bytes = divmod(bam.tell(), 2**16)
+                packed.seek(block_start)
+                file.read(header_bytes)
                 records_before, content = 0, b""
                 while more := file.read(BLOCK_BYTES):
                     content += more
@@ -69,7 +83,7 @@ def _opened(path: Path) -> Iterator[pysam.AlignmentFile]:
             if not bam.is_bam:
                 raise ValueError(f"it holds {bam.format}")
             yield bam
-    except (OSError, ValueError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is truncated, damaged or not BAM: {error}") from error
 
 
@@ -126,7 +140,9 @@ def _ids(record: bytes) -> tuple[bytes, bytes]:
 
 
 def _compressed(records: bytes) -> bytes:
-    with tempfile.NamedTemporaryFile() as scratch:
-        with BGZFile(scratch.name, f"wb{ZLIB_LEVEL}", None) as file:  # type: ignore[arg-type]
-            file.write(records)
-        return scratch.read()[:-EOF_MARKER_BYTES]
+    parts: list[bytes] = []
+    for start in range(0, len(records), BGZF_CONTENT_BYTES):
+        content = memoryview(records)[start : start + BGZF_CONTENT_BYTES]
+        body = isal_zlib.compress(content, COMPRESSION_LEVEL, isal_zlib.MAX_WBITS + 16)[_GZIP_HEADER_BYTES:]
+        parts += _BGZF_START, struct.pack("<H", len(_BGZF_START) + len(body) + 1), body
+    return b"".join(parts)

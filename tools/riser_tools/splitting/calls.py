@@ -1,10 +1,8 @@
 """Tables of calls, held as 18 bytes for each read, and the output that they give each record."""
 
-import hashlib
 import math
-from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,43 +10,22 @@ import numpy as np
 from riser_models.arrays import Ints
 from riser_models.barcodes import UNCLASSIFIED_NAME
 from riser_models.errors import InputError
-from riser_models.labelling.barcodes import barcode_of_row
 from riser_models.labels import READ_ID_COLUMN
 from riser_models.tables import read_table
-from riser_tools.splitting.names import UNLISTED, SampleSheet, barcode_key, folded, require_file_name
+from riser_tools.splitting import call_tables
+from riser_tools.splitting.call_tables import BARCODE, MAX_LABELS, USUAL_COLUMNS, key_of
+from riser_tools.splitting.names import UNLISTED, SampleSheet, barcode_key, folded
 
-MAX_LABELS = 1000
-BARCODE = "barcode"
-USUAL_COLUMNS = {
-    BARCODE: ("predicted_barcode", "barcode_arrangement"),
-    "class": ("leaf",),
-    "call": (),
-    "action": ("decision",),
-}
-NOT_A_CALL = "try_again"  # RISER has a row for each look at a read.
-_KEY = np.dtype("S16")
+_KEY = np.dtype(f"S{call_tables.KEY_BYTES}")
 _NOT_LISTED = 0
-
-
-def _key(read_id: bytes) -> bytes:
-    return hashlib.blake2b(read_id.lower(), digest_size=_KEY.itemsize).digest()
 
 
 class Column:
     """One column of the tables that have it. `labels[0]` is for the reads that they do not list."""
 
-    def __init__(self, tables: Sequence[Path], name: str) -> None:
+    def __init__(self, tables: Sequence[Path], name: str, processes: int) -> None:
         self.name, self._tables = name, tables
-        packed, numbers = bytearray(), array("H")
-        number_of: dict[str, int] = {}
-        for read_id, cell, path, line in self._cells():
-            if cell not in number_of:
-                if len(number_of) == MAX_LABELS:
-                    raise InputError(f"{path} has over {MAX_LABELS:,} values of {name}: too many to split by")
-                require_file_name(cell, f"{path}, line {line}")
-                number_of[cell] = len(number_of)
-            packed += _key(read_id.encode())
-            numbers.append(number_of[cell])
+        keys, numbers, number_of = _joined(tables, name, processes)
         if not any(number_of):
             raise InputError(f"no read of {', '.join(map(str, tables))} has a value in a column named {name}")
 
@@ -59,41 +36,38 @@ class Column:
         usual = {meaning(label): label for label, _ in reversed(counts.most_common())}
         self.labels = [UNLISTED, *sorted(usual.values())]
         renumbered = np.array([self.labels.index(usual[meaning(label)]) for label in labels], np.uint16)
-        order = np.frombuffer(packed, _KEY).argsort()
-        self._keys, self._numbers = np.frombuffer(packed, _KEY)[order], renumbered[np.asarray(numbers)[order]]
+        order = keys.argsort()
+        self._keys, self._numbers = keys[order], renumbered[numbers[order]]
         self._require_one_label_each()
 
     def look_up(self, keys: np.ndarray) -> Ints:
         places = self._keys.searchsorted(keys) % len(self._keys)
         return np.where(self._keys[places] == keys, self._numbers[places], _NOT_LISTED).astype(np.int64)
 
-    def _cells(self) -> Iterator[tuple[str, str, Path, int]]:
-        name = self.name
-        for path in self._tables:
-            for row in read_table(path, READ_ID_COLUMN, {name: USUAL_COLUMNS.get(name, ()), "baseQ": ()}):
-                if name not in row.cells:
-                    break
-                if row["read_id"] and row[name] != NOT_A_CALL:
-                    cell = barcode_of_row(path, row, name) if name == BARCODE else row[name]
-                    yield row["read_id"], cell, path, row.line
-
     def _require_one_label_each(self) -> None:
         clashes = (self._keys[1:] == self._keys[:-1]) & (self._numbers[1:] != self._numbers[:-1])
         if clashes.any():
             key = self._keys[clashes.argmax()].ljust(_KEY.itemsize, b"\0")
-            rows = [row for row in self._cells() if _key(row[0].encode()) == key]
-            places = " and ".join(f"{cell!r} in {path}, line {line}" for _, cell, path, line in rows[:5])
+            rows = [
+                (read_id, f"{cell!r} in {path}, line {line}")
+                for path in self._tables
+                for read_id, cell, line in call_tables.cells_of(path, self.name)
+                if key_of(read_id.encode()) == key
+            ]
+            places = " and ".join(place for _, place in rows[:5])
             raise InputError(f"read {rows[0][0]} has more than one {self.name}: {places}")
 
 
 class Router:
     """Gives each record an output's number. Several columns nest: `liver/mRNA`."""
 
-    def __init__(self, tables: Sequence[Path], by: Sequence[str], sheet: SampleSheet | None) -> None:
+    def __init__(
+        self, tables: Sequence[Path], by: Sequence[str], sheet: SampleSheet | None, processes: int
+    ) -> None:
         names = list(dict.fromkeys(map(str.casefold, by))) or [BARCODE if sheet else _only_column(tables)]
         if sheet and BARCODE not in names:
             raise InputError("a sample sheet names barcodes, so add barcode to --by")
-        self._columns = [Column(tables, name) for name in names]
+        self._columns = [Column(tables, name, processes) for name in names]
         self._names = [column.labels for column in self._columns]
         self._shape = [len(labels) for labels in self._names]
         self.never_called: list[str] = []
@@ -110,9 +84,9 @@ class Router:
 
     def route(self, read_ids: Sequence[bytes], parent_ids: Sequence[bytes] = ()) -> Ints:
         """A read whose own id is not listed follows its parent. Output 0 is for those listed nowhere."""
-        own = np.array([_key(read_id) for read_id in read_ids], _KEY)
+        own = np.array([key_of(read_id) for read_id in read_ids], _KEY)
         children = [row for row, parent in enumerate(parent_ids) if parent]
-        parents = np.array([_key(parent_ids[row]) for row in children], _KEY)
+        parents = np.array([key_of(parent_ids[row]) for row in children], _KEY)
         numbers = []
         for column in self._columns:
             found = column.look_up(own)
@@ -127,6 +101,21 @@ class Router:
     def stem_of(self, output: int) -> str:
         numbers = np.unravel_index(output, self._shape)
         return "/".join(names[number] for names, number in zip(self._names, numbers, strict=True))
+
+
+def _joined(
+    tables: Sequence[Path], name: str, processes: int
+) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
+    """Every read's key and the number of its cell; and each cell's number."""
+    keys, numbers = bytearray(), [np.empty(0, np.uint16)]
+    number_of: dict[str, int] = {}
+    for path in tables:
+        for calls in call_tables.read_calls(path, name, processes):
+            renumbered = [number_of.setdefault(cell, len(number_of)) for cell in calls.cells]
+            call_tables.require_few(number_of, path, name)
+            keys += calls.keys
+            numbers.append(np.array(renumbered, np.uint16)[np.asarray(calls.numbers)])
+    return np.frombuffer(keys, _KEY), np.concatenate(numbers), number_of
 
 
 def _only_column(tables: Sequence[Path]) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,15 @@ from riser_models.signal_files import Part, split_inputs
 from riser_models.signal_files.pod5_files import DAMAGE, end_reasons
 from riser_models.signal_files.pod5_writer import SOFTWARE
 from riser_tools.splitting.calls import Router
-from riser_tools.splitting.dealing import Share
+from riser_tools.splitting.dealing import Dealer, Share
 
 POLL_SECONDS = 0.001
 
 
-class Pod5Dealer:
+class Pod5Dealer(Dealer):
     """Nothing can be appended to a POD5 file, so a piece of work is one whole output, written in place."""
 
     suffix = ".pod5"
-    prologue = epilogue = b""
 
     def __init__(self, paths: Sequence[Path], router: Router, path_of: Callable[[int, str], Path]) -> None:
         self._path_of = path_of
@@ -40,6 +40,8 @@ class Pod5Dealer:
             target = repacker.add_output(writer, check_duplicate_read_ids=False)
             try:
                 for part, outputs in self._outputs.items():
+                    if self.stopped:
+                        raise CancelledError
                     if len(rows := part.start + np.flatnonzero(outputs == output)):
                         _copy(repacker, target, part, rows)
             finally:

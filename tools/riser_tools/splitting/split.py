@@ -13,12 +13,12 @@ from riser_models.outputs import require_free
 from riser_models.signal_files import find_files
 from riser_models.tables import table_text
 from riser_tools.offline.progress import progress_bar
-from riser_tools.offline.units import map_units
 from riser_tools.splitting.calls import Router
-from riser_tools.splitting.dealing import Dealer
+from riser_tools.splitting.dealing import Dealer, deal_in_order
 from riser_tools.splitting.names import COUNTS_FILE, SampleSheet
 from riser_tools.splitting.staging import Staging, staged_outputs
 
+PIECES_VERSION = 2  # Raise it if inputs are cut another way, so that no older checkpoint is trusted.
 FORMATS = {"FASTQ": (".fastq", ".fq", ".fastq.gz", ".fq.gz"), "BAM": (".bam",), "POD5": (".pod5",)}
 
 
@@ -28,16 +28,16 @@ def split_reads(
     output: Path,
     by: Sequence[str] = (),
     sheet: Path | None = None,
-    processes: int = 1,
+    threads: int = 1,
 ) -> dict[str, int]:
     """Returns the number of records in each file written, by its path within `output`."""
     require_free(output)
     kind, paths = _find_inputs(inputs)
-    router = Router(tables, by, SampleSheet(sheet) if sheet else None)
+    router = Router(tables, by, SampleSheet(sheet) if sheet else None, threads)
     fingerprint = _fingerprint([*paths, *tables, *filter(None, [sheet])], router.columns)
     with staged_outputs(output, fingerprint, router.stem_of) as staging:
         dealer = _dealer(kind, paths, router, staging)
-        _deal_all(dealer, staging, 1 if kind == "POD5" else processes)  # The repacker has its own threads.
+        _deal_all(dealer, staging, threads)
         records = dict(sorted(staging.progress.records.items()))
         if not any(records):
             found = (
@@ -56,14 +56,16 @@ def split_reads(
     return {names[number]: count for number, count in records.items()}
 
 
-def _deal_all(dealer: Dealer, staging: Staging, processes: int) -> None:
+def _deal_all(dealer: Dealer, staging: Staging, threads: int) -> None:
     done = sum(staging.progress.records.values())
     if done:
         print(f"Resuming: {done:,} records are done already.", file=sys.stderr)
-    pending = itertools.islice(dealer.pieces(), staging.progress.pieces_done, None)
+    pending = dealer.pieces()
+    for _ in itertools.islice(pending, staging.progress.pieces_done):
+        pass  # Here, where Ctrl-C can cut it short.
     with (
         progress_bar("Records", None) as advance,
-        closing(map_units(dealer.deal, pending, processes)) as dealt,
+        closing(deal_in_order(dealer, pending, threads)) as dealt,
     ):
         advance(done)
         for shares in dealt:
@@ -96,4 +98,4 @@ def _find_inputs(inputs: Sequence[Path]) -> tuple[str, list[Path]]:
 
 def _fingerprint(paths: Sequence[Path], columns: Sequence[str]) -> str:
     versions = [(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-    return hashlib.sha256(repr((version("riserd"), versions, columns)).encode()).hexdigest()
+    return hashlib.sha256(repr((version("riserd"), PIECES_VERSION, versions, columns)).encode()).hexdigest()
