@@ -69,8 +69,8 @@ def _label_classes(alignments: list[Path], annotation: Path, output: Path, balan
     from riser_models.labelling.alignments import balanced, label_reads
     from riser_models.labelling.annotations import read_annotation
     from riser_models.outputs import whole_file
+    from riser_models.progress import progress_bar
     from riser_models.tables import table_text
-    from riser_tools.offline.progress import progress_bar
 
     with busy("Reading the annotation"):
         known = read_annotation(annotation)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from riser_models.errors import InputError
+from riser_models.progress import progress_bar
 from riser_tools.offline import options
-from riser_tools.offline.progress import progress_bar
 
 if TYPE_CHECKING:
     from riser_models.signal_files import SignalRead

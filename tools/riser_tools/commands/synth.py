@@ -8,7 +8,7 @@ import typer
 
 from riser_models.kits import kit_named
 from riser_models.outputs import whole_folder
-from riser_tools.offline.progress import progress_bar
+from riser_models.progress import progress_bar
 
 
 def command(

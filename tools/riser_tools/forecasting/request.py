@@ -12,7 +12,7 @@ from riser_models.errors import InputError
 from riser_models.kits import RNA002, Kit, kit_named
 from riser_models.labels import read_labels
 from riser_models.outputs import require_free, whole_folder
-from riser_models.progress import busy
+from riser_models.progress import busy, progress_bar
 from riser_models.signal_files import SignalRead
 from riser_sim.settings import PoreSettings, SimulatorSettings
 from riser_tools.forecasting import wording
@@ -21,7 +21,6 @@ from riser_tools.forecasting.pool import call_pool
 from riser_tools.forecasting.sources import earlier_reads, synthetic_reads
 from riser_tools.forecasting.sweep import Forecaster
 from riser_tools.offline.pictures import save
-from riser_tools.offline.progress import progress_bar
 from riserd.facts import MAX_CHANNELS
 from riserd.policy.rules import Rule, parse_rule
 from riserd.policy.selectors import FlowCell, select_channels

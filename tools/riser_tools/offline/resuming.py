@@ -12,8 +12,8 @@ from pathlib import Path
 
 from riser_models.errors import InputError
 from riser_models.outputs import whole_file
+from riser_models.progress import progress_bar
 from riser_models.tables import table_text
-from riser_tools.offline.progress import progress_bar
 from riser_tools.offline.units import Unit, map_units
 
 

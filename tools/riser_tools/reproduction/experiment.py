@@ -10,11 +10,11 @@ from riser_models.errors import InputError
 from riser_models.labelling.genes import CODING_LEAVES, NONCODING_LEAVES
 from riser_models.labels import read_labels
 from riser_models.manifest import Preset
+from riser_models.progress import progress_bar
 from riser_models.signal_files import SignalRead, read_signals
 from riser_models.splits import part_of
 from riser_sim.molecules import Molecule
 from riser_sim.records import ReadRecord
-from riser_tools.offline.progress import progress_bar
 from riser_tools.practice import PATIENT, Practice, practice
 from riserctl import Client
 from riserd.policy.rules import Rule
