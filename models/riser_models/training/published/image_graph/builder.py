@@ -26,6 +26,8 @@ class Tensor:
 
 
 class Builder(ABC):
+    narrow_channels = 0  # A product of no more is cheaper to repeat for each reader than to keep.
+
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[object, onnx.TensorProto] = {}
@@ -40,7 +42,11 @@ class Builder(ABC):
 
     @abstractmethod
     def convolve(self, source: Tensor, layer: Convolution, step: int) -> Tensor:
-        """Makes one row and column in every `step`. A 1x1 layer comes with a stride and a step of 1."""
+        """Makes one row and column in every `step`."""
+
+    @abstractmethod
+    def project(self, sources: list[Tensor], layers: list[Convolution]) -> Tensor:
+        """The sum of 1x1 convolutions, with a stride of 1."""
 
     @abstractmethod
     def normalise(self, source: Tensor, layer: Normalisation) -> Tensor: ...
@@ -57,6 +63,9 @@ class Builder(ABC):
 
     def reshape(self, name: str, *shape: int) -> str:
         return self.node("Reshape", name, np.array(shape, np.int64))
+
+    def stack(self, *parts: str) -> str:
+        return self.node("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
 
     def each(self, operator: str, first: Tensor, *others: Tensor | NDArray[Any], **attributes: Any) -> Tensor:
         """One node for each part."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from riser_models.arrays import Floats
 from riser_models.published import layers
 from riser_models.published.layers import Convolution, ImageNetwork, Normalisation, sources_of
 from riser_models.training.published.image_graph.builder import Builder, Tensor
@@ -26,11 +27,11 @@ def _lower_layers(graph: Builder, network: ImageNetwork) -> Tensor:
     readers = Counter(source for layer in (*network.layers, network.head) for source in sources_of(layer))
     steps = _steps_needed(network)
     tensors = {0: graph.lay_out("image", network.image_size)}
-    pending: dict[int, list[Convolution]] = {}  # Terms of a sum. Several, all 1x1, become one product.
+    pending: dict[int, list[Convolution]] = {}  # Terms of a sum. If there are several, all are 1x1.
 
     def tensor(index: int, step: int) -> Tensor:
-        if terms := pending.pop(index, None):
-            tensors[index] = replace(convolve(terms, steps[index]), step=steps[index])
+        if index not in tensors:
+            tensors[index] = replace(convolve(pending[index], steps[index]), step=steps[index])
         held = tensors[index]
         return held if held.step == step else replace(graph.thin(held, step // held.step), step=step)
 
@@ -39,28 +40,52 @@ def _lower_layers(graph: Builder, network: ImageNetwork) -> Tensor:
         if first.span > 1:
             return graph.convolve(tensor(first.source, 1), first, step)
         sources = [tensor(term.source, term.stride * step) for term in terms]
-        joined = graph.each("Concat", *sources, axis=1) if len(sources) > 1 else sources[0]
-        kernel = np.concatenate([term.kernel for term in terms], axis=1)
-        bias = np.sum([term.bias for term in terms], axis=0)
-        return graph.convolve(joined, Convolution(first.source, kernel, bias), 1)
+        return graph.project(sources, [replace(term, stride=1) for term in terms])
+
+    def pointwise(index: int) -> bool:
+        return index in pending and pending[index][0].span == 1
+
+    def narrow(index: int) -> bool:
+        return (
+            pointwise(index) and sum(term.kernel.shape[1] for term in pending[index]) <= graph.narrow_channels
+        )
 
     def mergeable(index: int) -> bool:
-        return index in pending and pending[index][0].span == 1 and readers[index] == 1
+        return narrow(index) or (pointwise(index) and readers[index] == 1)
 
     for index, layer in enumerate(network.layers, 1):
         step = steps[index]
         match layer:
+            case Convolution() if layer.span == 1 and narrow(layer.source):
+                matrix = layer.kernel[:, :, 0, 0]
+                pending[index] = _followed_by(pending[layer.source], matrix, layer.bias, layer.stride)
             case Convolution():
                 pending[index] = [layer]
+            case Normalisation() if layer.axis == layers.CHANNELS and narrow(layer.source):
+                gain, shift = layer.affine()
+                pending[index] = _followed_by(pending[layer.source], np.diag(gain), shift, 1)
             case Normalisation():
                 tensors[index] = graph.normalise(tensor(layer.source, step), layer)
             case layers.Relu():
                 tensors[index] = graph.each("Relu", tensor(layer.source, step))
             case layers.Sum() if all(map(mergeable, sources_of(layer))):
-                pending[index] = pending.pop(layer.source) + pending.pop(layer.addend)
+                pending[index] = pending[layer.source] + pending[layer.addend]
             case layers.Sum():
                 tensors[index] = graph.each("Add", tensor(layer.source, step), tensor(layer.addend, step))
     return tensor(network.head.source, 1)
+
+
+def _followed_by(terms: list[Convolution], matrix: Floats, bias: Floats, stride: int) -> list[Convolution]:
+    """With a 1x1 convolution merged into them."""
+    return [
+        Convolution(
+            term.source,
+            np.tensordot(matrix, term.kernel, 1),
+            matrix @ term.bias + (0 if number else bias),
+            term.stride * stride,
+        )
+        for number, term in enumerate(terms)
+    ]
 
 
 def _steps_needed(network: ImageNetwork) -> list[int]:

@@ -4,6 +4,7 @@ ONNX Runtime then fuses each sum, normalisation and ReLU into a convolution.
 """
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from riser_models.training.published.image_graph.builder import Builder, Tensor
 
 
 class Planes(Builder):
+    narrow_channels = 48
+
     def lay_out(self, image: str, size: int) -> Tensor:
         return Tensor((self.reshape(self.node("Transpose", image), 1, 1, size, size),), 1, size)
 
@@ -24,8 +27,9 @@ class Planes(Builder):
         channels, size = len(layer.bias), source.size
         if winograd.suits(layer, step):
             pixels = self.reshape(self.node("Transpose", *source.parts, perm=[0, 2, 3, 1]), size**2, -1)
-            cuts = [range(size)[start : start + winograd.TILE] for start in range(0, size, winograd.TILE)]
-            made = self.node("Concat", *winograd.convolve(self, [pixels], layer.kernel, cuts), axis=0)
+            width = winograd.columns_at_once(size)
+            cuts = [range(size)[start : start + width] for start in range(0, size, width)]
+            made = self.stack(*winograd.convolve(self, [pixels], layer.kernel, cuts))
             planes = self.node("Transpose", self.reshape(made, 1, size, size, -1), perm=[0, 3, 1, 2])
             biased = self.node("Conv", planes, np.ones((channels, 1, 1, 1)), layer.bias, group=channels)
             return Tensor((biased,), channels, size)
@@ -33,6 +37,10 @@ class Planes(Builder):
         shape = {"strides": [layer.stride * step] * 2, "pads": [before, before, after, after]}
         convolved = self.node("Conv", *source.parts, layer.kernel.swapaxes(2, 3), layer.bias, **shape)
         return Tensor((convolved,), channels, -(-size // (layer.stride * step)))
+
+    def project(self, sources: list[Tensor], layers: list[Convolution]) -> Tensor:
+        terms = (self.convolve(source, layer, 1) for source, layer in zip(sources, layers, strict=True))
+        return reduce(lambda total, term: self.each("Add", term, total), terms)
 
     def normalise(self, source: Tensor, layer: Normalisation) -> Tensor:
         statistics = layer.gain, layer.shift, layer.mean, layer.variance

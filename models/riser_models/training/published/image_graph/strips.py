@@ -31,16 +31,18 @@ class Strips(Builder):
 
     def convolve(self, source: Tensor, layer: Convolution, step: int) -> Tensor:
         channels, size = len(layer.bias), -(-source.size // (layer.stride * step))
-        if layer.span == 1:
-            return replace(
-                self.each("Gemm", source, layer.kernel[:, :, 0, 0].T, layer.bias), channels=channels
-            )
         if winograd.suits(layer, step):
             parts = winograd.convolve(self, source.parts, layer.kernel, _cuts(size))
             return self._by_channel(Tensor(tuple(parts), channels, size), "Add", layer.bias)
         return Tensor(
             tuple(self._convolve_strip(source, layer, step, cut) for cut in _cuts(size)), channels, size
         )
+
+    def project(self, sources: list[Tensor], layers: list[Convolution]) -> Tensor:
+        joined = self.each("Concat", *sources, axis=1) if len(sources) > 1 else sources[0]
+        weight = np.concatenate([layer.kernel[:, :, 0, 0].T for layer in layers])
+        product = self.each("Gemm", joined, weight, np.sum([layer.bias for layer in layers], axis=0))
+        return replace(product, channels=weight.shape[1])
 
     def normalise(self, source: Tensor, layer: Normalisation) -> Tensor:
         gain, shift = layer.affine()
@@ -92,7 +94,7 @@ class Strips(Builder):
                 parts.append(
                     self._slice(part, source.size, wanted.start - cut.start, wanted.stop - cut.start)
                 )
-        return self.node("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
+        return self.stack(*parts)
 
     def _slice(self, pixels: str, size: int, start: int, stop: int) -> str:
         return self.node("Slice", pixels, np.array([start * size]), np.array([stop * size]))

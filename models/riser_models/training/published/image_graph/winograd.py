@@ -20,6 +20,10 @@ def suits(layer: Convolution, step: int) -> bool:
     return layer.span == 3 and layer.stride * step == 1 and layer.kernel.shape[1] >= MIN_CHANNELS
 
 
+def columns_at_once(size: int) -> int:
+    return TILE * -(-MIN_TILES * TILE // size)
+
+
 def convolve(graph: Builder, pixels: Sequence[str], kernel: Floats, cuts: Sequence[range]) -> Iterator[str]:
     """Without a bias. Stacked, `pixels` are a (pixels, channels) matrix, column by column of the image.
 
@@ -29,7 +33,7 @@ def convolve(graph: Builder, pixels: Sequence[str], kernel: Floats, cuts: Sequen
     of_input, of_kernel, of_output = (np.kron(matrix, matrix) for matrix in _transforms())
     weights = np.tensordot(of_kernel, kernel.transpose(3, 2, 1, 0).reshape(9, inputs, channels), 1)
     padded = graph.node("Concat", *pixels, np.zeros((1, inputs)), axis=0)
-    together = -(-MIN_TILES * TILE**2 // (len(cuts[0]) * size))
+    together = -(-columns_at_once(size) // len(cuts[0]))
     for group in (cuts[first : first + together] for first in range(0, len(cuts), together)):
         columns = range(group[0].start, group[-1].stop)
         tiles = graph.node("Gather", padded, _rows(size, columns, np.arange(SPAN) - 1))
