@@ -29,6 +29,7 @@ class Staging:
         self.files = folder / "files"
         self._checkpoint = folder / f"{fingerprint}.json"
         self._stem_of = stem_of
+        self._names: dict[int, str] = {}  # Of the files, by output.
         self._saved_at = time.monotonic()
         if self._checkpoint.exists():
             self.progress = Progress.model_validate_json(self._checkpoint.read_bytes())
@@ -47,10 +48,11 @@ class Staging:
         """`progress` is replaced in one step, so an interruption never finds it half changed."""
         records, sizes = dict(self.progress.records), dict(self.progress.sizes)
         for output, share in shares.items():
-            path = self.path_of(output, dealer.suffix)
-            with path.open("ab") as file:
+            if output not in self._names:
+                self._names[output] = str(self.path_of(output, dealer.suffix).relative_to(self.files))
+            with (self.files / self._names[output]).open("ab") as file:
                 file.writelines((b"" if output in records else dealer.prologue, share.appended))
-                sizes[str(path.relative_to(self.files))] = file.tell()
+                sizes[self._names[output]] = file.tell()
             records[output] = records.get(output, 0) + share.records
         self.progress = Progress(pieces_done=self.progress.pieces_done + 1, records=records, sizes=sizes)
         if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
