@@ -1,5 +1,6 @@
 import csv
 import gzip
+import os
 import random
 import uuid
 from array import array
@@ -129,6 +130,16 @@ def test_a_table_read_in_pieces_gives_the_same_files(tmp_path, note):
     assert split("reads.fq", "--threads", "2") == 0
     files = {name: "".join(records) for name, records in expected(fastq_record, ".fastq").items()}
     assert outputs(tmp_path / "out", lambda path: path.read_text()) == files
+
+
+def test_a_table_may_come_through_a_pipe(tmp_path):
+    write_fastq(tmp_path / "reads.fq")
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as pipe:
+        pipe.write((tmp_path / "calls.tsv").read_bytes())
+    with os.fdopen(reading, "rb"):
+        assert split("reads.fq", "--by", "barcode", "--threads", "2", calls=f"/dev/fd/{reading}") == 0
+    assert outputs(tmp_path / "out", str).keys() == expected(fastq_record, ".fastq").keys()
 
 
 def test_a_fault_deep_in_a_table_is_named_by_its_own_line(tmp_path, capsys):
@@ -306,6 +317,19 @@ def write_input(path):
         write_fastq(path)
 
 
+def test_a_changed_table_is_read_again_after_an_interruption(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    write_fastq(tmp_path / "reads.fq")
+    with monkeypatch.context() as patch:
+        patch.setattr(staging.Staging, "add", interrupt)
+        assert split("reads.fq") != 0
+    (tmp_path / "calls.tsv").write_text(f"read_id\tbarcode\n{IDS[1]}\tbc_7\n")
+    assert split("reads.fq") == 0
+    assert set(outputs(tmp_path / "out", str)) == {"bc_7.fastq", "unlisted.fastq"}
+
+
 @pytest.mark.parametrize("name", ["reads.fq.gz", "reads.bam", "reads.pod5"])
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_an_interrupted_split_resumes_to_the_same_result(tmp_path, monkeypatch, capsys, name, threads):
@@ -326,6 +350,7 @@ def test_an_interrupted_split_resumes_to_the_same_result(tmp_path, monkeypatch, 
         patch.setattr(staging.Staging, "add", interrupt_third_piece)
         assert split(name, "--threads", threads) != 0
     assert not (tmp_path / "out").exists()
+    monkeypatch.delattr(call_tables, "read_calls")  # The table as loaded was kept.
     assert split(name) == 0
     assert "Resuming" in capsys.readouterr().err
     assert outputs(tmp_path / "out", read) == whole

@@ -43,10 +43,9 @@ def key_of(read_id: bytes) -> bytes:
 
 
 def read_calls(path: Path, column: str, processes: int) -> list[Calls]:
-    first = next(_rows(path, column), None)
-    if first is None or column not in first.cells:
-        return []
-    if processes > 1 and path.stat().st_size > 2 * PIECE_CHARACTERS:
+    large = processes > 1 and path.is_file() and path.stat().st_size > 2 * PIECE_CHARACTERS
+    first = next(_rows(path, column), None) if large else None  # A pipe can be read only once.
+    if first and column in first.cells:
         job = partial(_read_piece, column, first.line)
         try:
             return list(map_units(job, _pieces(path, first.line), processes))

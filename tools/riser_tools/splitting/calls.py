@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
@@ -20,11 +21,16 @@ _KEY = np.dtype(f"S{call_tables.KEY_BYTES}")
 _NOT_LISTED = 0
 
 
-class Column:
+class Column(NamedTuple):
     """One column of the tables that have it. `labels[0]` is for the reads that they do not list."""
 
-    def __init__(self, tables: Sequence[Path], name: str, processes: int) -> None:
-        self.name, self._tables = name, tables
+    name: str
+    labels: list[str]
+    keys: np.ndarray  # Sorted.
+    numbers: np.ndarray
+
+    @classmethod
+    def of_tables(cls, tables: Sequence[Path], name: str, processes: int) -> Self:
         keys, numbers, number_of = _joined(tables, name, processes)
         if not any(number_of):
             raise InputError(f"no read of {', '.join(map(str, tables))} has a value in a column named {name}")
@@ -34,23 +40,24 @@ class Column:
         counts = Counter(dict(zip(labels, np.bincount(numbers).tolist(), strict=True)))
         meaning = barcode_key if name == BARCODE else folded
         usual = {meaning(label): label for label, _ in reversed(counts.most_common())}
-        self.labels = [UNLISTED, *sorted(usual.values())]
-        renumbered = np.array([self.labels.index(usual[meaning(label)]) for label in labels], np.uint16)
+        kept = [UNLISTED, *sorted(usual.values())]
+        renumbered = np.array([kept.index(usual[meaning(label)]) for label in labels], np.uint16)
         order = keys.argsort()
-        self._keys, self._numbers = keys[order], renumbered[numbers[order]]
-        self._require_one_label_each()
+        column = cls(name, kept, keys[order], renumbered[numbers[order]])
+        column._require_one_label_each(tables)
+        return column
 
     def look_up(self, keys: np.ndarray) -> Ints:
-        places = self._keys.searchsorted(keys) % len(self._keys)
-        return np.where(self._keys[places] == keys, self._numbers[places], _NOT_LISTED).astype(np.int64)
+        places = self.keys.searchsorted(keys) % len(self.keys)
+        return np.where(self.keys[places] == keys, self.numbers[places], _NOT_LISTED).astype(np.int64)
 
-    def _require_one_label_each(self) -> None:
-        clashes = (self._keys[1:] == self._keys[:-1]) & (self._numbers[1:] != self._numbers[:-1])
+    def _require_one_label_each(self, tables: Sequence[Path]) -> None:
+        clashes = (self.keys[1:] == self.keys[:-1]) & (self.numbers[1:] != self.numbers[:-1])
         if clashes.any():
-            key = self._keys[clashes.argmax()].ljust(_KEY.itemsize, b"\0")
+            key = self.keys[clashes.argmax()].ljust(_KEY.itemsize, b"\0")
             rows = [
                 (read_id, f"{cell!r} in {path}, line {line}")
-                for path in self._tables
+                for path in tables
                 for read_id, cell, line in call_tables.cells_of(path, self.name)
                 if key_of(read_id.encode()) == key
             ]
@@ -61,14 +68,9 @@ class Column:
 class Router:
     """Gives each record an output's number. Several columns nest: `liver/mRNA`."""
 
-    def __init__(
-        self, tables: Sequence[Path], by: Sequence[str], sheet: SampleSheet | None, processes: int
-    ) -> None:
-        names = list(dict.fromkeys(map(str.casefold, by))) or [BARCODE if sheet else _only_column(tables)]
-        if sheet and BARCODE not in names:
-            raise InputError("a sample sheet names barcodes, so add barcode to --by")
-        self._columns = [Column(tables, name, processes) for name in names]
-        self._names = [column.labels for column in self._columns]
+    def __init__(self, columns: Sequence[Column], sheet: SampleSheet | None) -> None:
+        self.columns, names = columns, [column.name for column in columns]
+        self._names = [column.labels for column in self.columns]
         self._shape = [len(labels) for labels in self._names]
         self.never_called: list[str] = []
         if math.prod(self._shape) > MAX_LABELS**2:
@@ -78,17 +80,13 @@ class Router:
             self._names[names.index(BARCODE)] = [UNLISTED, *sheet.rename(barcodes)]
             self.never_called = sheet.never_called(barcodes)
 
-    @property
-    def columns(self) -> list[str]:
-        return [column.name for column in self._columns]
-
     def route(self, read_ids: Sequence[bytes], parent_ids: Sequence[bytes] = ()) -> Ints:
         """A read whose own id is not listed follows its parent. Output 0 is for those listed nowhere."""
         own = np.array([key_of(read_id) for read_id in read_ids], _KEY)
         children = [row for row, parent in enumerate(parent_ids) if parent]
         parents = np.array([key_of(parent_ids[row]) for row in children], _KEY)
         numbers = []
-        for column in self._columns:
+        for column in self.columns:
             found = column.look_up(own)
             found[children] = np.where(found[children], found[children], column.look_up(parents))
             numbers.append(found)
@@ -96,11 +94,29 @@ class Router:
 
     def labels_of(self, output: int) -> list[str]:
         numbers = np.unravel_index(output, self._shape)
-        return [column.labels[number] for column, number in zip(self._columns, numbers, strict=True)]
+        return [column.labels[number] for column, number in zip(self.columns, numbers, strict=True)]
 
     def stem_of(self, output: int) -> str:
         numbers = np.unravel_index(output, self._shape)
         return "/".join(names[number] for names, number in zip(self._names, numbers, strict=True))
+
+
+def column_names(tables: Sequence[Path], by: Sequence[str], with_sheet: bool) -> list[str]:
+    names = list(dict.fromkeys(map(str.casefold, by))) or [BARCODE if with_sheet else _only_column(tables)]
+    if with_sheet and BARCODE not in names:
+        raise InputError("a sample sheet names barcodes, so add barcode to --by")
+    return names
+
+
+def write_columns(columns: Sequence[Column], file: BinaryIO) -> None:
+    for column in columns:
+        for field in column.labels, column.keys, column.numbers:
+            np.save(file, field)
+
+
+def read_columns(names: Sequence[str], path: Path) -> list[Column]:
+    with path.open("rb") as file:
+        return [Column(name, np.load(file).tolist(), np.load(file), np.load(file)) for name in names]
 
 
 def _joined(

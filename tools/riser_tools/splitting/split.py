@@ -13,10 +13,11 @@ from riser_models.outputs import require_free
 from riser_models.progress import progress_bar
 from riser_models.signal_files import find_files
 from riser_models.tables import table_text
+from riser_tools.splitting import calls
 from riser_tools.splitting.calls import Router
 from riser_tools.splitting.dealing import Dealer, deal_in_order
 from riser_tools.splitting.names import COUNTS_FILE, SampleSheet
-from riser_tools.splitting.staging import Staging, staged_outputs
+from riser_tools.splitting.staging import Staging, kept_calls, resume_folder, staged_outputs
 
 PIECES_VERSION = 2  # Raise it if inputs are cut another way, so that no older checkpoint is trusted.
 FORMATS = {"FASTQ": (".fastq", ".fq", ".fastq.gz", ".fq.gz"), "BAM": (".bam",), "POD5": (".pod5",)}
@@ -33,9 +34,14 @@ def split_reads(
     """Returns the number of records in each file written, by its path within `output`."""
     require_free(output)
     kind, paths = _find_inputs(inputs)
-    router = Router(tables, by, SampleSheet(sheet) if sheet else None, threads)
-    fingerprint = _fingerprint([*paths, *tables, *filter(None, [sheet])], router.columns)
-    with staged_outputs(output, fingerprint, router.stem_of) as staging:
+    samples = SampleSheet(sheet) if sheet else None
+    columns = calls.column_names(tables, by, bool(sheet))
+    fingerprint = _fingerprint([*paths, *tables, *filter(None, [sheet])], columns)
+    if (kept := kept_calls(resume_folder(output), fingerprint)).exists():
+        router = Router(calls.read_columns(columns, kept), samples)
+    else:
+        router = Router([calls.Column.of_tables(tables, name, threads) for name in columns], samples)
+    with staged_outputs(output, fingerprint, router) as staging:
         dealer = _dealer(kind, paths, router, staging)
         _deal_all(dealer, staging, threads)
         records = dict(sorted(staging.progress.records.items()))
@@ -49,7 +55,7 @@ def split_reads(
             with (staging.files / name).open("ab") as file:
                 file.write(dealer.epilogue)
         rows = [(*router.labels_of(number), names[number], count) for number, count in records.items()]
-        header = (*router.columns, "file", "records")
+        header = (*columns, "file", "records")
         (staging.files / COUNTS_FILE).write_text(table_text([header, *rows]), "utf-8")
     if router.never_called:
         print(f"No read was called as {', '.join(router.never_called)}.", file=sys.stderr)
@@ -97,5 +103,6 @@ def _find_inputs(inputs: Sequence[Path]) -> tuple[str, list[Path]]:
 
 
 def _fingerprint(paths: Sequence[Path], columns: Sequence[str]) -> str:
-    versions = [(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+    present = filter(Path.exists, paths)  # A missing table is reported by its reader.
+    versions = [(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in present]
     return hashlib.sha256(repr((version("riserd"), PIECES_VERSION, versions, columns)).encode()).hexdigest()

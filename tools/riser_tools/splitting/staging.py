@@ -5,14 +5,16 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import BaseModel
 
 from riser_models.errors import InputError
 from riser_models.outputs import require_free, whole_file
+from riser_tools.splitting.calls import Router, write_columns
 from riser_tools.splitting.dealing import Dealer, Share
 
 CHECKPOINT_SECONDS = 5.0
@@ -25,22 +27,23 @@ class Progress(BaseModel):
 
 
 class Staging:
-    def __init__(self, folder: Path, fingerprint: str, stem_of: Callable[[int], str]) -> None:
+    def __init__(self, folder: Path, fingerprint: str, router: Router) -> None:
         self.files = folder / "files"
         self._checkpoint = folder / f"{fingerprint}.json"
-        self._stem_of = stem_of
+        self._calls = kept_calls(folder, fingerprint)
+        self._router = router
         self._names: dict[int, str] = {}  # Of the files, by output.
         self._saved_at = time.monotonic()
         if self._checkpoint.exists():
             self.progress = Progress.model_validate_json(self._checkpoint.read_bytes())
         else:
             self.progress = Progress()
-        for checkpoint in set(folder.glob("*.json")) - {self._checkpoint}:
-            checkpoint.unlink()
+        for stale in {*folder.glob("*.json"), *folder.glob("*.npy")} - {self._checkpoint, self._calls}:
+            stale.unlink()
         self._go_back_to_checkpoint()
 
     def path_of(self, output: int, suffix: str) -> Path:
-        path = self.files / f"{self._stem_of(output)}{suffix}"
+        path = self.files / f"{self._router.stem_of(output)}{suffix}"
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
@@ -62,10 +65,11 @@ class Staging:
         for name in self.progress.sizes:
             with (self.files / name).open("ab") as file:
                 os.fsync(file.fileno())  # A power cut must not leave less than the checkpoint promises.
-        with whole_file(self._checkpoint) as staged, staged.open("w", encoding="utf-8") as checkpoint:
-            checkpoint.write(self.progress.model_dump_json())
-            checkpoint.flush()
-            os.fsync(checkpoint.fileno())
+        with _durable(self._checkpoint) as checkpoint:
+            checkpoint.write(self.progress.model_dump_json().encode())
+        if not self._calls.exists():
+            with _durable(self._calls) as calls:
+                write_columns(self._router.columns, calls)
         self._saved_at = time.monotonic()
 
     def _go_back_to_checkpoint(self) -> None:
@@ -82,18 +86,36 @@ class Staging:
                 path.unlink()
 
 
+def resume_folder(output: Path) -> Path:
+    output = output.resolve()
+    return output.with_name(f".{output.name}.resume")
+
+
+def kept_calls(folder: Path, fingerprint: str) -> Path:
+    """The tables as loaded, which an interrupted split leaves so that it need not read them again."""
+    return folder / f"{fingerprint}.npy"
+
+
 @contextmanager
-def staged_outputs(output: Path, fingerprint: str, stem_of: Callable[[int], str]) -> Iterator[Staging]:
+def _durable(path: Path) -> Iterator[BinaryIO]:
+    with whole_file(path) as staged, staged.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def staged_outputs(output: Path, fingerprint: str, router: Router) -> Iterator[Staging]:
     """The files become `output` if the block succeeds. Otherwise they wait, unless the input is bad."""
     output = output.resolve()
-    folder = output.with_name(f".{output.name}.resume")
+    folder = resume_folder(output)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"another riser split is writing {output}") from None
-        staging = Staging(folder, fingerprint, stem_of)
+        staging = Staging(folder, fingerprint, router)
         try:
             yield staging
         except InputError:
