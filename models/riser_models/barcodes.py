@@ -4,14 +4,19 @@ A barcode model speaks once for each read, when its tail starts, and is then exh
 same whatever the user's target. Doubt, "none of these" and a read with no adapter are all unclassified.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from riser_models.arrays import Floats, Ints
 from riser_models.calling import Call, Caller, CallRule
 from riser_models.errors import InputError
-from riser_models.manifest import Manifest, Preset
+
+if TYPE_CHECKING:  # `riser split` needs the names below, and starts sooner without pydantic.
+    from riser_models.manifest import Manifest, Preset
 
 MAX_BARCODES = 96
 UNCLASSIFIED = -1

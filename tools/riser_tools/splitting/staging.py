@@ -1,6 +1,7 @@
 """Outputs that grow in a hidden folder, with a checkpoint from which an interrupted split carries on."""
 
 import fcntl
+import json
 import os
 import shutil
 import sys
@@ -8,9 +9,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
-
-from pydantic import BaseModel
+from typing import BinaryIO, NamedTuple
 
 from riser_models.errors import InputError
 from riser_models.outputs import require_free, whole_file
@@ -20,10 +19,10 @@ from riser_tools.splitting.dealing import Dealer, Share
 CHECKPOINT_SECONDS = 5.0
 
 
-class Progress(BaseModel):
-    pieces_done: int = 0
-    records: dict[int, int] = {}  # By output.
-    sizes: dict[str, int] = {}  # By file.
+class Progress(NamedTuple):
+    pieces_done: int
+    records: dict[int, int]  # By output.
+    sizes: dict[str, int]  # By file.
 
 
 class Staging:
@@ -35,9 +34,10 @@ class Staging:
         self._names: dict[int, str] = {}  # Of the files, by output.
         self._saved_at = time.monotonic()
         if self._checkpoint.exists():
-            self.progress = Progress.model_validate_json(self._checkpoint.read_bytes())
+            pieces_done, records, sizes = json.loads(self._checkpoint.read_bytes())
+            self.progress = Progress(pieces_done, {int(key): records[key] for key in records}, sizes)
         else:
-            self.progress = Progress()
+            self.progress = Progress(0, {}, {})
         for stale in {*folder.glob("*.json"), *folder.glob("*.npy")} - {self._checkpoint, self._calls}:
             stale.unlink()
         self._go_back_to_checkpoint()
@@ -66,7 +66,7 @@ class Staging:
             with (self.files / name).open("ab") as file:
                 os.fsync(file.fileno())  # A power cut must not leave less than the checkpoint promises.
         with _durable(self._checkpoint) as checkpoint:
-            checkpoint.write(self.progress.model_dump_json().encode())
+            checkpoint.write(json.dumps(self.progress).encode())
         if not self._calls.exists():
             with _durable(self._calls) as calls:
                 write_columns(self._router.columns, calls)
@@ -76,7 +76,7 @@ class Staging:
         sizes = {self.files / name: size for name, size in self.progress.sizes.items()}
         if not all(path.exists() and path.stat().st_size >= size for path, size in sizes.items()):
             self._checkpoint.unlink()
-            self.progress, sizes = Progress(), {}
+            self.progress, sizes = Progress(0, {}, {}), {}
         if not sizes:
             shutil.rmtree(self.files, ignore_errors=True)
         for path in [path for path in self.files.rglob("*") if path.is_file()]:
