@@ -11,7 +11,7 @@ from riser_models.playback import LIVE_SAMPLES, Player
 from riser_models.signal_files import read_signals
 from riser_models.targets import CONTROL_RULE
 from riserd.guards.effects import EjectingAll, PoreLoss, keeps_a_minority
-from riserd.guards.signal import WINDOW_CHUNKS, WINDOW_READS, ForeignRna, SignalLevel, foreign_share
+from riserd.guards.signal import WINDOW_CHUNKS, WINDOW_READS, ForeignRna, SignalLevel, leaf_shares
 from riserd.policy.groups import resolve_group
 from riserd.policy.rules import Rule
 
@@ -33,8 +33,25 @@ def test_the_share_of_foreign_reads_is_found_by_dull_and_sharp_models_alike(shar
     random, priors = np.random.default_rng(1), np.array([0.6, 0.33, 0.07])
     truth = random.choice(3, 4000, p=[0.2 * (1 - share), 0.8 * (1 - share), share])
     odds = priors * np.exp(sharpness * (random.normal(size=(4000, 3)) + sharpness * np.eye(3)[truth]))
-    found, _ = foreign_share(odds / odds.sum(axis=1, keepdims=True), priors, [2])
-    assert found == pytest.approx(share, abs=0.04)
+    found, _ = leaf_shares(odds / odds.sum(axis=1, keepdims=True), priors, [2])
+    assert found[2] == pytest.approx(share, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("percents", "foreign"),
+    [
+        ({"other": 45, "ncRNA": 50, "mRNA": 5}, True),  # Another species.
+        ({"other": 55, "mRNA": 45}, True),
+        ({"other": 40, "ncRNA": 5, "mRNA": 55}, False),  # Little sample, and much control strand.
+        ({"other": 15, "ncRNA": 80, "mRNA": 5}, False),  # Captured lncRNA.
+    ],
+)
+def test_foreign_reads_must_be_many_and_outnumber_the_familiar_ones(bundle, percents, foreign):
+    guard = ForeignRna(bundle.manifest)
+    for leaf, percent in percents.items():
+        for _ in range(percent * WINDOW_READS // 100):
+            guard.add((np.array(bundle.manifest.leaves) == leaf).astype("<f4").tobytes())
+    assert bool(guard.objection) == foreign
 
 
 def test_reads_that_were_barely_heard_prove_nothing(bundle):
@@ -130,7 +147,7 @@ def test_every_real_library_has_a_level_of_rna_and_a_shifted_one_has_not(data_di
     assert "too high" in level_objections(hela[:200], +30)
 
 
-@pytest.mark.parametrize("target", [None, "mtRNA"])
+@pytest.mark.parametrize("target", [None, "mtRNA", "noncoding"])
 def test_real_rice_is_foreign_and_real_hela_is_not(data_dir, bundle, target):
     player, rule = Player(bundle), bundle.target([target]).rule if target else CONTROL_RULE
     for name, foreign in (("hela", False), ("rice_ivt", True)):

@@ -10,7 +10,9 @@ from riser_models.arrays import Floats
 from riser_models.manifest import Manifest
 
 WINDOW_READS = 400
-MAX_FOREIGN_SHARE = 0.5
+# A model knows few lncRNAs, so many of another species' reads pass for them. They vouch for nothing.
+LOOKALIKE_LEAF = "ncRNA"
+MIN_FOREIGN_SHARE = 0.25
 MIN_LOG_ODDS = 8.0  # Against there being none. A window of reads that were barely heard proves nothing.
 FITTING_ROUNDS = 100
 
@@ -20,9 +22,11 @@ HIGHEST_FLOOR_PA, LOWEST_MEDIAN_PA = 88.0, 57.0
 MAX_JUMP_PA = 12.0
 REMEMBERED_WINDOWS = 9
 
+Shares = NDArray[np.float64]
 
-def foreign_share(probabilities: Floats, priors: Floats, foreign: list[int]) -> tuple[float, float]:
-    """The share of foreign reads that best explains these, and its log odds against a share of none.
+
+def leaf_shares(probabilities: Floats, priors: Floats, foreign: list[int]) -> tuple[Shares, float]:
+    """The shares that best explain these reads, and their log odds against there being no foreign ones.
 
     A read that the model is unsure of supports any make-up alike. So, unlike a count of calls, this hardly
     depends on how sharp the model is, or on how early a rule stops listening.
@@ -30,10 +34,10 @@ def foreign_share(probabilities: Floats, priors: Floats, foreign: list[int]) -> 
     likelihoods = probabilities.astype(np.float64) / priors + 1e-9
     shares, fit = _make_up(likelihoods, priors)
     _, fit_without = _make_up(np.delete(likelihoods, foreign, axis=1), np.delete(priors, foreign))
-    return float(shares[foreign].sum()), fit - fit_without
+    return shares, fit - fit_without
 
 
-def _make_up(likelihoods: NDArray[np.float64], guess: Floats) -> tuple[NDArray[np.float64], float]:
+def _make_up(likelihoods: NDArray[np.float64], guess: Floats) -> tuple[Shares, float]:
     """Each leaf's share, by expectation-maximisation from a first guess, and the log likelihood of that."""
     shares = guess.astype(np.float64)
     for _ in range(FITTING_ROUNDS):
@@ -42,12 +46,13 @@ def _make_up(likelihoods: NDArray[np.float64], guess: Floats) -> tuple[NDArray[n
 
 
 class ForeignRna:
-    """Objects while most reads are RNA that one model does not know, as from another species."""
+    """Objects while RNA that one model does not know, as from another species, outnumbers what it knows."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.objection = ""
         self._manifest = manifest
         self._foreign = [manifest.leaves.index(leaf) for leaf in manifest.spared_leaves]
+        self._familiar = ~np.isin(manifest.leaves, [*manifest.spared_leaves, LOOKALIKE_LEAF])
         self._window: list[bytes] = []
 
     def add(self, leaf_probabilities: bytes) -> None:
@@ -58,11 +63,12 @@ class ForeignRna:
         if len(self._window) == WINDOW_READS:
             probabilities = np.frombuffer(b"".join(self._window), "<f4").reshape(WINDOW_READS, -1)
             self._window.clear()
-            share, log_odds = foreign_share(probabilities, np.array(manifest.priors), self._foreign)
+            shares, log_odds = leaf_shares(probabilities, np.array(manifest.priors), self._foreign)
+            share = shares[self._foreign].sum()
             self.objection = ""
-            if share > MAX_FOREIGN_SHARE and log_odds > MIN_LOG_ODDS:
+            if share > max(MIN_FOREIGN_SHARE, shares[self._familiar].sum()) and log_odds > MIN_LOG_ODDS:
                 self.objection = (
-                    f"about {share:.0%} of the reads are unlike any RNA that {manifest.name} knows "
+                    f"at least {share:.0%} of the reads are unlike any RNA that {manifest.name} knows "
                     f"({manifest.organism}); check the sample's species"
                 )
 
