@@ -6,6 +6,7 @@ from typing import Any
 FRAME_SAMPLES = 128
 POINT_SAMPLES = 4
 FRAME_POINTS = FRAME_SAMPLES // POINT_SAMPLES
+LABEL_LAG_SAMPLES = 24  # A frame is asked about a moment that it has had time to see.
 LOWEST_PA, HIGHEST_PA = 30.0, 170.0
 CENTRE_PA, UNIT_PA = 85.0, 20.0
 # The adapter is over once it is less likely than this. Stored bundles were trained to this value.

@@ -8,7 +8,7 @@ import numpy as np
 from riser_models.architectures.framing import Framer, Frames
 from riser_models.architectures.recurrent import RecurrentGraph
 from riser_models.arrays import Adc, Floats, Ints
-from riser_models.frames import ADAPTER_OVER_BELOW, FRAME_POINTS, FRAME_SAMPLES, Segment
+from riser_models.frames import ADAPTER_OVER_BELOW, FRAME_POINTS, FRAME_SAMPLES, LABEL_LAG_SAMPLES, Segment
 from riser_models.manifest import Manifest
 from riser_models.runtime import Runtime
 from riser_models.step import NOT_FOUND, Evidence, Model
@@ -96,7 +96,9 @@ class StreamingModel(Model):
         last_read = np.minimum(self._framer.frames_seen[slots], handover + self._horizon_frames)
         begun = (handover != NEVER) & (start < last_read)
         self.tail_start[slots] = np.where(begun, start * FRAME_SAMPLES, NOT_FOUND)
-        self.tail_end[slots] = np.where(begun & (end < last_read), end * FRAME_SAMPLES, NOT_FOUND)
+        # A tail ends anywhere between the moments that two frames speak of, so take the middle.
+        end_sample = end * FRAME_SAMPLES + (end > start) * (FRAME_SAMPLES // 2 - LABEL_LAG_SAMPLES)
+        self.tail_end[slots] = np.where(begun & (end < last_read), end_sample, NOT_FOUND)
 
 
 build = StreamingModel

@@ -126,7 +126,12 @@ def _tails(pore: Pore, rng: np.random.Generator, count: int, varied: bool) -> Fl
     blips = rng.random(shape) < np.minimum(samples[:, None] / samples_per_blip / TAIL_EVENTS, 0.3)
     blips[:, [0, -1]] = False
     level += blips * rng.uniform(-32, 24, shape)
-    dwell = np.where(blips, np.minimum(dwell, rng.lognormal(4.1, 0.6, shape)), dwell)
+    blip_samples = rng.lognormal(4.1, 0.6, shape)
+    dwell = np.where(blips, np.minimum(dwell, blip_samples), dwell)
+    if varied:  # The pore feels such a base for several steps, and they come in runs.
+        lasting = blips & (rng.random(shape) < 0.5)
+        dwell = np.where(lasting, 2.5 * blip_samples, dwell)
+        log_noise = log_noise + lasting * rng.uniform(0, 0.6, shape)
     return np.array([level, log_noise + 0.4 * blips, np.log(dwell)], np.float32)
 
 

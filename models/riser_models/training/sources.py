@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from riser_models.arrays import Floats, Ints
-from riser_models.frames import FRAME_POINTS, FRAME_SAMPLES, POINT_SAMPLES, Segment
+from riser_models.frames import FRAME_POINTS, FRAME_SAMPLES, LABEL_LAG_SAMPLES, POINT_SAMPLES, Segment
 from riser_models.kits import Kit
 from riser_models.synthesis.bases import Bases
 from riser_models.synthesis.events import Events, events_of
@@ -19,7 +19,6 @@ IGNORED = -100  # What torch's losses pass over.
 BASES_READ = 8
 BLOCKED_SHARE = 0.02
 FOOLED_SHARE = 0.25
-LABEL_LAG_SAMPLES = 24  # A frame is asked about a moment that it has had time to see.
 Arrays = dict[str, np.ndarray]
 
 

@@ -115,8 +115,8 @@ def fit_reader(
 
 def fit_pupil(pupil: Reader, teacher: Reader, source: Source, plan: Plan) -> float:
     """Teach a reader with a cheaper front to set off the teacher's detectors, and so to share its memory."""
-    own = pupil.state_dict()
-    alike = {name: value for name, value in teacher.state_dict().items() if value.shape == own[name].shape}
+    shapes = {name: value.shape for name, value in pupil.state_dict().items()}
+    alike = {name: value for name, value in teacher.state_dict().items() if value.shape == shapes.get(name)}
     pupil.load_state_dict(alike, strict=False)
     teacher.to(plan.device)
 
