@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from riser_models.errors import InputError
 from riser_models.text_files import open_text
@@ -62,13 +62,16 @@ def read_table(path: Path, required: Columns, optional: Columns | None = None) -
             ) from error
 
 
-def table_text(rows: Iterable[Sequence[object]]) -> str:
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Tab-separated rows. None is an empty cell, and text that a spreadsheet would run is marked as text."""
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+    csv.writer(file, delimiter="\t", lineterminator="\n").writerows(
         [f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell for cell in row]
         for row in rows
     )
+
+
+def table_text(rows: Iterable[Sequence[object]]) -> str:
+    write_rows(text := io.StringIO(), rows)
     return text.getvalue()
 
 

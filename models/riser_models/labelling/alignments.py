@@ -3,8 +3,9 @@
 import functools
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar, cast
 
 import pysam
 
@@ -23,46 +24,69 @@ PROGRESS_STEP = 20_000
 _ON_REFERENCE = (pysam.CMATCH, pysam.CDEL, pysam.CEQUAL, pysam.CDIFF)
 
 Verdict = Gene | str  # A gene, or the reason for having none.
+Label = TypeVar("Label")
 
 
 def label_reads(
     paths: Sequence[Path], annotation: Annotation, advance: Callable[[int], None] = lambda _: None
 ) -> tuple[dict[str, Gene], Counter[str]]:
-    """The gene of each read, under its id in the signal files, and the count of the others by reason.
+    """The gene of each read, under its id in the signal files, and the count of the others by reason."""
 
-    Dorado gives the pieces of a split read new ids, with the parent's in `pi` and their start in `sp`.
-    """
-    judge = Judge(annotation)
-    firsts: dict[str, tuple[int, Verdict]] = {}
-    for number, record in enumerate(primary_records(paths), 1):
-        read_id, start = place_in_signal(record)
-        verdict = "split, without the first piece" if start > MAX_SPLIT_START_SAMPLES else judge(record)
-        earliest, rival = firsts.setdefault(read_id, (start, verdict))
-        if start < earliest:
-            firsts[read_id] = start, verdict
-        elif start == earliest and _leaf(rival) != _leaf(verdict):
-            firsts[read_id] = start, "ambiguous"
-        if number % PROGRESS_STEP == 0:
-            advance(PROGRESS_STEP)
-    genes = {read_id: verdict for read_id, (_, verdict) in firsts.items() if isinstance(verdict, Gene)}
-    left_out = Counter(verdict for _, verdict in firsts.values() if isinstance(verdict, str))
+    def records() -> Iterator[pysam.AlignedSegment]:
+        for number, record in enumerate(primary_records(paths), 1):
+            yield record
+            if number % PROGRESS_STEP == 0:
+                advance(PROGRESS_STEP)
+
+    def settle(first: Verdict, second: Verdict) -> Verdict:
+        return first if _leaf(first) == _leaf(second) else "ambiguous"
+
+    verdicts = by_first_piece(records(), Judge(annotation), settle, "split, without the first piece")
+    unlabelled = [read_id for read_id, verdict in verdicts.items() if isinstance(verdict, str)]
+    left_out = Counter(str(verdicts.pop(read_id)) for read_id in unlabelled)
+    genes = cast(dict[str, Gene], verdicts)
     if not genes:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.most_common()) or "no reads"
         raise InputError(f"no read could be labelled from {annotation.path} ({reasons})")
     return genes, left_out
 
 
-def balanced(genes: Mapping[str, Gene], seed: int) -> dict[str, Gene]:
-    """Undersample the larger of coding and non-coding. Classes that are neither are kept whole."""
-    sides = {
-        side: sorted(read_id for read_id, gene in genes.items() if gene.coding_class == side)
-        for side in ("coding", "noncoding")
-    }
-    fewer, more = sorted(sides, key=lambda side: len(sides[side]))
+def drop_surplus(genes: dict[str, Gene], seed: int) -> int:
+    """Undersample the larger of coding and non-coding, but keep what is neither. Returns how many went."""
+    sides: dict[str, list[str]] = {"coding": [], "noncoding": [], "": []}
+    for read_id, gene in genes.items():
+        sides[gene.coding_class].append(read_id)
+    fewer, more = sorted(("coding", "noncoding"), key=lambda side: len(sides[side]))
     if sides[more] and not sides[fewer]:
         raise InputError(f"no read is {fewer}, so balancing would leave none {more}; use --no-balance")
-    surplus = set(random.Random(seed).sample(sides[more], len(sides[more]) - len(sides[fewer])))
-    return {read_id: gene for read_id, gene in genes.items() if read_id not in surplus}
+    surplus = len(sides[more]) - len(sides[fewer])
+    for read_id in random.Random(seed).sample(sorted(sides[more]), surplus):
+        del genes[read_id]
+    return surplus
+
+
+def by_first_piece(
+    records: Iterable[pysam.AlignedSegment],
+    judge: Callable[[pysam.AlignedSegment], Label],
+    settle: Callable[[Label, Label], Label],
+    too_late: Label,
+) -> dict[str, Label]:
+    """A model hears a read's start, so a split read takes its first piece's label. `settle` ends a tie.
+
+    Dorado gives the pieces of a split read new ids, with the parent's in `pi` and their start in `sp`.
+    """
+    labels: dict[str, Label] = {}
+    later_starts: dict[str, int] = {}  # Most reads start at 0, and a run has tens of millions.
+    for record in records:
+        read_id, start = place_in_signal(record)
+        label = too_late if start > MAX_SPLIT_START_SAMPLES else judge(record)
+        if read_id not in labels or start < later_starts.get(read_id, 0):
+            labels[read_id] = label
+            if start or read_id in later_starts:
+                later_starts[read_id] = start
+        elif start == later_starts.get(read_id, 0):
+            labels[read_id] = settle(labels[read_id], label)
+    return labels
 
 
 def place_in_signal(record: pysam.AlignedSegment) -> tuple[str, int]:

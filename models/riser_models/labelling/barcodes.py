@@ -9,7 +9,7 @@ import pysam
 
 from riser_models.barcodes import MAX_BARCODES, NONE_OF_THESE, UNCLASSIFIED_NAME
 from riser_models.errors import InputError
-from riser_models.labelling.alignments import MAX_SPLIT_START_SAMPLES, place_in_signal, primary_records
+from riser_models.labelling.alignments import by_first_piece, primary_records
 from riser_models.labels import READ_ID_COLUMN, as_in_signal_files, gather_labels
 from riser_models.tables import Row, read_table
 
@@ -55,7 +55,7 @@ def barcodes_from_references(paths: Sequence[Path], table: Path | None) -> dict[
         reference = record.reference_name or ""
         return _tidy(reference) if barcode_of is None else barcode_of.get(reference.casefold(), "")
 
-    if labels := _by_first_piece(primary_records(paths), barcode):
+    if labels := _barcodes_of(primary_records(paths), barcode):
         return labels
     raise InputError(
         f"no read of {_named(paths)} lies along {f'a reference of {table}' if table else 'a reference'} "
@@ -97,28 +97,18 @@ def _tidy(name: str) -> str:
 def _from_tags(paths: Sequence[Path]) -> dict[str, str]:
     """Dorado writes `KIT_barcode01`. The kit is dropped, unless there are several."""
     records = primary_records(paths, aligned=False)
-    labels = _by_first_piece(
-        records, lambda each: _tidy(str(each.get_tag("BC"))) if each.has_tag("BC") else ""
-    )
+    labels = _barcodes_of(records, lambda each: _tidy(str(each.get_tag("BC"))) if each.has_tag("BC") else "")
     short = {name: re.sub(r".*_(?=barcode\d+$)", "", name) for name in set(labels.values())}
     if len(set(short.values())) < len(short):
         return labels
     return {read_id: short[name] for read_id, name in labels.items()}
 
 
-def _by_first_piece(
+def _barcodes_of(
     records: Iterable[pysam.AlignedSegment], barcode: Callable[[pysam.AlignedSegment], str]
 ) -> dict[str, str]:
-    """A model hears the adapter at a read's start, so a split read takes the barcode of its first piece."""
-    firsts: dict[str, tuple[int, str]] = {}
-    for record in records:
-        read_id, start = place_in_signal(record)
-        if start <= MAX_SPLIT_START_SAMPLES:
-            name = barcode(record)
-            earliest, rival = firsts.setdefault(read_id, (start, name))
-            if start < earliest or (start == earliest and rival != name):
-                firsts[read_id] = start, name if start < earliest else ""
-    return {as_in_signal_files(read_id): name for read_id, (_, name) in firsts.items() if name}
+    names = by_first_piece(records, barcode, lambda first, second: first if first == second else "", "")
+    return {as_in_signal_files(read_id): name for read_id, name in names.items() if name}
 
 
 def _reference_table(path: Path) -> Mapping[str, str]:

@@ -1,7 +1,9 @@
 """`riser label`: a class or a barcode for each read, from a BAM."""
 
+import itertools
 import sys
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -53,36 +55,38 @@ def command(
 
 def _label_barcodes(alignments: list[Path], references: Path | None, output: Path) -> None:
     from riser_models.labelling.barcodes import barcodes_from_references, barcodes_from_tags
-    from riser_models.outputs import whole_file
-    from riser_models.tables import table_text
 
     with busy("Reading the alignments"):
         labels = (
             barcodes_from_references(alignments, references) if references else barcodes_from_tags(alignments)
         )
-    with whole_file(output) as staged:
-        staged.write_text(table_text([("read_id", "barcode"), *labels.items()]), "utf-8")
+    _save(output, ("read_id", "barcode"), labels.items())
     _print_counts("Labelled", Counter(labels.values()))
 
 
 def _label_classes(alignments: list[Path], annotation: Path, output: Path, balance: bool, seed: int) -> None:
-    from riser_models.labelling.alignments import balanced, label_reads
+    from riser_models.labelling.alignments import drop_surplus, label_reads
     from riser_models.labelling.annotations import read_annotation
-    from riser_models.outputs import whole_file
     from riser_models.progress import progress_bar
-    from riser_models.tables import table_text
 
     with busy("Reading the annotation"):
         known = read_annotation(annotation)
     with progress_bar("Alignments", None) as advance:
         genes, left_out = label_reads(alignments, known, advance)
-    kept = balanced(genes, seed) if balance else genes
-    left_out["to balance the classes"] = len(genes) - len(kept)
-    rows = ((read_id, gene.leaf, gene.coding_class, gene.name) for read_id, gene in kept.items())
-    with whole_file(output) as staged:
-        staged.write_text(table_text([("read_id", "class", "coding", "gene")]) + table_text(rows), "utf-8")
-    _print_counts("Labelled", Counter(gene.leaf for gene in kept.values()))
+    if balance:
+        left_out["to balance the classes"] = drop_surplus(genes, seed)
+    rows = ((read_id, gene.leaf, gene.coding_class, gene.name) for read_id, gene in genes.items())
+    _save(output, ("read_id", "class", "coding", "gene"), rows)
+    _print_counts("Labelled", Counter(gene.leaf for gene in genes.values()))
     _print_counts("Left out", +left_out)
+
+
+def _save(output: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from riser_models.outputs import whole_file
+    from riser_models.tables import write_rows
+
+    with busy("Writing the table"), whole_file(output) as staged, staged.open("w", encoding="utf-8") as file:
+        write_rows(file, itertools.chain([header], rows))
 
 
 def _print_counts(title: str, counts: Counter[str]) -> None:
