@@ -10,7 +10,7 @@ import pysam
 
 from riser_tools.bench.harness import BARCODES, Cost, Row, Workbench, cost_of, numbered_id
 
-READS = 10_000
+READS, LARGE_FILES = 10_000, 10
 READ_BASES = 1000
 SPEED_GOAL, MEMORY_GOAL = 1.8, 1.2
 INTERRUPT_AFTER_SHARE = 0.6
@@ -35,38 +35,34 @@ def rows(bench: Workbench) -> Iterator[Row]:
         pysam.samtools.fqimport("-0", str(fastq), "-O", "bam,level=1", "-o", bam, catch_stdout=False)
         return ["split", bam, "--calls", calls]
 
-    yield from _rows(bench, f"classify ({bench.signal})", classify, reads, timed_files=1)
-    yield from _rows(bench, "demux (synthetic)", demux, reads, timed_files=10)
-    yield from _rows(bench, "split of gzipped FASTQ (synthetic)", split, reads, timed_files=10)
-    yield from _rows(bench, "split of BAM (synthetic)", split_bam, reads, timed_files=10)
+    yield from _rows(bench, f"classify ({bench.signal})", classify, reads)
+    yield from _rows(bench, "demux (synthetic)", demux, reads)
+    yield from _rows(bench, "split of gzipped FASTQ (synthetic)", split, reads)
+    yield from _rows(bench, "split of BAM (synthetic)", split_bam, reads)
 
 
 def _rows(
-    bench: Workbench,
-    what: str,
-    arguments_for: Callable[[int], Sequence[object]],
-    reads: int,
-    timed_files: int,
+    bench: Workbench, what: str, arguments_for: Callable[[int], Sequence[object]], reads: int
 ) -> Iterator[Row]:
-    """A command that is over in a moment is timed at the larger size, where start-up counts for less."""
+    """Speed is taken at the larger size, since the smaller is over in a moment."""
     folder = bench.scratch / what
-    arguments = {files: arguments_for(files) for files in (1, 10)}
+    arguments = {files: arguments_for(files) for files in (1, LARGE_FILES)}
 
     def run(files: int, threads: int, output: str, stop_after: float = 0) -> Cost:
         options = "--threads", threads, "-o", folder / output
         return cost_of("riser", *arguments[files], *options, interrupt_after_seconds=stop_after)
 
     on_two = {files: run(files, 2, f"two-{files}") for files in arguments}
-    one, two = run(timed_files, 1, "one"), on_two[timed_files]
+    one, two = run(LARGE_FILES, 1, "one"), on_two[LARGE_FILES]
     speed = one.wall_seconds / two.wall_seconds
     figures = f"{two.wall_seconds:.1f} s", f"{one.wall_seconds:.1f} s on one", f"{speed:.2f}x"
     yield Row(
-        f"{what}, {timed_files * reads:,} reads on 2 cores", *figures, f"{SPEED_GOAL}x", speed >= SPEED_GOAL
+        f"{what}, {LARGE_FILES * reads:,} reads on 2 cores", *figures, f"{SPEED_GOAL}x", speed >= SPEED_GOAL
     )
 
-    small, large = on_two[1].peak_megabytes, on_two[10].peak_megabytes
+    small, large = on_two[1].peak_megabytes, on_two[LARGE_FILES].peak_megabytes
     yield Row(
-        f"{what}, {10 * reads:,} reads, largest process",
+        f"{what}, {LARGE_FILES * reads:,} reads, largest process",
         f"{large:.0f} MB",
         f"{small:.0f} MB for {reads:,}",
         f"{large / small:.2f}x",
@@ -74,9 +70,9 @@ def _rows(
         large <= MEMORY_GOAL * small,
     )
 
-    if run(timed_files, 2, "resumed", INTERRUPT_AFTER_SHARE * two.wall_seconds).succeeded:
+    if run(LARGE_FILES, 2, "resumed", INTERRUPT_AFTER_SHARE * two.wall_seconds).succeeded:
         return  # It was over before it could be interrupted.
-    rest = run(timed_files, 2, "resumed")
+    rest = run(LARGE_FILES, 2, "resumed")
     same = _contents(folder / "resumed") == _contents(folder / "one")
     yield Row(
         f"{what}, run again after a stop at {INTERRUPT_AFTER_SHARE:.0%} of its time",

@@ -27,7 +27,7 @@ def command(
         bool, typer.Option("--quick", help="Only check that it runs, at sizes too small to mean anything.")
     ] = False,
 ) -> None:
-    """Measure speed and memory, in about eight minutes. It needs Linux, and two cores with nothing to do."""
+    """Measure speed and memory, in about 15 minutes. It needs Linux, and two cores with nothing to do."""
     from riser_tools.bench.harness import Workbench, compile_packages
 
     if unknown := set(sections or ()) - set(SECTIONS):
