@@ -41,7 +41,9 @@ def label_reads(
     def settle(first: Verdict, second: Verdict) -> Verdict:
         return first if _leaf(first) == _leaf(second) else "ambiguous"
 
-    verdicts = by_first_piece(records(), Judge(annotation), settle, "split, without the first piece")
+    verdicts: dict[str, Verdict] = by_first_piece(
+        records(), Judge(annotation), settle, "split, without the first piece"
+    )
     unlabelled = [read_id for read_id, verdict in verdicts.items() if isinstance(verdict, str)]
     left_out = Counter(str(verdicts.pop(read_id)) for read_id in unlabelled)
     genes = cast(dict[str, Gene], verdicts)

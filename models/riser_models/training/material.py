@@ -32,6 +32,7 @@ TARGETS_SHARE = 0.5
 BACKGROUND_TRANSCRIPTS, BACKGROUND_BASES = 6000, 1500
 OVERLAP_K = 15
 MAX_OVERLAP = 0.1  # A background sequence that shares more of its 15-mers with a target is that target.
+STRANGE_END_SHARE, STRANGE_ENDS, STRANGE_END_MEAN_BASES = 0.15, 4000, 40
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ def from_sequences(
 
     leaves = (*names, OTHER)
     priors = (*[TARGETS_SHARE / len(names)] * len(names), 1 - TARGETS_SHARE)
+    transcripts += _with_strange_ends(transcripts, rng)
     transcriptome = Transcriptome.of([*transcripts, *others]).with_shares(priors)
     counts: dict[Part, int] = {"train": 2 * trial_reads, "calibration": trial_reads, "test": trial_reads // 2}
     trials = {
@@ -190,6 +192,19 @@ def _sequences(path: Path, most_bases: int) -> list[Bases]:
             f"{path} has no usable sequence: none has {MIN_READ_BASES} bases before its poly(A) tail"
         )
     return sequences
+
+
+def _with_strange_ends(targets: Sequence[Transcript], rng: np.random.Generator) -> list[Transcript]:
+    """Real molecules often run on past the sequence given, and must not be ejected for their first bases."""
+    abundance = STRANGE_END_SHARE / (1 - STRANGE_END_SHARE) * len(targets) / STRANGE_ENDS
+    made = []
+    for end in foreign_sequences(rng, STRANGE_ENDS, 5 * STRANGE_END_MEAN_BASES):
+        target = targets[int(rng.integers(len(targets)))]
+        first = rng.integers(max(len(target.bases) - MIN_READ_BASES, 1)) * (rng.random() < 0.75)
+        strange = end[: round(rng.exponential(STRANGE_END_MEAN_BASES))]
+        bases = np.concatenate([strange, target.bases[first : first + BACKGROUND_BASES]])
+        made.append(transcript_of(bases, target.leaf, abundance, inside_share=0))
+    return made
 
 
 def _user_background(path: Path, leaf: int) -> list[Transcript]:
