@@ -28,6 +28,7 @@ MAX_TARGET_BASES = 5_000_000
 MAX_BACKGROUND_BASES = 1_000_000_000
 MIN_READS_PER_CLASS = 20
 MAX_READS = 40_000
+MAX_TEST_READS = 2000
 TARGETS_SHARE = 0.5
 BACKGROUND_TRANSCRIPTS, BACKGROUND_BASES = 6000, 1500
 OVERLAP_K = 15
@@ -95,7 +96,8 @@ def from_sequences(
     priors = (*[TARGETS_SHARE / len(names)] * len(names), 1 - TARGETS_SHARE)
     transcripts += _with_strange_ends(transcripts, rng)
     transcriptome = Transcriptome.of([*transcripts, *others]).with_shares(priors)
-    counts: dict[Part, int] = {"train": 2 * trial_reads, "calibration": trial_reads, "test": trial_reads // 2}
+    test_reads = min(trial_reads // 2, MAX_TEST_READS)
+    counts: dict[Part, int] = {"train": 2 * trial_reads, "calibration": trial_reads, "test": test_reads}
     trials = {
         part: TrialReads(kit, transcriptome, leaves, count, (seed, index))
         for index, (part, count) in enumerate(counts.items())

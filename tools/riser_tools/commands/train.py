@@ -32,8 +32,13 @@ def command(
         typer.Option(help="FASTA of everything else in the sample, if not human.", rich_help_panel=SEQUENCES),
     ] = None,
     trial_reads: Annotated[
-        int, typer.Option(min=200, help="Synthetic reads for calibration.", rich_help_panel=SEQUENCES)
-    ] = 4000,
+        int | None,
+        typer.Option(
+            min=200,
+            help="Synthetic reads for calibration: 20,000, or 4,000 for the papers' slower networks.",
+            rich_help_panel=SEQUENCES,
+        ),
+    ] = None,
     reads: Annotated[
         list[Path] | None,
         typer.Option(metavar="INPUT...", help="Signal files or folders.", rich_help_panel=READS),
@@ -124,6 +129,8 @@ def command(
             lessons = material.from_reads(reads, labels, label_column or task, chemistry)
         elif chemistry:
             targets = [_named_file(argument) for argument in fasta or ()]
+            # With fewer, the chance of one or two wrong calls decides the thresholds.
+            trial_reads = trial_reads or (20_000 if arch.lower() == "streaming" else 4000)
             lessons = material.from_sequences(targets, background, chemistry, seed, trial_reads)
         else:
             raise InputError("--fasta needs --kit RNA002 or --kit RNA004")
