@@ -155,9 +155,10 @@ def test_health_metrics_and_the_doctor_follow_the_daemon(remote, keys, capsys):
 
     with open_channel(remote.address, Credentials(keys / "ca.crt", keys / "reader")) as channel:
         health = health_pb2_grpc.HealthStub(channel)
-        bench.wait_for(
-            lambda _: health.Check(health_pb2.HealthCheckRequest(service="SIM1")).status == serving
-        )
+        # Check would raise until the position is first listed.
+        updates = health.Watch(health_pb2.HealthCheckRequest(service="SIM1"), timeout=30)
+        assert any(update.status == serving for update in updates)
+        updates.cancel()
         exit_status, shown = doctor()
         assert exit_status == 0
         checked = [line.split()[1] for line in shown.splitlines() if not line.startswith(" ")]
