@@ -128,7 +128,7 @@ def _tails(pore: Pore, rng: np.random.Generator, count: int, varied: bool) -> Fl
     level += blips * rng.uniform(-32, 24, shape)
     blip_samples = rng.lognormal(4.1, 0.6, shape)
     dwell = np.where(blips, np.minimum(dwell, blip_samples), dwell)
-    if varied:  # The pore feels such a base for several steps, and they come in runs.
+    if varied:  # The pore feels such a base for several steps.
         lasting = blips & (rng.random(shape) < 0.5)
         dwell = np.where(lasting, 2.5 * blip_samples, dwell)
         log_noise = log_noise + lasting * rng.uniform(0, 0.6, shape)

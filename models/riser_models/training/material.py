@@ -30,6 +30,7 @@ MIN_READS_PER_CLASS = 20
 MAX_READS = 40_000
 MAX_TEST_READS = 2000
 TARGETS_SHARE = 0.5
+TARGET_INSIDE_SHARE = 0.75  # Of a target's reads, those that start anywhere along it.
 BACKGROUND_TRANSCRIPTS, BACKGROUND_BASES = 6000, 1500
 OVERLAP_K = 15
 MAX_OVERLAP = 0.1  # A background sequence that shares more of its 15-mers with a target is that target.
@@ -81,7 +82,7 @@ def from_sequences(
     names = list(dict.fromkeys(spelling[name.casefold()] for name, _ in targets))
     _require_usable_names(names, reserved=("none", OTHER))
     transcripts = [
-        transcript_of(bases, names.index(spelling[name.casefold()]), 1, inside_share=0.75)
+        transcript_of(bases, names.index(spelling[name.casefold()]), 1, inside_share=TARGET_INSIDE_SHARE)
         for name, path in targets
         for bases in _sequences(path, MAX_TARGET_BASES)
     ]
@@ -202,7 +203,9 @@ def _with_strange_ends(targets: Sequence[Transcript], rng: np.random.Generator) 
     made = []
     for end in foreign_sequences(rng, STRANGE_ENDS, 5 * STRANGE_END_MEAN_BASES):
         target = targets[int(rng.integers(len(targets)))]
-        first = rng.integers(max(len(target.bases) - MIN_READ_BASES, 1)) * (rng.random() < 0.75)
+        first = rng.integers(max(len(target.bases) - MIN_READ_BASES, 1)) * (
+            rng.random() < TARGET_INSIDE_SHARE
+        )
         strange = end[: round(rng.exponential(STRANGE_END_MEAN_BASES))]
         bases = np.concatenate([strange, target.bases[first : first + BACKGROUND_BASES]])
         made.append(transcript_of(bases, target.leaf, abundance, inside_share=0))

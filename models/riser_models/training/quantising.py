@@ -28,9 +28,8 @@ def quantise(graph: Path, example: Mapping[str, np.ndarray]) -> None:
     wide = [node for node in products if rows[node.input[1]] >= MIN_OUTPUTS]
     outputs = {node.output[0] for node in wide}
     rectifiers = [node for node in model.graph.node if node.op_type == "Relu" and node.input[0] in outputs]
-    logging.disable(
-        logging.WARNING
-    )  # The library advises, on the root logger, a step that gains nothing here.
+    # The library advises, on the root logger, a step that gains nothing here.
+    logging.disable(logging.WARNING)
     try:
         quantization.quantize_static(
             graph,

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from riser_models.errors import InputError
-from riser_models.progress import busy
+from riser_models.progress import busy, progress_bar
 from riser_tools.offline import options
 
 
@@ -67,7 +67,6 @@ def _label_barcodes(alignments: list[Path], references: Path | None, output: Pat
 def _label_classes(alignments: list[Path], annotation: Path, output: Path, balance: bool, seed: int) -> None:
     from riser_models.labelling.alignments import drop_surplus, label_reads
     from riser_models.labelling.annotations import read_annotation
-    from riser_models.progress import progress_bar
 
     with busy("Reading the annotation"):
         known = read_annotation(annotation)
