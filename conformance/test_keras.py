@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from riser_models.architectures.deeplexicon import open_for_whole_reads
 from riser_models.bundle import load_bundle
+from riser_models.inference.architectures.deeplexicon import open_for_whole_reads
 from riser_models.published import example
 from riser_models.published.adapter import b_roll
 from riser_models.published.gasf import gasf_cosines, gasf_image

@@ -11,10 +11,10 @@ from importlib.util import module_from_spec
 import numpy as np
 
 from riser_models.bundle import seal_bundle
+from riser_models.inference.step import Evidence, Model
 from riser_models.kits import RNA002
 from riser_models.manifest import Manifest
 from riser_models.signal_files import SignalRead
-from riser_models.step import Evidence, Model
 
 LEVELS_PA = {"mRNA": 60, "globin": 80, "mt_rRNA": 100, "other": 120}
 SILENT_PA = 200  # Says nothing of any class.
@@ -51,7 +51,7 @@ class LevelModel(Model):
         return Evidence(*map(np.concatenate, (owners, ends, probabilities)))
 
 
-_architecture = module_from_spec(ModuleSpec("riser_models.architectures.levels", None))
+_architecture = module_from_spec(ModuleSpec("riser_models.inference.architectures.levels", None))
 _architecture.build = lambda folder, manifest, slot_count, runtime: LevelModel(slot_count)
 sys.modules[_architecture.__name__] = _architecture
 

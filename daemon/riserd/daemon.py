@@ -15,23 +15,23 @@ from riser_protos.v1.control_pb2_grpc import add_ControlServicer_to_server
 from riser_protos.v1.doctor_pb2_grpc import add_DoctorServicer_to_server
 from riser_protos.v1.monitor_pb2_grpc import add_MonitorServicer_to_server
 from riserd import systemd
-from riserd.control.doctor import DoctorService
-from riserd.control.probes import Probes
-from riserd.control.server import Services, serve
-from riserd.control.service import ControlService
-from riserd.control.status import get_status
+from riserd.api.doctor import DoctorService
+from riserd.api.metrics import serve_metrics
+from riserd.api.monitor.service import MonitorService
+from riserd.api.probes import Probes
+from riserd.api.server import Services, serve
+from riserd.api.service import ControlService
+from riserd.api.status import get_status
 from riserd.events import Events
-from riserd.facts import PositionFacts
 from riserd.journal.writer import repair_journals
-from riserd.link.connection import open_channel
-from riserd.link.manager import watch_positions
 from riserd.locks import file_lock
-from riserd.metrics import serve_metrics
-from riserd.monitor.service import MonitorService
+from riserd.minknow.connection import open_channel
+from riserd.minknow.manager import watch_positions
 from riserd.policy.desk import PolicyDesk
 from riserd.policy.store import PolicyStore
 from riserd.position import Position
 from riserd.retry import keep_trying, start_thread
+from riserd.run_info import PositionFacts
 from riserd.settings import Settings
 
 NOT_CONNECTED = "minknow"

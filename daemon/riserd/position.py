@@ -9,17 +9,17 @@ import grpc
 
 from riser_models.errors import InputError
 from riserd.events import Event, Events
-from riserd.facts import PositionFacts
 from riserd.guards.patrol import Patrol
-from riserd.link.connection import open_channel
-from riserd.link.queries import Queries
-from riserd.link.watch import RunWatch
 from riserd.locks import position_lock
+from riserd.minknow.connection import open_channel
+from riserd.minknow.queries import Queries
+from riserd.minknow.watch import RunWatch
 from riserd.policy.desk import PolicyDesk
 from riserd.retry import Backoff, explain, keep_trying, start_thread
 from riserd.run import Run
+from riserd.run_info import PositionFacts
+from riserd.session import Streaming
 from riserd.settings import Settings
-from riserd.streaming import Streaming
 
 TICK_SECONDS = 0.25
 STOP_SECONDS = 15.0

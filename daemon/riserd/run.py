@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from riserd.events import Events
-from riserd.facts import RunFacts
 from riserd.gauges import Gauges
 from riserd.journal.schema import run_folder
 from riserd.journal.writer import Journal
 from riserd.policy.plan import Plan
 from riserd.policy.store import Revision
+from riserd.run_info import RunFacts
 
 
 class Run:

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riser_models.architectures.deeplexicon import open_for_whole_reads
 from riser_models.arrays import Floats, Ints
-from riser_models.barcodes import (
+from riser_models.bundle import Bundle
+from riser_models.inference.architectures.deeplexicon import open_for_whole_reads
+from riser_models.inference.barcodes import (
     DEFAULT_PRESET,
     UNCLASSIFIED,
     barcode_names,
     barcode_rule,
     refuse_synthetic_model,
 )
-from riser_models.bundle import Bundle
-from riser_models.calling import Call, Caller
+from riser_models.inference.calling import Call, Caller
 from riser_models.playback import LIVE_SAMPLES, feed
 from riser_models.signal_files import SignalRead
 

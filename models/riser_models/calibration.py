@@ -8,6 +8,7 @@ import numpy as np
 
 from riser_models.arrays import Floats
 from riser_models.bundle import Bundle, save_bundle
+from riser_models.inference.targets import class_names, rule_for
 from riser_models.manifest import (
     PRESETS,
     Calibration,
@@ -19,7 +20,6 @@ from riser_models.manifest import (
 )
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of
-from riser_models.targets import class_names, rule_for
 
 LADDER = (0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 # Finest where mRNA parts from lncRNA, since a small step there moves many reads.

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.tables import read_table
+from riser_models.io.tables import read_table
 
 READ_ID_COLUMN = {"read_id": ("read_name", "qname")}
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)

@@ -38,7 +38,7 @@ class Manifest(Stored):
     kit: str
     sample_rate_hz: int
     organism: str
-    # The module of `riser_models.architectures` that runs the graphs, and what that module needs to know.
+    # Which architecture runs the graphs, and the settings that it needs.
     architecture: Annotated[str, Field(pattern=r"^[a-z]\w*$")]
     settings: dict[str, JsonValue] = {}
     leaves: tuple[str, ...]

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from riser_models.arrays import Floats, Ints
-from riser_models.barcodes import refuse_synthetic_model
 from riser_models.bundle import Bundle
-from riser_models.calling import Call, Caller, CallRule
 from riser_models.errors import InputError
+from riser_models.inference.barcodes import refuse_synthetic_model
+from riser_models.inference.calling import Call, Caller, CallRule
+from riser_models.inference.step import NOT_FOUND
 from riser_models.kits import KITS, SAMPLE_RATE_TOLERANCE
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of, is_calibrated
-from riser_models.step import NOT_FOUND
 
 BATCH_READS = 256
 MIN_CHUNK_SECONDS, MAX_CHUNK_SECONDS = 0.01, 60.0

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riser_models.arrays import Ints
+from riser_models.inference.step import NOT_FOUND
 from riser_models.kits import Kit
-from riser_models.step import NOT_FOUND
 
 # The medians of synthetic reads, which are fitted to real ones.
 TYPICAL_TAIL_END_SECONDS = {"RNA002": 2.1, "RNA004": 1.1}

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riser_models.arrays import Adc
+from riser_models.inference.step import NOT_FOUND
 from riser_models.kits import RNA002, Kit
-from riser_models.step import NOT_FOUND
 from riser_sim.flow_cell import MINION_CHANNELS, converter_for
 
 MINION_SCALE = converter_for(RNA002, MINION_CHANNELS).scale

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from riser_models.arrays import Bools, Ints
+from riser_models.io.tables import table_text
 from riser_models.signal_files.reads import EJECTED_END_REASON
-from riser_models.tables import table_text
 
 
 class ReadRecord(NamedTuple):

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from riser_models.errors import InputError
+from riser_models.io.tables import read_table
 from riser_models.kits import KITS, RNA002, Kit, kit_named
 from riser_models.labels import READ_ID_COLUMN, as_in_signal_files, read_labels
 from riser_models.signal_files import SignalRead, read_signals
 from riser_models.synthesis.library import SyntheticLibrary
-from riser_models.tables import read_table
 from riser_sim.flow_cell import MINION_CHANNELS, converter_for
 from riser_sim.molecules import Molecule, Sample, reshuffled
 from riser_sim.settings import MIB, SimulatorSettings

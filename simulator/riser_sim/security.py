@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from riser_models.outputs import whole_file
+from riser_models.io.outputs import whole_file
 
 VALIDITY = timedelta(days=365)
 AUTHORITY = "Simulated MinKNOW CA"

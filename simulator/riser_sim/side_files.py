@@ -16,9 +16,9 @@ from urllib.parse import quote
 import numpy as np
 import pysam
 
+from riser_models.io.outputs import whole_folder
+from riser_models.io.tables import table_text
 from riser_models.kits import Kit
-from riser_models.outputs import whole_folder
-from riser_models.tables import table_text
 from riser_sim.lengths import bases_in, transcript_start
 from riser_sim.molecules import OPEN_PORE
 from riser_sim.records import PoreScan, ReadRecord, Records

@@ -17,8 +17,8 @@ import numpy as np
 from minknow_api import manager_pb2
 
 from riser_models.errors import InputError
+from riser_models.io.outputs import whole_file
 from riser_models.kits import RNA002, kit_named
-from riser_models.outputs import whole_file
 from riser_sim.clock import Clock
 from riser_sim.molecules import Molecule, listed_sample
 from riser_sim.position import TIME_TOLERANCE_SECONDS, Position

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 
 from riser_models.bundle import default_bundle
-from riser_models.calling import Caller
+from riser_models.inference.calling import Caller
+from riser_models.inference.runtime import Runtime
+from riser_models.inference.step import Evidence, Model
 from riser_models.kits import RNA002
-from riser_models.runtime import Runtime
-from riser_models.step import Evidence, Model
 from riserd.decisions import Answer
 from riserd.events import Events
-from riserd.facts import AcquisitionFacts, ChannelCalibration, RunFacts
 from riserd.journal.writer import repair_journals
 from riserd.loop.decider import Decider
 from riserd.loop.exchange import Chunk, Delivery
@@ -21,6 +20,7 @@ from riserd.policy.plan import OpenModel, Plan
 from riserd.policy.rules import Rule
 from riserd.policy.selectors import FlowCell
 from riserd.run import Run
+from riserd.run_info import AcquisitionFacts, ChannelCalibration, RunFacts
 from riserd.settings import Settings
 from tests.live.checks import journal_rows
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from riser_models.bundle import load_bundle
+from riser_models.inference.targets import CONTROL_RULE
 from riser_models.playback import LIVE_SAMPLES, Player
 from riser_models.signal_files import read_signals
-from riser_models.targets import CONTROL_RULE
 from riserd.guards.effects import EjectingAll, PoreLoss, keeps_a_minority
 from riserd.guards.signal import WINDOW_CHUNKS, WINDOW_READS, ForeignRna, SignalLevel, leaf_shares
 from riserd.policy.groups import resolve_group

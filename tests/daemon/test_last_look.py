@@ -8,13 +8,13 @@ import pytest
 from riser_sim.settings import SimulatorSettings
 from riser_sim.simulator import Simulator
 from riserd.decisions import Answer
-from riserd.facts import AcquisitionFacts, PositionFacts
 from riserd.gauges import Gauges
-from riserd.link.connection import open_channel
-from riserd.link.queries import Queries
-from riserd.link.stream import LiveStream
-from riserd.link.watch import RunWatch
 from riserd.loop.exchange import Ejection, Orders
+from riserd.minknow.connection import open_channel
+from riserd.minknow.queries import Queries
+from riserd.minknow.stream import LiveStream
+from riserd.minknow.watch import RunWatch
+from riserd.run_info import AcquisitionFacts, PositionFacts
 from riserd.settings import Settings
 
 

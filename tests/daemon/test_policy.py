@@ -3,12 +3,12 @@ import pytest
 
 from riser_models.errors import InputError
 from riserd.events import Events
-from riserd.facts import PositionFacts
 from riserd.policy.desk import PolicyDesk, Proposal, Request
 from riserd.policy.edits import with_rules
 from riserd.policy.rules import Policy, Rule
 from riserd.policy.selectors import FlowCell, select_channels
 from riserd.policy.store import PolicyStore
+from riserd.run_info import PositionFacts
 from riserd.settings import Settings, load_settings
 
 

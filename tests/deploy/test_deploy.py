@@ -9,7 +9,7 @@ import pytest
 
 from riser_models.errors import InputError
 from riser_protos.locations import SYSTEM_SOCKET
-from riserd.metrics import METRICS
+from riserd.api.metrics import METRICS
 from riserd.settings import Settings, load_settings
 
 ROOT = Path(__file__).parents[2]

@@ -21,9 +21,9 @@ from riser_tools.practice import practice
 from riserctl import Client, Credentials, Refused
 from riserctl.cli import main as riserctl
 from riserctl.connection import open_channel
-from riserd.control.access import READ_ONLY_METHODS, Gate, tls_credentials
-from riserd.control.server import MAX_REQUEST_BYTES, serve
-from riserd.metrics import METRICS
+from riserd.api.access import READ_ONLY_METHODS, Gate, tls_credentials
+from riserd.api.metrics import METRICS
+from riserd.api.server import MAX_REQUEST_BYTES, serve
 from riserd.settings import Settings
 
 CODES = grpc.StatusCode

@@ -8,8 +8,8 @@ import pytest
 
 from riser_models.bundle import KNOWN_ANSWER_FILE, default_bundle, load_bundle, save_bundle
 from riser_models.calibration import calibrate
-from riser_models.calling import Call
 from riser_models.errors import InputError
+from riser_models.inference.calling import Call
 from riser_models.kits import RNA002, RNA004, identify_kit
 from riser_models.manifest import PRESETS
 from riser_models.playback import Player

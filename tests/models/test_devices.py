@@ -5,11 +5,11 @@ import onnx
 import onnxruntime
 import pytest
 
-from riser_models.architectures.device_states import DeviceStates, with_state_table
 from riser_models.bundle import SHIPPED_BUNDLES, load_bundle, shipped_names
+from riser_models.bundle.known_answer import KnownAnswer
 from riser_models.errors import InputError
-from riser_models.known_answer import KnownAnswer
-from riser_models.runtime import Runtime
+from riser_models.inference.architectures.device_states import DeviceStates, with_state_table
+from riser_models.inference.runtime import Runtime
 from tests.cuda_operators import unsupported_operators
 
 STREAMING = ("human-rna002", "human-rna004")

@@ -3,9 +3,9 @@ import gzip
 import pytest
 
 from riser_models.errors import InputError
-from riser_models.fasta import FastaRecord, read_fasta
+from riser_models.io.fasta import FastaRecord, read_fasta
+from riser_models.io.tables import table_text
 from riser_models.labels import read_labels
-from riser_models.tables import table_text
 
 ID = "0016f4e6-0d2c-47e9-8008-fc8521e40b26"
 

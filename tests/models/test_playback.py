@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from riser_models.calling import Call
 from riser_models.errors import InputError
+from riser_models.inference.calling import Call
 from riser_models.kits import RNA004
 from riser_models.playback import BATCH_READS, LIVE_SAMPLES, Player
 from tests.level_model import LEVELS_PA, level_bundle, level_read

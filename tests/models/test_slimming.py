@@ -5,9 +5,9 @@ import onnx
 import torch
 
 from riser_models.bundle import default_bundle
-from riser_models.frames import FRAME_POINTS, points_of, scaled
+from riser_models.inference.frames import FRAME_POINTS, points_of, scaled
+from riser_models.inference.runtime import Runtime
 from riser_models.kits import RNA002
-from riser_models.runtime import Runtime
 from riser_models.synthesis.background import load_background
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.pore import Pore

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from riser_models.bundle import default_bundle
-from riser_models.calling import Call
+from riser_models.inference.calling import Call
 from riser_models.kits import KITS, RNA002
 from riser_models.playback import Player
 from riser_models.synthesis.library import SyntheticLibrary

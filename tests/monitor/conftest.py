@@ -6,9 +6,9 @@ import pytest
 
 from riser_protos.v1.monitor_pb2_grpc import add_MonitorServicer_to_server
 from riserctl import Client
-from riserd.control.server import serve
+from riserd.api.monitor.service import MonitorService
+from riserd.api.server import serve
 from riserd.events import Events
-from riserd.monitor.service import MonitorService
 from riserd.settings import Settings
 from tests.monitor.made_up import MadeUpRun
 

@@ -9,9 +9,9 @@ import numpy as np
 from riser_models.kits import RNA002
 from riserd.decisions import Decision
 from riserd.events import Events
-from riserd.facts import RunFacts
 from riserd.policy.store import Revision
 from riserd.run import Run
+from riserd.run_info import RunFacts
 
 LEAVES = ("mRNA", "globin", "rRNA")
 TARGETS = {"coding": ("mRNA", "globin"), "rRNA": ("rRNA",)}

@@ -7,12 +7,12 @@ import pytest
 
 from riser_protos.v1.monitor_pb2 import GetStatsRequest
 from riserctl import Refused
+from riserd.api.monitor.stats import get_stats
 from riserd.events import Events
 from riserd.journal.intents import IntentLog
 from riserd.journal.schema import JOURNAL_FILE
 from riserd.journal.tables import Tables
 from riserd.journal.writer import repair_journals
-from riserd.monitor.stats import get_stats
 from tests.live.checks import journal_rows
 from tests.monitor.made_up import LEAVES, TARGETS, MadeUpRun
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import pytest
 
 from riserctl import Refused, RunEnded, WaitTimedOut
-from riserd.monitor.service import MAX_STREAMS
-from riserd.monitor.streams import stream_events, stream_stats
+from riserd.api.monitor.service import MAX_STREAMS
+from riserd.api.monitor.streams import stream_events, stream_stats
 
 
 def test_a_subscriber_that_stops_reading_is_told_exactly_what_it_missed(served):

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pysam
 
-from riser_models.fasta import read_fasta
+from riser_models.io.fasta import read_fasta
 from riser_models.labelling.alignments import label_reads
 from riser_models.labelling.annotations import read_annotation
 from riser_models.signal_files import write_pod5

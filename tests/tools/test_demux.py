@@ -8,9 +8,9 @@ import pytest
 
 from riser_models.bundle import load_bundle
 from riser_models.importers.deeplexicon import import_network
+from riser_models.inference.targets import has_real_evidence
 from riser_models.labelling.barcodes import read_barcode_labels
 from riser_models.signal_files import read_signals, write_pod5
-from riser_models.targets import has_real_evidence
 from riser_models.training.published.image_networks import resnet_v2
 from riser_tools.cli import main
 

@@ -7,7 +7,7 @@ import pod5
 import pytest
 
 from riser_models.bundle import default_bundle
-from riser_models.calling import Call
+from riser_models.inference.calling import Call
 from riser_models.kits import RNA002
 from riser_models.playback import Player
 from riser_models.signal_files import write_pod5

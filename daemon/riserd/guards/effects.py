@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from riser_models.arrays import Bools
-from riser_models.calling import Call
+from riser_models.inference.calling import Call
 from riserd.decisions import Action, Decision
 from riserd.policy.groups import Group
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from riser_models.architectures import streaming
 from riser_models.arrays import Bools
+from riser_models.inference.architectures import streaming
 from riserd.decisions import Decision
 from riserd.guards.effects import EjectingAll, PoreLoss
 from riserd.guards.signal import ForeignRna, SignalLevel

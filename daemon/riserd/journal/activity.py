@@ -6,7 +6,7 @@ import numpy as np
 
 from riser_models.arrays import Bools
 from riserd.decisions import Answer, Decision
-from riserd.facts import MAX_CHANNELS
+from riserd.run_info import MAX_CHANNELS
 
 ACTIVE_SECONDS = 60.0
 

@@ -17,7 +17,7 @@ import polars as pl
 import polars.selectors as cs
 
 from riser_models.errors import InputError
-from riser_models.tables import FORMULA_STARTS
+from riser_models.io.tables import FORMULA_STARTS
 from riserd.decisions import Action, Answer, Decision, Reason
 from riserd.journal.groups import RecordedGroup, recorded_groups
 from riserd.journal.schema import CODED, read_journal

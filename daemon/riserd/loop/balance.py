@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riser_models.arrays import Bools, Ints
-from riser_models.barcodes import UNCLASSIFIED
+from riser_models.inference.barcodes import UNCLASSIFIED
 from riserd.decisions import Action, Answer, Decision
 from riserd.events import Events
 from riserd.journal.schema import Kind

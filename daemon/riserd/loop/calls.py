@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from riser_models.arrays import Adc, Bools, Ints
-from riser_models.barcodes import barcode_calls, barcode_rule
-from riser_models.calling import CallRule
-from riser_models.targets import CONTROL_RULE
-from riserd.facts import ChannelCalibration
+from riser_models.inference.barcodes import barcode_calls, barcode_rule
+from riser_models.inference.calling import CallRule
+from riser_models.inference.targets import CONTROL_RULE
 from riserd.loop.tracker import Tracker
 from riserd.policy.groups import UNTIL_THE_BARCODE
 from riserd.policy.plan import OpenModel, Plan
+from riserd.run_info import ChannelCalibration
 
 
 def ready_models(plan: Plan, changed: Bools, max_age_samples: int) -> None:

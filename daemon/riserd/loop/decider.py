@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from riser_models.arrays import Bools, Ints
-from riser_models.barcodes import UNCLASSIFIED
-from riser_models.calling import Call
+from riser_models.inference.barcodes import UNCLASSIFIED
+from riser_models.inference.calling import Call
 from riserd.decisions import Action, Decision, Reason
 from riserd.loop.balance import Balancer
 from riserd.loop.calls import advance_models, ready_models

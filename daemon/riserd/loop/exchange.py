@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from riser_models.arrays import Adc, Bools, Ints
 from riserd.decisions import Answer
-from riserd.facts import AcquisitionFacts, ChannelCalibration
+from riserd.run_info import AcquisitionFacts, ChannelCalibration
 
 
 class Chunk(NamedTuple):

@@ -6,8 +6,8 @@ import time
 import numpy as np
 
 from riser_models.arrays import Ints
-from riser_models.barcodes import UNCLASSIFIED_NAME
-from riser_models.calling import Call
+from riser_models.inference.barcodes import UNCLASSIFIED_NAME
+from riser_models.inference.calling import Call
 from riserd.decisions import Action, Decision, Reason
 from riserd.loop.tracker import Tracker
 from riserd.policy.plan import Plan

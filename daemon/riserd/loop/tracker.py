@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riser_models.arrays import Adc, Bools, Ints
-from riser_models.barcodes import UNCLASSIFIED
-from riser_models.calling import Call
+from riser_models.inference.barcodes import UNCLASSIFIED
+from riser_models.inference.calling import Call
 from riserd.loop.exchange import Batch
 
 

@@ -16,7 +16,6 @@ from dataclasses import dataclass, replace
 
 from riser_models.errors import InputError
 from riserd.events import Events
-from riserd.facts import PositionFacts
 from riserd.policy import schedule
 from riserd.policy.catalogue import Catalogue
 from riserd.policy.drafting import Draft, Drafter, cell_of
@@ -28,6 +27,7 @@ from riserd.policy.selectors import UNKNOWN_CELL, FlowCell
 from riserd.policy.store import ANY_POSITION, NEXT_RUN, PolicyStore, Revision
 from riserd.retry import explain, start_thread
 from riserd.run import Run
+from riserd.run_info import PositionFacts
 from riserd.settings import Settings
 
 DAEMON_AUTHOR = "riserd"

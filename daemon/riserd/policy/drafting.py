@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from riser_models.errors import InputError
 from riser_models.kits import KITS
-from riserd.facts import MAX_CHANNELS, PositionFacts, RunFacts
 from riserd.policy import schedule
 from riserd.policy.catalogue import Catalogue
 from riserd.policy.groups import Group
@@ -15,6 +14,7 @@ from riserd.policy.resolver import Resolver
 from riserd.policy.rules import Policy
 from riserd.policy.selectors import UNKNOWN_CELL, FlowCell
 from riserd.run import Run
+from riserd.run_info import MAX_CHANNELS, PositionFacts, RunFacts
 
 MAX_POLICY_BYTES = 128 << 10  # So that whatever `show` prints, `apply` takes.
 

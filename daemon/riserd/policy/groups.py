@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from riser_models.barcodes import barcode_indices, barcode_names
 from riser_models.bundle import Bundle
-from riser_models.calling import Call, CallRule
 from riser_models.errors import InputError
-from riser_models.targets import CONTROL_RULE, ExpectedLoss, Target
+from riser_models.inference.barcodes import barcode_indices, barcode_names
+from riser_models.inference.calling import Call, CallRule
+from riser_models.inference.targets import CONTROL_RULE, ExpectedLoss, Target
 from riserd.policy.rules import EACH_BARCODE, REJECT_ALL, Balance, BarcodeTarget, Rule
 
 # Follows a read without ever ending it, while its barcode has yet to say what the target is.

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riser_models.arrays import Bools, Ints
-from riser_models.barcodes import share_tail_finder
 from riser_models.bundle import Bundle
-from riser_models.calling import Caller
 from riser_models.errors import InputError
-from riser_models.runtime import Runtime
+from riser_models.inference.barcodes import share_tail_finder
+from riser_models.inference.calling import Caller
+from riser_models.inference.runtime import Runtime
 from riserd.policy.groups import UNTIL_THE_BARCODE, Group
 from riserd.policy.rules import Step
 from riserd.policy.selectors import FlowCell, select_channels

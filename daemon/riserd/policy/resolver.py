@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from riser_models.barcodes import barcode_names, refuse_synthetic_model
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
-from riserd.facts import RunFacts
+from riser_models.inference.barcodes import barcode_names, refuse_synthetic_model
 from riserd.policy.catalogue import Catalogue
 from riserd.policy.groups import Group, resolve_group
 from riserd.policy.rules import REJECT_ALL, REST, Policy, Rule
+from riserd.run_info import RunFacts
 
 
 class Resolver:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from riser_models.barcodes import DEFAULT_PRESET, MAX_BARCODES
 from riser_models.errors import InputError
+from riser_models.inference.barcodes import DEFAULT_PRESET, MAX_BARCODES
 from riser_models.manifest import Preset
 from riserd.policy.holds import Holds
 from riserd.policy.selectors import tidy_selector

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from riser_models.arrays import Bools
 from riser_models.errors import InputError
-from riserd.facts import MAX_CHANNELS
+from riserd.run_info import MAX_CHANNELS
 
 CHOICES = (
     "use all, modN=K (as in mod3=0), a range (1-256), a channel (7), a random share (random=0-30%), "

@@ -1,6 +1,6 @@
 """How well a bundle does on labelled reads. Start at `evaluate`."""
 
-from riser_models.estimates import Estimate
+from riser_models.evaluation.estimates import Estimate
 from riser_models.evaluation.evidence import record, validations
 from riser_models.evaluation.figures import FIGURE_TITLES, TargetFigures
 from riser_models.evaluation.scoring import Evaluation, Examination, Observations, evaluate

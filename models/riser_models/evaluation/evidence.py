@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from riser_models.bundle import Bundle, save_bundle
-from riser_models.card import CARD_FILE, write_card
+from riser_models.bundle.card import CARD_FILE, write_card
 from riser_models.errors import InputError
 from riser_models.evaluation.figures import TargetFigures
 from riser_models.evaluation.scoring import Evaluation

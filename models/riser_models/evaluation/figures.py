@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riser_models.arrays import Bools, Floats
-from riser_models.calling import Call
-from riser_models.estimates import Estimate, auroc, mean_of_two, median, roc_curve, share
+from riser_models.evaluation.estimates import Estimate, auroc, mean_of_two, median, roc_curve, share
+from riser_models.inference.calling import Call
 
 # The first six are over the full window, split at a probability of 0.5. The rest are of live calls.
 FIGURE_TITLES = {

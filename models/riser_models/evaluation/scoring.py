@@ -15,9 +15,9 @@ from riser_models.errors import InputError
 from riser_models.evaluation.figures import OUTCOME, TargetFigures, target_figures
 from riser_models.evaluation.tails import TailFigures, tail_figures
 from riser_models.evaluation.truth import is_in_target
+from riser_models.inference.targets import CONTROL_RULE
 from riser_models.playback import Player, ReadCall
 from riser_models.signal_files import SignalRead
-from riser_models.targets import CONTROL_RULE
 
 GROUP_READS = 500  # Held in memory while each target has its turn.
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.estimates import Estimate, median, share
+from riser_models.evaluation.estimates import Estimate, median, share
+from riser_models.io.tables import read_table
 from riser_models.labels import READ_ID_COLUMN, as_in_signal_files
-from riser_models.tables import read_table
 
 TOLERANCE_SAMPLES = 300
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from riser_models.bundle import Bundle, load_bundle
 from riser_models.importers.keras import read_keras_network
+from riser_models.io.outputs import whole_folder
 from riser_models.kits import RNA002
 from riser_models.manifest import Manifest, Validation
-from riser_models.outputs import whole_folder
 from riser_models.published.layers import ImageNetwork
 from riser_models.training.published.bundling import bundle_image_network
 

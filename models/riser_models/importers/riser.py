@@ -8,9 +8,9 @@ import torch
 
 from riser_models.bundle import Bundle, load_bundle
 from riser_models.errors import InputError
+from riser_models.io.outputs import whole_folder
 from riser_models.kits import RNA002, Kit, identify_kit, kit_named
 from riser_models.manifest import Manifest, Validation
-from riser_models.outputs import whole_folder
 from riser_models.published.riser_signal import Windowing
 from riser_models.training.published.bundling import bundle_window_network
 from riser_models.training.published.riser_networks import Cnn, Probabilities

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.fasta import FastaRecord, read_fasta
+from riser_models.io.fasta import FastaRecord, read_fasta
+from riser_models.io.text_files import open_text
 from riser_models.labelling.exons import ExonIndex, Span
 from riser_models.labelling.genes import (
     CODING_LEAVES,
@@ -18,7 +19,6 @@ from riser_models.labelling.genes import (
     plain_chromosome,
 )
 from riser_models.manifest import OTHER
-from riser_models.text_files import open_text
 
 MAX_EXON_BASES = 10_000_000
 _GTF_ATTRIBUTE = re.compile(r'(\w+) "([^"]*)"')

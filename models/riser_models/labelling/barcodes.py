@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pysam
 
-from riser_models.barcodes import MAX_BARCODES, NONE_OF_THESE, UNCLASSIFIED_NAME
 from riser_models.errors import InputError
+from riser_models.inference.barcodes import MAX_BARCODES, NONE_OF_THESE, UNCLASSIFIED_NAME
+from riser_models.io.tables import Row, read_table
 from riser_models.labelling.alignments import by_first_piece, primary_records
 from riser_models.labels import READ_ID_COLUMN, as_in_signal_files, gather_labels
-from riser_models.tables import Row, read_table
 
 ALIGNMENT_SUFFIXES = (".bam", ".sam")
 NO_BARCODE = frozenset({UNCLASSIFIED_NAME, NONE_OF_THESE, "unknown"})

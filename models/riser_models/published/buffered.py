@@ -3,7 +3,7 @@
 import numpy as np
 
 from riser_models.arrays import Adc, Floats, Ints
-from riser_models.step import Model
+from riser_models.inference.step import Model
 
 NO_SAMPLES: Adc = np.empty(0, np.int16)
 

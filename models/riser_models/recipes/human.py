@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.fasta import read_fasta
+from riser_models.io.fasta import read_fasta
 from riser_models.synthesis.background import foreign_sequences
 from riser_models.synthesis.bases import Bases, pore_order
 from riser_models.synthesis.transcriptome import SITE, Transcript, transcript_of

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from riser_models.bundle import Bundle
-from riser_models.calling import Call
 from riser_models.evaluation import evaluate, read_tail_ends, validations
 from riser_models.evaluation.tails import TOLERANCE_SAMPLES
+from riser_models.inference.calling import Call
+from riser_models.inference.targets import CONTROL_RULE
 from riser_models.kits import RNA002
 from riser_models.labels import read_labels
 from riser_models.manifest import OTHER, Validation
@@ -17,7 +18,6 @@ from riser_models.playback import Player
 from riser_models.signal_files import SignalRead, read_signals
 from riser_models.splits import part_of
 from riser_models.synthesis.recording import TrialReads
-from riser_models.targets import CONTROL_RULE
 
 SHORT_CHUNK_SECONDS = 0.4
 

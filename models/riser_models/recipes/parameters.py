@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.frames import points_of
+from riser_models.inference.frames import points_of
+from riser_models.io.outputs import whole_file
 from riser_models.kits import RNA002, RNA004, Kit
-from riser_models.outputs import whole_file
 from riser_models.recipes.human import LEAVES
 from riser_models.recipes.pore_fit import effects_of_table, fit_pore
 from riser_models.recipes.real_reads import AlignedRun, aligned_run

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riser_models.arrays import Floats, Ints
-from riser_models.frames import POINT_SAMPLES, points_of
+from riser_models.inference.frames import POINT_SAMPLES, points_of
 from riser_models.recipes.viterbi import Chain, align
 from riser_models.synthesis.bases import ADENINE, Bases, pore_order
 from riser_models.synthesis.pore import (

@@ -17,15 +17,15 @@ import numpy as np
 import typer
 
 from riser_models.barcode_playback import BarcodeCalls, BarcodePlayer
-from riser_models.barcodes import UNCLASSIFIED
 from riser_models.bundle import default_bundle
-from riser_models.estimates import Estimate, auroc, mean_of_two, share
-from riser_models.frames import FRAME_SAMPLES
+from riser_models.evaluation.estimates import Estimate, auroc, mean_of_two, share
+from riser_models.inference.barcodes import UNCLASSIFIED
+from riser_models.inference.frames import FRAME_SAMPLES
+from riser_models.inference.targets import CONTROL_RULE
 from riser_models.kits import RNA002
 from riser_models.playback import LIVE_SAMPLES, Player
 from riser_models.signal_files import SignalRead, read_signals
 from riser_models.splits import hashed
-from riser_models.targets import CONTROL_RULE
 from riser_models.training.barcodes.train import train_barcodes
 from riser_models.training.custom import Request
 from riser_models.training.loop import Plan

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pysam
 
-from riser_models.fasta import read_fasta
+from riser_models.io.fasta import read_fasta
 from riser_models.recipes.pore_fit import KnownRead
 from riser_models.signal_files import read_signals
 from riser_models.splits import part_of

@@ -6,13 +6,13 @@ from pathlib import Path
 import pysam
 import typer
 
-from riser_models.fasta import read_fasta
+from riser_models.io.fasta import read_fasta
+from riser_models.io.outputs import whole_folder
+from riser_models.io.tables import table_text
 from riser_models.labels import read_labels
 from riser_models.manifest import OTHER
-from riser_models.outputs import whole_folder
 from riser_models.signal_files import read_signals
 from riser_models.splits import part_of
-from riser_models.tables import table_text
 
 
 def main(data: Path, output: Path) -> None:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.architectures.streaming import ARCHITECTURE
 from riser_models.bundle import Bundle, save_bundle
+from riser_models.bundle.card import write_card
 from riser_models.calibration import calibrate
-from riser_models.card import write_card
+from riser_models.inference.architectures.streaming import ARCHITECTURE
 from riser_models.kits import KITS, RNA002, RNA004
 from riser_models.manifest import OTHER, Manifest
 from riser_models.recipes import parameters

@@ -10,8 +10,8 @@ from uuid import UUID
 import numpy as np
 import pod5
 
+from riser_models.io.outputs import whole_file
 from riser_models.kits import Kit
-from riser_models.outputs import whole_file
 from riser_models.signal_files.reads import SYNTHETIC_TAG, SignalRead
 
 SOFTWARE = "riserd"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from riser_models.arrays import Floats
-from riser_models.barcodes import MAX_BARCODES
 from riser_models.errors import InputError
+from riser_models.inference.barcodes import MAX_BARCODES
 from riser_models.kits import Kit
 from riser_models.synthesis.background import CELL_LINE, load_background
 from riser_models.synthesis.events import Events, events_of

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from riser_models.frames import FRAME_POINTS, FRAME_SAMPLES, points_of, scaled
+from riser_models.inference.frames import FRAME_POINTS, FRAME_SAMPLES, points_of, scaled
 from riser_models.synthesis.render import WARM_UP_SAMPLES, render
 from riser_models.training.sources import Arrays
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from riser_models.architectures.streaming import ARCHITECTURE
 from riser_models.bundle import Bundle, default_bundle, load_bundle
 from riser_models.calibration import calibrate
 from riser_models.evaluation import Evaluation, evaluate, record, validations
+from riser_models.inference.architectures.streaming import ARCHITECTURE
 from riser_models.manifest import OTHER
 from riser_models.splits import Part
 from riser_models.training.labelled import LabelledRead

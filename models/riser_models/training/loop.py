@@ -11,8 +11,8 @@ import torch
 from rich.progress import Progress
 
 from riser_models.errors import InputError
-from riser_models.outputs import whole_file
-from riser_models.progress import error_console
+from riser_models.io.outputs import whole_file
+from riser_models.io.progress import error_console
 
 WARM_UP_SHARE = 0.03
 COOL_DOWN_SHARE = 0.6

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from riser_models.errors import InputError
-from riser_models.fasta import read_fasta
+from riser_models.io.fasta import read_fasta
 from riser_models.kits import Kit
 from riser_models.labels import read_labels
 from riser_models.manifest import OTHER, Manifest

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from riser_models.frames import FRAME_POINTS, Segment
+from riser_models.inference.frames import FRAME_POINTS, Segment
 from riser_models.training.sources import BASES_READ
 
 STEP_POINTS = 4  # The first convolution takes this many points as the channels of one step.

@@ -8,7 +8,13 @@ from typing import Protocol
 import numpy as np
 
 from riser_models.arrays import Floats, Ints
-from riser_models.frames import FRAME_POINTS, FRAME_SAMPLES, LABEL_LAG_SAMPLES, POINT_SAMPLES, Segment
+from riser_models.inference.frames import (
+    FRAME_POINTS,
+    FRAME_SAMPLES,
+    LABEL_LAG_SAMPLES,
+    POINT_SAMPLES,
+    Segment,
+)
 from riser_models.kits import Kit
 from riser_models.synthesis.bases import Bases
 from riser_models.synthesis.events import Events, events_of

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 import torch
 
-from riser_models.architectures.streaming import ARCHITECTURE
 from riser_models.arrays import Floats
 from riser_models.bundle import Bundle, seal_bundle
 from riser_models.errors import InputError
-from riser_models.frames import FRAME_POINTS, points_of, scaled
+from riser_models.inference.architectures.streaming import ARCHITECTURE
+from riser_models.inference.frames import FRAME_POINTS, points_of, scaled
 from riser_models.kits import Kit, kit_named
 from riser_models.manifest import Manifest
 from riser_models.synthesis.library import SyntheticLibrary

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from riser_models.architectures.streaming import FINDER_FILE, READER_FILE
 from riser_models.arrays import Floats
-from riser_models.frames import FRAME_POINTS
+from riser_models.inference.architectures.streaming import FINDER_FILE, READER_FILE
+from riser_models.inference.frames import FRAME_POINTS
 from riser_models.training.export import export_graph
 from riser_models.training.networks import Finder, Reader, State
 from riser_models.training.quantising import quantise

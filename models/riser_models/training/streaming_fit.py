@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from riser_models.frames import Segment
+from riser_models.inference.frames import Segment
 from riser_models.synthesis.transcriptome import Transcriptome
 from riser_models.training.batches import Batch, BatchStream, batch_of
 from riser_models.training.loop import Plan, fit, half_precision

@@ -7,10 +7,10 @@ import torch
 
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
-from riser_models.frames import POINT_SAMPLES, points_of
+from riser_models.inference.frames import POINT_SAMPLES, points_of
+from riser_models.inference.targets import CONTROL_RULE, class_names
 from riser_models.playback import Player
 from riser_models.synthesis.pore import Pore
-from riser_models.targets import CONTROL_RULE, class_names
 from riser_models.training.loop import Plan
 from riser_models.training.material import LabelledReads, Material
 from riser_models.training.networks import Reader

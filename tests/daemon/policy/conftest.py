@@ -16,12 +16,12 @@ from riser_models.kits import RNA002
 from riser_protos.v1.control_pb2_grpc import add_ControlServicer_to_server
 from riserctl import Client
 from riserctl.cli import main
-from riserd.control.service import ControlService
+from riserd.api.service import ControlService
 from riserd.events import Events
-from riserd.facts import PositionFacts, RunFacts
 from riserd.policy.desk import PolicyDesk
 from riserd.policy.store import PolicyStore
 from riserd.run import Run
+from riserd.run_info import PositionFacts, RunFacts
 from riserd.settings import Settings
 
 CHANNELS = 12

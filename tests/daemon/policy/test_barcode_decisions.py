@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from riser_models.bundle import Bundle
+from riser_models.inference.step import Evidence, Model
 from riser_models.kits import RNA002
 from riser_models.published.example import OFFSET, SCALE, example_read
-from riser_models.step import Evidence, Model
 from riserd.decisions import Answer
-from riserd.facts import AcquisitionFacts, ChannelCalibration
 from riserd.loop.decider import Decider
 from riserd.loop.exchange import Chunk, Delivery
+from riserd.run_info import AcquisitionFacts, ChannelCalibration
 from tests.live.checks import journal_rows
 
 SILENT, DOUBTFUL, BROKEN = -1, -2, -3

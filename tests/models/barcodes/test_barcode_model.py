@@ -7,9 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from riser_models.architectures.events import TailAlarm
 from riser_models.barcode_playback import BarcodePlayer
-from riser_models.barcodes import (
+from riser_models.bundle import default_bundle, load_bundle, seal_bundle
+from riser_models.errors import InputError
+from riser_models.evaluation.recovery import Curve
+from riser_models.inference.architectures.events import TailAlarm
+from riser_models.inference.barcodes import (
     UNCLASSIFIED,
     barcode_calls,
     barcode_indices,
@@ -17,9 +20,6 @@ from riser_models.barcodes import (
     barcode_rule,
     share_tail_finder,
 )
-from riser_models.bundle import default_bundle, load_bundle, seal_bundle
-from riser_models.errors import InputError
-from riser_models.evaluation.recovery import Curve
 from riser_models.kits import KITS, RNA002
 from riser_models.playback import Player
 from riser_models.synthesis.library import SyntheticLibrary

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from riser_models.architectures.deeplexicon import open_for_whole_reads
 from riser_models.bundle import load_bundle
 from riser_models.importers.keras import read_keras_network
+from riser_models.inference.architectures.deeplexicon import open_for_whole_reads
 from riser_models.kits import RNA002
 from riser_models.published.adapter import find_adapter
 from riser_models.published.example import OFFSET, SCALE, example_read

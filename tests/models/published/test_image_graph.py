@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from riser_models.inference.runtime import Runtime
 from riser_models.published.layers import (
     CHANNELS,
     HEIGHT,
@@ -15,7 +16,6 @@ from riser_models.published.layers import (
     Relu,
     Sum,
 )
-from riser_models.runtime import Runtime
 from riser_models.training.published.image_graph.lowering import export_image_network
 from riser_models.training.published.image_networks import TorchImageNetwork
 

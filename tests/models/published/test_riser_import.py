@@ -8,9 +8,9 @@ import torch
 from torch.nn import functional
 
 from riser_models.bundle import load_bundle
-from riser_models.calling import Call
 from riser_models.importers.baselines import riser_loop
 from riser_models.importers.riser import read_weights
+from riser_models.inference.calling import Call
 from riser_models.kits import RNA002
 from riser_models.playback import Player
 from riser_models.published.example import OFFSET, SCALE, example_read

@@ -6,9 +6,9 @@ import torch
 from torch.nn import functional
 
 from riser_models.errors import InputError
+from riser_models.inference.runtime import Runtime
 from riser_models.manifest import Manifest
 from riser_models.published.example import OFFSET, SCALE, example_read
-from riser_models.runtime import Runtime
 from riser_models.training.labelled import LabelledRead
 from riser_models.training.loop import Plan
 from riser_models.training.published.image_networks import TorchImageNetwork, resnet_v2

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 
-from riser_models.barcodes import UNCLASSIFIED_NAME
-from riser_models.estimates import Z
+from riser_models.evaluation.estimates import Z
+from riser_models.inference.barcodes import UNCLASSIFIED_NAME
 from riser_sim.records import ReadRecord
 from riser_tools.bench.harness import Row, Workbench
 from riser_tools.practice import PATIENT, practice

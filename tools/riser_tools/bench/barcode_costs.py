@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.barcodes import DEFAULT_PRESET, barcode_rule, share_tail_finder
 from riser_models.bundle import Bundle, default_bundle
-from riser_models.calling import Caller
 from riser_models.importers.deeplexicon import import_network
+from riser_models.inference.barcodes import DEFAULT_PRESET, barcode_rule, share_tail_finder
+from riser_models.inference.calling import Caller
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of
 from riser_tools.bench.imported_costs import random_resnet

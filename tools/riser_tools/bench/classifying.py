@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from riser_models.inference.runtime import Runtime
 from riser_models.kits import RNA002
-from riser_models.runtime import Runtime
 from riser_tools.bench.harness import Row, Workbench, cost_of
 
 READS = 10_000

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.architectures.deeplexicon import open_for_whole_reads
 from riser_models.importers import baselines
 from riser_models.importers.deeplexicon import RELEASED_BARCODES, import_network
 from riser_models.importers.riser import import_riser
+from riser_models.inference.architectures.deeplexicon import open_for_whole_reads
 from riser_models.kits import RNA002
 from riser_models.playback import Player
 from riser_models.published.layers import CHANNELS, WIDTH, Convolution, ImageNetwork, Normalisation

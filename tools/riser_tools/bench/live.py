@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from riser_models.estimates import Z
+from riser_models.evaluation.estimates import Z
 from riser_models.kits import RNA004
 from riser_tools.bench.harness import BARCODES, Row, Workbench
 from riser_tools.bench.stress import backlog_row, control_rows, cpu_seconds, overload_row, peak_megabytes

@@ -14,10 +14,10 @@ from riser_protos.v1.monitor_pb2 import GetStatsRequest
 from riser_tools.bench.harness import Row, Workbench, cost_of
 from riser_tools.practice import practice
 from riser_tools.reporting.fabrication import RUN_ID, fabricate_journal
+from riserd.api.monitor.stats import get_stats
 from riserd.events import Events
-from riserd.facts import RunFacts
-from riserd.monitor.stats import get_stats
 from riserd.run import Run
+from riserd.run_info import RunFacts
 
 READS, HOURS = 20_000_000, 72
 EARLY_SHARE = 1 / 36

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from riser_models.outputs import require_free
+from riser_models.io.outputs import require_free
 
 
 def command(

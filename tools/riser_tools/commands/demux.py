@@ -36,8 +36,8 @@ def command(
     If interrupted, run it again to resume.
     """
     options.use_one_thread()
-    from riser_models.barcodes import barcode_rule
     from riser_models.bundle import load_bundle
+    from riser_models.inference.barcodes import barcode_rule
     from riser_tools.offline.demultiplexing import Demultiplexing
     from riser_tools.offline.units import plan_units
 

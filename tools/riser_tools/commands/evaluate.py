@@ -57,8 +57,8 @@ def command(
     """
     options.use_one_thread()
     from riser_models.evaluation import Examination, read_tail_ends
+    from riser_models.io.outputs import whole_file
     from riser_models.labels import read_labels
-    from riser_models.outputs import whole_file
     from riser_tools.offline import evaluation_report, examining
     from riser_tools.offline.units import plan_units
 

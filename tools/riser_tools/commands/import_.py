@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from riser_models.bundle import Bundle
-from riser_models.progress import busy
-from riser_models.targets import has_real_evidence
+from riser_models.inference.targets import has_real_evidence
+from riser_models.io.progress import busy
 from riser_tools.list_options import CommandWithLists
 
 command = typer.Typer(

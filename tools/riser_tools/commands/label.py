@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from riser_models.errors import InputError
-from riser_models.progress import busy, progress_bar
+from riser_models.io.progress import busy, progress_bar
 from riser_tools.offline import options
 
 
@@ -81,8 +81,8 @@ def _label_classes(alignments: list[Path], annotation: Path, output: Path, balan
 
 
 def _save(output: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    from riser_models.outputs import whole_file
-    from riser_models.tables import write_rows
+    from riser_models.io.outputs import whole_file
+    from riser_models.io.tables import write_rows
 
     with busy("Writing the table"), whole_file(output) as staged, staged.open("w", encoding="utf-8") as file:
         write_rows(file, itertools.chain([header], rows))

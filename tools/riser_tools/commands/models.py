@@ -15,7 +15,7 @@ def command(
     import json
 
     from riser_models.bundle import load_bundle, shipped_names
-    from riser_models.card import card
+    from riser_models.bundle.card import card
 
     bundles = [load_bundle(name) for name in models or shipped_names()]
     for bundle in bundles:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from riser_models.errors import InputError
-from riser_models.progress import progress_bar
+from riser_models.io.progress import progress_bar
 from riser_tools.offline import options
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from riser_models.progress import busy
+from riser_models.io.progress import busy
 from riser_tools.offline import options
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from riser_models.errors import InputError
-from riser_models.outputs import require_free
-from riser_models.progress import busy
+from riser_models.io.outputs import require_free
+from riser_models.io.progress import busy
 from riser_tools.offline import options
 
 

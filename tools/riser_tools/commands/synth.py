@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from riser_models.io.outputs import whole_folder
+from riser_models.io.progress import progress_bar
 from riser_models.kits import kit_named
-from riser_models.outputs import whole_folder
-from riser_models.progress import progress_bar
 
 
 def command(

@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from riser_models.errors import InputError
+from riser_models.io.outputs import require_free, whole_folder
+from riser_models.io.progress import busy
 from riser_models.kits import kit_named
-from riser_models.outputs import require_free, whole_folder
-from riser_models.progress import busy
 
 SEQUENCES, READS, PAPERS = "From sequences", "From reads", "For the papers' networks"
 LEARNING_RATE = 1.5e-3

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riser_models.bundle import Bundle
-from riser_models.estimates import Estimate
+from riser_models.evaluation.estimates import Estimate
 from riser_models.signal_files import SignalRead
 from riser_sim.molecules import Molecule
 from riser_sim.pores import EndReason

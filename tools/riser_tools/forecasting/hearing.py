@@ -6,10 +6,10 @@ import numpy as np
 
 from riser_models.arrays import Adc, Ints
 from riser_models.bundle import Bundle
-from riser_models.calling import Caller, CallRule
+from riser_models.inference.calling import Caller, CallRule
+from riser_models.inference.step import Evidence, Model
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of, is_calibrated
-from riser_models.step import Evidence, Model
 
 BATCH_READS = 256
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from riser_models.estimates import Estimate
+from riser_models.evaluation.estimates import Estimate
 from riser_tools.forecasting.sequencing import MEASURES, Counts, Yield
 from riser_tools.reporting.statistics import resampling_weights
 

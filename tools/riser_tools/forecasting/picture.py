@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullLocator, PercentFormatter
 
-from riser_models.estimates import Estimate
+from riser_models.evaluation.estimates import Estimate
 from riser_tools.forecasting import wording
 from riser_tools.forecasting.sweep import Forecast
 

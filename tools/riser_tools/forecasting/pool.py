@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from riser_models.arrays import Bools, Ints
-from riser_models.barcodes import refuse_synthetic_model
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.evaluation.truth import is_in_target
+from riser_models.inference.barcodes import refuse_synthetic_model
 from riser_models.kits import Kit
 from riser_models.playback import MAX_CHUNK_SECONDS, MIN_CHUNK_SECONDS
 from riser_models.signal_files import SignalRead

@@ -9,10 +9,10 @@ import numpy as np
 
 from riser_models.bundle import default_bundle, load_bundle
 from riser_models.errors import InputError
+from riser_models.io.outputs import require_free, whole_folder
+from riser_models.io.progress import busy, progress_bar
 from riser_models.kits import RNA002, Kit, kit_named
 from riser_models.labels import read_labels
-from riser_models.outputs import require_free, whole_folder
-from riser_models.progress import busy, progress_bar
 from riser_models.signal_files import SignalRead
 from riser_sim.settings import PoreSettings, SimulatorSettings
 from riser_tools.forecasting import wording
@@ -21,9 +21,9 @@ from riser_tools.forecasting.pool import call_pool
 from riser_tools.forecasting.sources import earlier_reads, synthetic_reads
 from riser_tools.forecasting.sweep import Forecaster
 from riser_tools.offline.pictures import save
-from riserd.facts import MAX_CHANNELS
 from riserd.policy.rules import Rule, parse_rule
 from riserd.policy.selectors import FlowCell, select_channels
+from riserd.run_info import MAX_CHANNELS
 
 MIN_HOURS, MAX_HOURS = 0.01, 200
 

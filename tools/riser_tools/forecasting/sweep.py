@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riser_models.errors import InputError
-from riser_models.estimates import Estimate, share
+from riser_models.evaluation.estimates import Estimate, share
 from riser_sim.settings import PoreSettings
 from riser_tools.forecasting.intervals import OtherSamples, interval
 from riser_tools.forecasting.pool import Choice, Pool, Window

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from riser_models.tables import table_text
+from riser_models.io.tables import table_text
 from riser_tools.forecasting.sequencing import MEASURES, Yield
 from riser_tools.forecasting.sweep import WORTHWHILE_GAIN, Forecast, Outcome
 

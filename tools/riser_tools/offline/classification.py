@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from riser_models.bundle import Bundle, default_bundle, load_bundle, shipped_names
-from riser_models.calling import Call, CallRule
+from riser_models.inference.calling import Call, CallRule
+from riser_models.io.tables import table_text
 from riser_models.kits import Kit
 from riser_models.playback import LIVE_SAMPLES, Player, ReadCall
-from riser_models.tables import table_text
 from riser_tools.offline.resuming import write_table
 from riser_tools.offline.units import Unit
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from riser_models.barcode_playback import BarcodeCalls, BarcodePlayer
-from riser_models.barcodes import UNCLASSIFIED_NAME, barcode_names
 from riser_models.bundle import Bundle
-from riser_models.tables import table_text
+from riser_models.inference.barcodes import UNCLASSIFIED_NAME, barcode_names
+from riser_models.io.tables import table_text
 from riser_tools.offline.resuming import write_table
 from riser_tools.offline.units import Unit
 

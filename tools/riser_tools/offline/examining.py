@@ -8,8 +8,8 @@ from pathlib import Path
 from riser_models.bundle import Bundle, default_bundle, load_bundle, shipped_names
 from riser_models.errors import InputError
 from riser_models.evaluation import Evaluation, Examination, Observations, evidence
-from riser_models.outputs import require_free, whole_folder
-from riser_models.progress import progress_bar
+from riser_models.io.outputs import require_free, whole_folder
+from riser_models.io.progress import progress_bar
 from riser_models.splits import part_of
 from riser_tools.offline.units import Unit, map_units
 

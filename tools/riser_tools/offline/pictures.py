@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.evaluation import Evaluation
-from riser_models.outputs import whole_file
+from riser_models.inference.targets import Target
+from riser_models.io.outputs import whole_file
 from riser_models.playback import Player
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of
-from riser_models.targets import Target
 from riser_tools.offline.evaluation_report import by_target
 
 matplotlib.rcParams.update({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})

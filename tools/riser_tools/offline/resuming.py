@@ -11,9 +11,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.outputs import whole_file
-from riser_models.progress import progress_bar
-from riser_models.tables import table_text
+from riser_models.io.outputs import whole_file
+from riser_models.io.progress import progress_bar
+from riser_models.io.tables import table_text
 from riser_tools.offline.units import Unit, map_units
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from riser_models.errors import InputError
+from riser_models.io.progress import busy
 from riser_models.kits import Kit, kit_named
-from riser_models.progress import busy
 from riser_models.signal_files import PART_READS, Part, SignalRead, read_part, split_inputs
 
 Work = TypeVar("Work")

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from riser_models.errors import InputError
+from riser_models.io.progress import progress_bar
 from riser_models.labelling.annotations import read_annotation
-from riser_models.progress import progress_bar
 from riser_tools.reporting import decisions, history, sequences
 from riser_tools.reporting.comparison import ALIGNMENT, BARCODE_MODEL, MODEL, compare, enrichment_rows
 from riser_tools.reporting.runs import Condition, Run, choose_runs, divide

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.outputs import whole_file
-from riser_models.tables import table_text
+from riser_models.io.outputs import whole_file
+from riser_models.io.tables import table_text
 from riser_tools.reporting.build import Report
 from riser_tools.reporting.page import render_page
 

@@ -13,6 +13,7 @@ import polars as pl
 import pysam
 
 from riser_models.errors import InputError
+from riser_models.io.tables import Row, read_table
 from riser_models.labelling.alignments import (
     MAX_SPLIT_START_SAMPLES,
     Judge,
@@ -23,7 +24,6 @@ from riser_models.labelling.annotations import Annotation
 from riser_models.labelling.genes import Gene
 from riser_models.labels import as_in_signal_files
 from riser_models.signal_files.reads import EJECTED_END_REASON
-from riser_models.tables import Row, read_table
 from riser_tools.reporting.runs import SHORT_ID, Run
 
 BATCH_READS = 50_000

@@ -8,8 +8,8 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from riser_models.errors import InputError
-from riser_models.estimates import Estimate
-from riser_models.outputs import whole_file
+from riser_models.evaluation.estimates import Estimate
+from riser_models.io.outputs import whole_file
 from riser_tools.offline.pictures import save
 from riser_tools.reporting.charts import GREY, PALETTE, STYLE, point_with_interval, ratio_axis
 from riser_tools.reproduction.scoring import Score

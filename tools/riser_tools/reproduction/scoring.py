@@ -11,7 +11,7 @@ import numpy as np
 
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
-from riser_models.estimates import Estimate, share
+from riser_models.evaluation.estimates import Estimate, share
 from riser_models.signal_files import SignalRead
 from riser_sim.pores import UNBLOCK_SECONDS
 from riser_sim.records import ReadRecord

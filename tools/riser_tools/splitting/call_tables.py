@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from riser_models.errors import InputError
+from riser_models.io.tables import Row, read_table
+from riser_models.io.text_files import open_text
 from riser_models.labelling.barcodes import barcode_of_row
 from riser_models.labels import READ_ID_COLUMN
-from riser_models.tables import Row, read_table
-from riser_models.text_files import open_text
 from riser_tools.offline.units import map_units
 from riser_tools.splitting.names import require_file_name
 

@@ -9,10 +9,10 @@ from typing import BinaryIO, NamedTuple, Self
 import numpy as np
 
 from riser_models.arrays import Ints
-from riser_models.barcodes import UNCLASSIFIED_NAME
 from riser_models.errors import InputError
+from riser_models.inference.barcodes import UNCLASSIFIED_NAME
+from riser_models.io.tables import read_table
 from riser_models.labels import READ_ID_COLUMN
-from riser_models.tables import read_table
 from riser_tools.splitting import call_tables
 from riser_tools.splitting.call_tables import BARCODE, MAX_LABELS, USUAL_COLUMNS, key_of
 from riser_tools.splitting.names import UNLISTED, SampleSheet, barcode_key, folded

@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from riser_models.barcodes import UNCLASSIFIED_NAME
 from riser_models.errors import InputError
-from riser_models.tables import read_table
+from riser_models.inference.barcodes import UNCLASSIFIED_NAME
+from riser_models.io.tables import read_table
 
 UNLISTED = "unlisted"
 COUNTS_FILE = "counts.tsv"

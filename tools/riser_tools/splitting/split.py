@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.outputs import require_free
-from riser_models.progress import progress_bar
+from riser_models.io.outputs import require_free
+from riser_models.io.progress import progress_bar
+from riser_models.io.tables import table_text
 from riser_models.signal_files import find_files
-from riser_models.tables import table_text
 from riser_tools.splitting import calls
 from riser_tools.splitting.calls import Router
 from riser_tools.splitting.dealing import Dealer, deal_in_order

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from riser_models.errors import InputError
-from riser_models.outputs import require_free, whole_file
+from riser_models.io.outputs import require_free, whole_file
 from riser_tools.splitting.calls import Router, write_columns
 from riser_tools.splitting.dealing import Dealer, Share
 

@@ -10,7 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from riser_models.adapter_events import (
+from riser_models.arrays import Floats, Ints
+from riser_models.bundle import CPU, Bundle
+from riser_models.errors import InputError
+from riser_models.inference.adapter_events import (
     POINT_SAMPLES_OF_KIT,
     WINDOW_POINTS,
     Windows,
@@ -18,16 +21,13 @@ from riser_models.adapter_events import (
     event_starts,
     measure_points,
 )
-from riser_models.architectures.events import TailAlarm
-from riser_models.architectures.streaming import FINDER_FILE
-from riser_models.arrays import Floats, Ints
-from riser_models.bundle import CPU, Bundle
-from riser_models.errors import InputError
-from riser_models.frames import FRAME_SAMPLES
+from riser_models.inference.architectures.events import TailAlarm
+from riser_models.inference.architectures.streaming import FINDER_FILE
+from riser_models.inference.frames import FRAME_SAMPLES
+from riser_models.inference.targets import CONTROL_RULE
 from riser_models.playback import BATCH_READS, Player
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of
-from riser_models.targets import CONTROL_RULE
 
 SHUFFLED_SHARE, FALSE_ALARM_SHARE = 0.4, 0.12
 SHUFFLED_EVENTS = (14, 32)

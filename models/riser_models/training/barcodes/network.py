@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from riser_models.adapter_events import EVENTS, FEATURES
+from riser_models.inference.adapter_events import EVENTS, FEATURES
 from riser_models.training.barcodes.lessons import Adapters
 from riser_models.training.export import export_graph
 from riser_models.training.loop import Plan, fit, half_precision

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.architectures import streaming
-from riser_models.architectures.events import ARCHITECTURE, NAMER_FILE
-from riser_models.architectures.streaming import FINDER_FILE
 from riser_models.barcode_playback import BarcodePlayer
-from riser_models.barcodes import BARCODE_PRESETS, DEFAULT_PRESET, NONE_OF_THESE
 from riser_models.bundle import Bundle, default_bundle, load_bundle, save_bundle, seal_bundle
 from riser_models.errors import InputError
 from riser_models.evaluation.evidence import MAX_WRONG_CALLS, MIN_READS_EACH_SIDE
 from riser_models.evaluation.recovery import Curve
+from riser_models.inference.architectures import streaming
+from riser_models.inference.architectures.events import ARCHITECTURE, NAMER_FILE
+from riser_models.inference.architectures.streaming import FINDER_FILE
+from riser_models.inference.barcodes import BARCODE_PRESETS, DEFAULT_PRESET, NONE_OF_THESE
 from riser_models.kits import Kit
 from riser_models.manifest import Manifest, Signal, Validation
 from riser_models.splits import Part

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from riser_models.architectures import deeplexicon, riser
 from riser_models.bundle import Bundle, seal_bundle
+from riser_models.inference.architectures import deeplexicon, riser
 from riser_models.manifest import Manifest, Stored
 from riser_models.published import example
 from riser_models.published.adapter import Segmenter

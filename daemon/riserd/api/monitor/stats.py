@@ -1,0 +1,143 @@
+"""GetStats, from the tallies that the journal keeps as it goes. No read's row is looked at."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from riser_models.errors import InputError
+from riser_protos.v1 import monitor_pb2 as api
+from riserd.api.monitor.cells import MAX_ROWS, Cells, cells_within, requested_window
+from riserd.api.monitor.enrichment import enrichments
+from riserd.journal.groups import RecordedGroup
+from riserd.run import Run
+
+# What a user may break reads down by: the columns that it takes, and their names in a row.
+KEYS = {
+    "time": {"time": "time"},
+    "revision": {"revision": "revision"},
+    "group": {"group_name": "group", "target": "target"},
+    "barcode": {"barcode": "barcode"},
+    "class": {"leaf": "leaf"},
+}
+LATENCY_PERCENTILES = {
+    "latency_p50_ms": 50,
+    "latency_p90_ms": 90,
+    "latency_p99_ms": 99,
+    "latency_max_ms": 100,
+}
+
+
+def get_stats(run: Run | None, request: api.GetStatsRequest) -> api.Stats:
+    now = time.time()
+    by = _look_up("breakdown", request.by, {key: [key] for key in KEYS})
+    window = requested_window(request, "time" in by, now)
+    stats = api.Stats(total=api.Counts(), at=now, since=window.since, until=window.until)
+    if run is None:
+        return stats
+
+    cells, step_seconds = cells_within(run.journal, window)
+    groups = run.journal.groups
+    cells = cells.only("revision", request.revisions)
+    enriched = enrichments(cells, groups, run.journal.activity.reads)
+    everyone = [group for members in groups.values() for group in members]
+    names = _look_up("group", request.groups, {group.name: [group.name] for group in everyone})
+    cells = _of_classes_and_barcodes(cells.only("group_name", names), request, everyone)
+
+    standing = [group for group in groups.get(run.revision.number, ()) if not names or group.name in names]
+    _add_groups(stats, cells, standing)
+    for entry in stats.groups:
+        if enrichment := enriched.get((entry.group.name, entry.group.target)):
+            entry.enrichment.CopyFrom(enrichment)
+    if by:
+        _add_rows(
+            stats, cells, {name: field for key in KEYS if key in by for name, field in KEYS[key].items()}
+        )
+    _add_channels(stats, run, standing, request.with_channels)
+    latencies = run.gauges.latencies_ms(list(LATENCY_PERCENTILES.values()))
+    gauges: dict[str, Any] = dict(zip(LATENCY_PERCENTILES, latencies, strict=False))
+    stats.MergeFrom(
+        api.Stats(
+            revision=run.revision.number,
+            run_id=run.facts.run_id,
+            step_seconds=step_seconds,
+            lag_seconds=run.gauges.lag_seconds,
+            chunks_shed=run.gauges.chunks_shed,
+            rows_lost=run.journal.rows_lost,
+            **gauges,
+        )
+    )
+    return stats
+
+
+def _look_up(what: str, asked: Iterable[str], known: Mapping[str, Sequence[str]]) -> set[str]:
+    """What these names stand for. A misspelt one is refused, as it would silently count nothing."""
+    found: set[str] = set()
+    for name in set(asked):
+        meanings = [one for key, some in known.items() if key.casefold() == name.casefold() for one in some]
+        if not meanings:
+            raise InputError(f"unknown {what} {name[:64]!r}; choose from {', '.join(known) or 'nothing'}")
+        found.update(meanings)
+    return found
+
+
+def _of_classes_and_barcodes(
+    cells: Cells, request: api.GetStatsRequest, groups: Sequence[RecordedGroup]
+) -> Cells:
+    if request.classes:
+        models = {group.model: group for group in groups}.values()
+        leaves: dict[str, Sequence[str]] = {leaf: [leaf] for model in models for leaf in model.leaves}
+        targets = {name: members for model in models for name, members in model.classes.items()}
+        cells = cells.only("leaf", _look_up("class", request.classes, leaves | targets))
+    if request.barcodes:
+        barcodes = [*(name for group in groups for name in group.barcodes), *cells.columns["barcode"].values]
+        known = {name: [name] for name in barcodes if name}
+        cells = cells.only("barcode", _look_up("barcode", request.barcodes, known))
+    return cells
+
+
+def _add_groups(stats: api.Stats, cells: Cells, standing: Sequence[RecordedGroup]) -> None:
+    """The standing groups come first, in the policy's order."""
+    for group in standing:
+        size = len(group.slots)
+        stats.groups.add(
+            group={"name": group.name, "target": group.target, "channel_count": size, "model": group.model}
+        )
+    entries: dict[object, api.GroupStats] = {(one.group.name, one.group.target): one for one in stats.groups}
+    keys, part_of_cell = cells.partition(("group_name", "target"))
+    for name, target in sorted(set(keys) - entries.keys()):
+        entries[name, target] = stats.groups.add(group={"name": name, "target": target})
+    for entry in stats.groups:
+        entry.counts.SetInParent()
+    cells.count(part_of_cell, [entries[key].counts for key in keys])
+    cells.count(np.zeros_like(part_of_cell), [stats.total])
+
+
+def _add_rows(stats: api.Stats, cells: Cells, fields: Mapping[str, str]) -> None:
+    keys, part_of_cell = cells.partition(list(fields))
+    if len(keys) > MAX_ROWS:
+        raise InputError(
+            f"that is {len(keys):,} rows, and the limit is {MAX_ROWS:,}; "
+            "break down by less, choose a longer step, or export the reads"
+        )
+    rows = {key: stats.rows.add(**dict(zip(fields.values(), key, strict=True))) for key in sorted(keys)}
+    cells.count(part_of_cell, [rows[key].counts for key in keys])
+
+
+def _add_channels(stats: api.Stats, run: Run, standing: Sequence[RecordedGroup], each: bool) -> None:
+    activity, channel_count = run.journal.activity, run.facts.channel_count
+    active = activity.active(channel_count, stats.at)
+    group_of_slot = np.full(channel_count, -1)
+    for index, group in enumerate(standing):
+        group_of_slot[group.slots] = index
+        stats.groups[index].active_channels = int(active[group.slots].sum())
+    stats.channel_count, stats.active_channels = channel_count, int(active.sum())
+    if each:
+        if run.facts.layout:
+            columns, rows = (np.unique(axis, return_inverse=True)[1] for axis in np.array(run.facts.layout).T)
+            stats.channels.columns.extend(columns.tolist())
+            stats.channels.rows.extend(rows.tolist())
+        stats.channels.groups.extend(group_of_slot.tolist())
+        stats.channels.active.extend(active.tolist())
+        stats.channels.ejected.extend(activity.last_ejected[:channel_count])

@@ -1,0 +1,161 @@
+"""A bundle is a folder: ONNX graphs, a manifest, a calibration, and a known input with its answer."""
+
+import hashlib
+import importlib
+import importlib.util
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from riser_models.arrays import Adc
+from riser_models.bundle.known_answer import KNOWN_ANSWER_FILE, KnownAnswer, agree
+from riser_models.errors import InputError
+from riser_models.inference.calling import Caller
+from riser_models.inference.runtime import Runtime, cuda_obstacle
+from riser_models.inference.step import Model
+from riser_models.inference.targets import Target, resolve_target
+from riser_models.io.outputs import whole_file
+from riser_models.kits import Kit, kit_named
+from riser_models.manifest import FORMAT_VERSION, Calibration, Manifest
+
+SHIPPED_BUNDLES = Path(__file__).parents[1] / "bundles"
+MANIFEST_FILE = "manifest.json"
+CALIBRATION_FILE = "calibration.json"
+CPU = Runtime()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    calibration: Calibration
+
+    @property
+    def kit(self) -> Kit:
+        return kit_named(self.manifest.kit)
+
+    def require_chemistry(self, kit: Kit | None, sample_rate_hz: float, source: str) -> None:
+        """Refuse signal that the model was not made for. `source` names that signal in the message."""
+        if kit != self.kit:
+            found = kit.name if kit else "not from a known direct RNA kit"
+            raise InputError(f"model {self.manifest.name} is for {self.kit.name}, but {source} is {found}")
+        if not self.kit.runs_at(sample_rate_hz):
+            raise InputError(
+                f"model {self.manifest.name} is for {self.manifest.sample_rate_hz} Hz, "
+                f"but {source} is sampled at {sample_rate_hz:g} Hz"
+            )
+
+    def target(
+        self,
+        names: Sequence[str],
+        preset: str = "careful",
+        threshold: float | None = None,
+        spare_other: bool = True,
+    ) -> Target:
+        return resolve_target(self.manifest, self.calibration, names, preset, threshold, spare_other)
+
+    def open_model(self, slot_count: int, runtime: Runtime = CPU) -> Model:
+        """Load the graphs, and check that they give the bundle's known answer on this runtime."""
+        model = _build_model(self.folder, self.manifest, slot_count, runtime)
+        if not KnownAnswer.load(self.folder).is_given_by(model):
+            raise InputError(f"model {self.manifest.name} fails its known-answer check on {runtime.device}")
+        return model
+
+    def open_caller(
+        self, slot_count: int, max_samples: int, runtime: Runtime = CPU, stop_early: bool = True
+    ) -> Caller:
+        model = self.open_model(slot_count, runtime)
+        return Caller(model, len(self.manifest.leaves), max_samples, stop_early)
+
+    def best_runtime(self, threads: int = 1) -> Runtime:
+        """CUDA if this bundle gives its known answer there; otherwise the CPU, with the reason."""
+        obstacle = cuda_obstacle()
+        if obstacle is None:
+            cuda = Runtime("cuda", "the model gave its known answer on CUDA", threads)
+            try:
+                self.require_as_on_cpu(cuda)
+            except Exception as error:  # ONNX Runtime's errors have no narrower common base.
+                obstacle = f"CUDA failed: {error}"
+            else:
+                return cuda
+        return Runtime("cpu", obstacle, threads)
+
+    def require_as_on_cpu(self, runtime: Runtime) -> None:
+        """The known answer is one step of one read, so it cannot show that a device keeps state rightly."""
+        known = KnownAnswer.load(self.folder)
+        expected, found = (known.rehearse(self.open_model(2, each)) for each in (CPU, runtime))
+        if not agree(found, expected):
+            raise InputError(f"model {self.manifest.name} loses track of its reads on {runtime.device}")
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED_BUNDLES.glob(f"*/{MANIFEST_FILE}"))
+
+
+def default_bundle(kit: Kit) -> Bundle:
+    return load_bundle(f"human-{kit.name.lower()}")
+
+
+def load_bundle(name_or_path: str | Path) -> Bundle:
+    """Read a shipped bundle by its name, or any bundle by its folder, and check that it is undamaged."""
+    shipped = isinstance(name_or_path, str) and name_or_path.lower() in shipped_names()
+    folder = SHIPPED_BUNDLES / str(name_or_path).lower() if shipped else Path(name_or_path)
+    if not (folder / MANIFEST_FILE).is_file():
+        raise InputError(
+            f"{name_or_path} is neither a folder with a {MANIFEST_FILE} "
+            f"nor a shipped model ({', '.join(shipped_names())})"
+        )
+    try:
+        manifest = _read_manifest(folder)
+        for name in {CALIBRATION_FILE, KNOWN_ANSWER_FILE, *manifest.sha256}:
+            if _digest(folder / name) != manifest.sha256.get(name):
+                raise ValueError(f"{name} does not match its checksum")
+        calibration = Calibration.model_validate_json((folder / CALIBRATION_FILE).read_bytes())
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise InputError(f"bundle {folder} is damaged: {field}: {first['msg']}") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"bundle {folder} is damaged: {error}") from error
+    return Bundle(folder, manifest, calibration)
+
+
+def seal_bundle(folder: Path, manifest: Manifest, adc: Adc, offset: float, scale: float) -> Bundle:
+    """Make a bundle of a folder of graphs. The read given, a synthetic one, becomes its known input."""
+    KnownAnswer.of(_build_model(folder, manifest, 1, CPU), adc, offset, scale).save(folder)
+    return save_bundle(Bundle(folder, manifest, Calibration()))
+
+
+def save_bundle(bundle: Bundle) -> Bundle:
+    """Write a bundle's calibration and manifest, with fresh checksums."""
+    (bundle.folder / CALIBRATION_FILE).write_text(bundle.calibration.model_dump_json() + "\n", "utf-8")
+    files = sorted(path for path in bundle.folder.iterdir() if path.suffix in (".onnx", ".npz"))
+    digests = {path.name: _digest(path) for path in (*files, bundle.folder / CALIBRATION_FILE)}
+    manifest = bundle.manifest.model_copy(update={"sha256": digests})
+    with whole_file(bundle.folder / MANIFEST_FILE) as staged:
+        staged.write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
+    return load_bundle(bundle.folder)
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    fields = json.loads((folder / MANIFEST_FILE).read_bytes())
+    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"bundle {folder} has format {version}; upgrade riserd to open it")
+    return Manifest.model_validate(fields)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _build_model(folder: Path, manifest: Manifest, slot_count: int, runtime: Runtime) -> Model:
+    module = f"riser_models.inference.architectures.{manifest.architecture}"
+    if importlib.util.find_spec(module) is None:
+        raise InputError(f"bundle {folder} has the unknown architecture {manifest.architecture!r}")
+    model: Model = importlib.import_module(module).build(folder, manifest, slot_count, runtime)
+    return model

@@ -1,0 +1,92 @@
+"""A bundle's card, as Markdown that also reads well in a terminal."""
+
+from collections.abc import Mapping, Sequence
+
+from riser_models.bundle import Bundle
+from riser_models.inference.targets import has_real_evidence
+from riser_models.io.outputs import whole_file
+from riser_models.manifest import Validation
+
+CARD_FILE = "CARD.md"
+_FIGURES = {
+    "target_called_on": ("Found", "{:.1%}"),
+    "target_called_off": ("Lost", "{:.1%}"),
+    "other_called_on": ("False", "{:.1%}"),
+    "other_called_off": ("Dismissed", "{:.1%}"),
+    "balanced_accuracy": ("Accuracy", "{:.1%}"),
+    "auroc": ("AUROC", "{:.3f}"),
+}
+_KEY = (
+    "Calls are live ones, with the default preset. Found and lost: the target's reads called on and off\n"
+    "target. False and dismissed: the other reads called on and off target. Accuracy (balanced) and AUROC\n"
+    "are over the full window. A weak result (over 5% wrong calls, or an AUROC under 0.9) is no evidence."
+)
+_BARCODE_FIGURES = {
+    "accuracy": ("Accuracy", "{:.1%}"),
+    "recovery": ("Recovery", "{:.1%}"),
+    "target_called_off": ("Lost", "{:.1%}"),
+}
+_BARCODE_KEY = (
+    "Accuracy: the calls of a barcode that are right. Recovery: its reads that get any call.\n"
+    "Lost: its reads called as another barcode."
+)
+_SYNTHETIC = (
+    "Trained on synthetic barcodes, for rehearsal only: it is refused on real reads and real devices."
+)
+
+
+def card(bundle: Bundle) -> str:
+    manifest = bundle.manifest
+    unproven = [name for name in manifest.targets if not has_real_evidence(manifest, name)]
+    barcodes = manifest.task == "barcode"
+    columns, key = (_BARCODE_FIGURES, _BARCODE_KEY) if barcodes else (_FIGURES, _KEY)
+    targets = [(name, ", ".join(leaves)) for name, leaves in manifest.targets.items()]
+    sections = [
+        f"# {manifest.name}",
+        f"A {manifest.task} model for {manifest.kit} at {manifest.sample_rate_hz} Hz. "
+        f"Architecture: {manifest.architecture}. Organism: {manifest.organism}.",
+        *[_SYNTHETIC] * manifest.synthetic,
+        f"Barcodes: {', '.join(manifest.targets)}."
+        if barcodes
+        else _aligned_table([("Target", "Leaves"), *targets]),
+        f"No evidence from real reads: {', '.join(unproven) or 'none of the targets'}.",
+        "## Trained on",
+        _bullets(manifest.trained_on),
+    ]
+    for signal, source in dict.fromkeys((entry.signal, entry.source) for entry in manifest.validation):
+        entries = [entry for entry in manifest.validation if (entry.signal, entry.source) == (signal, source)]
+        header = ("Target", "Reads in, out", *(title for title, _ in columns.values()))
+        rows = (_row(entry, columns) for entry in entries)
+        sections += [f"## {signal.capitalize()} signal: {source}", _aligned_table([header, *rows])]
+    if manifest.validation:
+        sections.append(key)
+    if manifest.findings:
+        sections += ["## Also measured", _bullets(manifest.findings)]
+    return "\n\n".join(sections) + "\n"
+
+
+def write_card(bundle: Bundle) -> None:
+    with whole_file(bundle.folder / CARD_FILE) as staged:
+        staged.write_text(card(bundle), "utf-8")
+
+
+def _row(entry: Validation, columns: Mapping[str, tuple[str, str]]) -> tuple[str, ...]:
+    figures = (
+        form.format(entry.figures[name]) if name in entry.figures else ""
+        for name, (_, form) in columns.items()
+    )
+    return (
+        entry.target + " (weak)" * (not entry.passed),
+        f"{entry.target_reads}, {entry.other_reads}",
+        *figures,
+    )
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _aligned_table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in ruled)

@@ -1,0 +1,64 @@
+"""A synthetic read with a model's answer to it, to show that the model still computes the same."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from riser_models.arrays import Adc, Floats
+from riser_models.inference.step import Model
+
+KNOWN_ANSWER_FILE = "known_answer.npz"
+# Where devices round an 8-bit value differently, single frames can move a lot, but the mean moves by 2%.
+MAX_MEAN_LOG_RATIO = 0.08
+NEGLIGIBLE_PROBABILITY = 1e-4
+REHEARSAL_CHUNKS = 16
+
+
+def agree(found: Floats, expected: Floats) -> bool:
+    """By ratio, since a call turns on how small the smaller probabilities are."""
+    if found.shape != expected.shape:
+        return False
+    ratios = (found + NEGLIGIBLE_PROBABILITY) / (expected + NEGLIGIBLE_PROBABILITY)
+    return bool(np.all(ratios > 0) and np.abs(np.log(ratios)).sum() <= MAX_MEAN_LOG_RATIO * ratios.size)
+
+
+@dataclass(frozen=True)
+class KnownAnswer:
+    adc: Adc
+    calibration: Floats  # Offset and scale.
+    answer: Floats
+
+    @classmethod
+    def of(cls, model: Model, adc: Adc, offset: float, scale: float) -> Self:
+        calibration = np.array([offset, scale], np.float32)
+        answer = _answer(model, adc, calibration)
+        if not len(answer):
+            raise ValueError("the model has nothing to say of the known input, so it would check nothing")
+        return cls(adc, calibration, answer)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        with np.load(folder / KNOWN_ANSWER_FILE) as stored:
+            return cls(stored["adc"], stored["calibration"], stored["answer"])
+
+    def save(self, folder: Path) -> None:
+        np.savez_compressed(folder / KNOWN_ANSWER_FILE, **vars(self))
+
+    def is_given_by(self, model: Model) -> bool:
+        return agree(_answer(model, self.adc, self.calibration), self.answer)
+
+    def rehearse(self, model: Model) -> Floats:
+        """The evidence as the read passes in chunks through two slots, the second at half the pace."""
+        slots = np.arange(2)
+        model.begin(slots, *np.tile(self.calibration, (2, 1)).T)
+        paces = (np.array_split(self.adc, count * REHEARSAL_CHUNKS) for count in (1, 2))
+        steps = (model.step(slots, chunks) for chunks in zip(*paces, strict=False))
+        return np.concatenate([evidence.probabilities for evidence in steps])
+
+
+def _answer(model: Model, adc: Adc, calibration: Floats) -> Floats:
+    slot = np.zeros(1, np.int64)
+    model.begin(slot, calibration[:1], calibration[1:])
+    return model.step(slot, [adc]).probabilities

@@ -1,0 +1,1 @@
+"""From chunks of signal to calls."""

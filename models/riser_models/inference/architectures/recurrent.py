@@ -1,0 +1,79 @@
+"""Runs a recurrent graph over reads of unequal length, and holds each slot's state between steps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from riser_models.arrays import Floats, Ints
+from riser_models.inference.runtime import Runtime
+
+# Enough reads to fill the matrix units, and few enough for their activations to stay in cache.
+BLOCK_FRAMES = 600
+
+
+class States(Protocol):
+    """A graph of `(points, lengths, state) -> (outputs by frame..., next state)`, with each slot's state."""
+
+    def reset(self, slots: Ints) -> None: ...
+
+    def advance(self, slots: Ints, inputs: dict[str, np.ndarray]) -> list[Floats]: ...
+
+
+class HostStates:
+    def __init__(self, graph: Path, slot_count: int, runtime: Runtime) -> None:
+        self._session = runtime.open(graph)
+        self._states = np.zeros((slot_count, self._session.get_inputs()[2].shape[1]), np.float32)
+
+    def reset(self, slots: Ints) -> None:
+        self._states[slots] = 0
+
+    def advance(self, slots: Ints, inputs: dict[str, np.ndarray]) -> list[Floats]:
+        results: list[Floats]
+        *results, self._states[slots] = self._session.run(None, inputs | {"state": self._states[slots]})
+        return results
+
+
+class RecurrentGraph:
+    def __init__(self, graph: Path, slot_count: int, runtime: Runtime) -> None:
+        self._states: States
+        if not runtime.holds_state:
+            self._states = HostStates(graph, slot_count, runtime)
+        else:
+            from riser_models.inference.architectures.device_states import DeviceStates
+
+            self._states = DeviceStates(graph, slot_count, runtime)
+
+    def begin(self, slots: Ints) -> None:
+        self._states.reset(slots)
+
+    def run(
+        self,
+        slots: Ints,
+        points: Floats,
+        firsts: Ints,
+        counts: Ints,
+        outputs: Sequence[Floats],
+        history: Floats | None = None,
+    ) -> None:
+        """Run each read's `counts` rows of `points` from `firsts`, and fill the same rows of `outputs`.
+
+        `history` gives each read's frame before those, for graphs that look back.
+        """
+        longest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        looks_back = int(history is not None)
+        while len(longest_first):
+            steps = np.arange(-looks_back, counts[longest_first[0]])
+            size = max(BLOCK_FRAMES // len(steps), 8)
+            block, longest_first = longest_first[:size], longest_first[size:]
+            rows = firsts[block, None] + steps
+            padded = points.take(rows, axis=0, mode="clip")
+            if history is not None:
+                padded[:, 0] = history[block]
+            inputs = {"points": padded, "lengths": counts[block].astype(np.int32)}
+            # Results come time first.
+            real = np.flatnonzero(steps[looks_back:, None] < counts[block])
+            filled = rows.T[looks_back:].take(real)
+            for output, result in zip(outputs, self._states.advance(slots[block], inputs), strict=True):
+                output[filled] = result.reshape(-1, result.shape[2]).take(real, axis=0)

@@ -1,0 +1,54 @@
+"""Reads nucleotide FASTA."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from riser_models.errors import InputError
+from riser_models.io.text_files import open_text
+
+_AMBIGUOUS = "RYSWKMBDHVX"
+# Alignment gaps, and the spaces and position numbers of sequence pasted from GenBank, are dropped.
+_TO_ACGTN = str.maketrans("U" + _AMBIGUOUS, "T" + "N" * len(_AMBIGUOUS), "-.0123456789 \t\n\xa0")
+_NOT_A_BASE = re.compile("[^ACGTN]")
+
+
+@dataclass(frozen=True)
+class FastaRecord:
+    name: str
+    description: str  # The rest of the header line.
+    sequence: str  # Upper-case A, C, G, T and N.
+
+
+def read_fasta(path: Path) -> Iterator[FastaRecord]:
+    """The records that have a base other than N. A file with none is an error."""
+    usable = False
+    for line_number, header, lines in _entries(path):
+        name, description = [*header.split(maxsplit=1), "", ""][:2]
+        sequence = "".join(lines).upper().translate(_TO_ACGTN)
+        if stray := _NOT_A_BASE.search(sequence):
+            raise InputError(
+                f"{path}: record {name!r} (line {line_number}) has {stray.group()!r}, which is no nucleotide"
+            )
+        if sequence.strip("N"):
+            usable = True
+            yield FastaRecord(name, description, sequence)
+    if not usable:
+        raise InputError(f"{path} has no usable sequence: no record has an A, C, G, T or U")
+
+
+def _entries(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+    entry: tuple[int, str, list[str]] | None = None
+    with open_text(path) as text:
+        for number, line in enumerate(map(str.strip, text), 1):
+            if line.startswith(">"):
+                if entry:
+                    yield entry
+                entry = number, line[1:], []
+            elif line and not line.startswith((";", "#")):
+                if entry is None:
+                    raise InputError(f"{path} is not FASTA: line {number} comes before any '>' header")
+                entry[2].append(line)
+    if entry:
+        yield entry
