@@ -84,6 +84,12 @@ class Daemon:
                 position.join()
         self.events.emit("stopped", "stopped")
 
+    def position_meant(self, name: str) -> str:
+        return self.desk.position_meant(name)
+
+    def status(self, position: str = "") -> api.Status:
+        return get_status(self, api.GetStatusRequest(position=position))
+
     def tend(self) -> None:
         """Call this often. It feeds the watchdog only while every loop turns: a stuck one needs a restart."""
         with suppress(OSError):  # A state folder that is gone has the journal's alarm.

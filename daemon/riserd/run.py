@@ -74,6 +74,10 @@ def _describe_groups(plan: Plan) -> list[dict[str, object]]:
         {
             "name": group.name,
             "target": group.label,
+            "role": group.role,
+            "mode": group.mode,
+            "dry_run": group.rule.dry_run,
+            "held": group.held,
             "channels": (np.flatnonzero(plan.group_of_slot == index) + 1).tolist(),
             "model": group.model_name,
             "model_sha256": group.bundle.manifest.sha256,
@@ -81,6 +85,7 @@ def _describe_groups(plan: Plan) -> list[dict[str, object]]:
             "targets": group.bundle.manifest.targets,
             "call_rule": asdict(group.call_rule),
             "barcode_model": group.barcode_model_name,
+            "barcode_model_sha256": group.barcode_bundle.manifest.sha256 if group.barcode_bundle else {},
             "barcodes": group.barcodes,
             "selects_barcodes": group.rule.uses_barcodes,
         }

@@ -69,6 +69,9 @@ def group_message(group: Group, channel_count: int) -> api.Group:
         held=group.held,
         barcode_model=group.barcode_model_name,
         ends_at=group.rule.ends_at,
+        role=group.role,
+        mode=group.mode,
+        dry_run=group.rule.dry_run,
     )
 
 

@@ -1,32 +1,19 @@
 """The methods of the control API. Each hands its request to the module that does the work."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from riser_models.errors import InputError
 from riser_protos.v1 import control_pb2 as api
 from riser_protos.v1 import control_pb2_grpc
 from riserd.api import models, pausing, policies, rejecting, targets
+from riserd.api.shared import refusals as refusals
 from riserd.api.status import get_status
-from riserd.policy.desk import Conflict, PolicyDesk
+from riserd.policy.desk import PolicyDesk
 
 if TYPE_CHECKING:
     from riserd.daemon import Daemon
-
-
-@contextmanager
-def refusals(context: grpc.ServicerContext) -> Iterator[None]:
-    try:
-        yield
-    except Conflict as error:
-        context.abort(grpc.StatusCode.ABORTED, str(error))
-    except InputError as error:
-        context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:2000])
-    except OSError as error:
-        context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
 
 
 def _at_the_desk(verb: Callable[[PolicyDesk, Any], object]) -> Any:

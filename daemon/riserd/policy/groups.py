@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
@@ -57,6 +57,15 @@ class Group:
     @property
     def is_control(self) -> bool:
         return self.rule.is_control and not self.rejects_all
+
+    @property
+    def role(self) -> Literal["target", "control", "reject_all"]:
+        return "reject_all" if self.rejects_all else "control" if self.is_control else "target"
+
+    @property
+    def mode(self) -> str:
+        """Empty if the group as a whole names neither classes nor barcodes."""
+        return self.rule.mode if self.rule.classes or self.rule.barcodes else ""
 
     @property
     def label(self) -> str:

@@ -62,6 +62,7 @@ class Rule(_message.Message):
     BALANCE_FIELD_NUMBER: _builtins.int
     DURATION_SECONDS_FIELD_NUMBER: _builtins.int
     ENDS_AT_FIELD_NUMBER: _builtins.int
+    NO_TIME_LIMIT_FIELD_NUMBER: _builtins.int
     group: _builtins.str
     """The name of the group in statistics and the journal. By default, the channel selector."""
     channels: _builtins.str
@@ -70,8 +71,8 @@ class Rule(_message.Message):
     If empty: the channels of the existing group that `group` names, or without a name, all.
     """
     mode: _builtins.str
-    """"enrich" (the default) ejects what is confidently none of the classes;
-    "deplete" ejects what is confidently one of them.
+    """"enrich" ejects what is confidently none of the classes; "deplete" ejects what is confidently one of
+    them. A new group enriches by default, but enriching only mtRNA, globin or rRNA must be stated.
     """
     preset: _builtins.str
     """"careful" (the default) protects wanted reads; "balanced" weighs both errors alike."""
@@ -82,7 +83,7 @@ class Rule(_message.Message):
     dry_run: _builtins.bool
     """Record what would have been ejected, and eject nothing."""
     accept_unvalidated: _builtins.bool
-    """Allow, on a real device, a class for which the model has no evidence from real reads."""
+    """Allow, on a real device, a class or barcode for which the model has no evidence from real reads."""
     model: _builtins.str
     """A shipped model, or one in the daemon's model folders. By default, the policy's."""
     duration_seconds: _builtins.float
@@ -90,6 +91,8 @@ class Rule(_message.Message):
     the rule comes into force, and is then stored as an end.
     """
     ends_at: _builtins.float
+    no_time_limit: _builtins.bool
+    """In a request: remove the time limit that the group has."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names, in any case. ["none"] makes control channels: classified and counted, never ejected."""
@@ -116,28 +119,41 @@ class Rule(_message.Message):
         mode: _builtins.str = ...,
         preset: _builtins.str = ...,
         threshold: _builtins.float | None = ...,
-        eject_other: _builtins.bool = ...,
-        dry_run: _builtins.bool = ...,
-        accept_unvalidated: _builtins.bool = ...,
+        eject_other: _builtins.bool | None = ...,
+        dry_run: _builtins.bool | None = ...,
+        accept_unvalidated: _builtins.bool | None = ...,
         model: _builtins.str = ...,
         barcodes: _abc.Iterable[_builtins.str] | None = ...,
         per_barcode: _abc.Mapping[_builtins.str, Global___BarcodeTarget] | None = ...,
         balance: Global___Balance | None = ...,
         duration_seconds: _builtins.float | None = ...,
         ends_at: _builtins.float | None = ...,
+        no_time_limit: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_duration_seconds", b"_duration_seconds", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "balance", b"balance", "duration_seconds", b"duration_seconds", "ends_at", b"ends_at", "threshold", b"threshold"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated", "_dry_run", b"_dry_run", "_duration_seconds", b"_duration_seconds", "_eject_other", b"_eject_other", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "accept_unvalidated", b"accept_unvalidated", "balance", b"balance", "dry_run", b"dry_run", "duration_seconds", b"duration_seconds", "eject_other", b"eject_other", "ends_at", b"ends_at", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_duration_seconds", b"_duration_seconds", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "accept_unvalidated", b"accept_unvalidated", "balance", b"balance", "barcodes", b"barcodes", "channels", b"channels", "classes", b"classes", "dry_run", b"dry_run", "duration_seconds", b"duration_seconds", "eject_other", b"eject_other", "ends_at", b"ends_at", "group", b"group", "mode", b"mode", "model", b"model", "per_barcode", b"per_barcode", "preset", b"preset", "threshold", b"threshold"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated", "_dry_run", b"_dry_run", "_duration_seconds", b"_duration_seconds", "_eject_other", b"_eject_other", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "accept_unvalidated", b"accept_unvalidated", "balance", b"balance", "barcodes", b"barcodes", "channels", b"channels", "classes", b"classes", "dry_run", b"dry_run", "duration_seconds", b"duration_seconds", "eject_other", b"eject_other", "ends_at", b"ends_at", "group", b"group", "mode", b"mode", "model", b"model", "no_time_limit", b"no_time_limit", "per_barcode", b"per_barcode", "preset", b"preset", "threshold", b"threshold"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__accept_unvalidated: _TypeAlias = _typing.Literal["accept_unvalidated"]  # noqa: Y015
+    _WhichOneofArgType__accept_unvalidated: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated"]  # noqa: Y015
+    _WhichOneofReturnType__dry_run: _TypeAlias = _typing.Literal["dry_run"]  # noqa: Y015
+    _WhichOneofArgType__dry_run: _TypeAlias = _typing.Literal["_dry_run", b"_dry_run"]  # noqa: Y015
     _WhichOneofReturnType__duration_seconds: _TypeAlias = _typing.Literal["duration_seconds"]  # noqa: Y015
     _WhichOneofArgType__duration_seconds: _TypeAlias = _typing.Literal["_duration_seconds", b"_duration_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__eject_other: _TypeAlias = _typing.Literal["eject_other"]  # noqa: Y015
+    _WhichOneofArgType__eject_other: _TypeAlias = _typing.Literal["_eject_other", b"_eject_other"]  # noqa: Y015
     _WhichOneofReturnType__ends_at: _TypeAlias = _typing.Literal["ends_at"]  # noqa: Y015
     _WhichOneofArgType__ends_at: _TypeAlias = _typing.Literal["_ends_at", b"_ends_at"]  # noqa: Y015
     _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
     _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__accept_unvalidated) -> _WhichOneofReturnType__accept_unvalidated | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__dry_run) -> _WhichOneofReturnType__dry_run | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__duration_seconds) -> _WhichOneofReturnType__duration_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__eject_other) -> _WhichOneofReturnType__eject_other | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__ends_at) -> _WhichOneofReturnType__ends_at | None: ...
     @_typing.overload
@@ -223,7 +239,7 @@ class Balance(_message.Message):
     WARM_UP_READS_FIELD_NUMBER: _builtins.int
     ABSENT_FOLD_FIELD_NUMBER: _builtins.int
     warm_up_reads: _builtins.int
-    """Nothing is ejected for its share until this many reads have been called. By default, 500."""
+    """No barcode is ejected for exceeding its share until this many reads have been called. By default, 500."""
     absent_fold: _builtins.float
     """A barcode this many times rarer than the commonest is taken to be absent. By default, 40."""
     @_builtins.property
@@ -787,11 +803,14 @@ class SetDryRunRequest(_message.Message):
     EXPECTED_REVISION_FIELD_NUMBER: _builtins.int
     GROUPS_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
+    ACCEPT_UNVALIDATED_FIELD_NUMBER: _builtins.int
     position: _builtins.str
     author: _builtins.str
     expected_revision: _builtins.int
     dry_run: _builtins.bool
     """Must be stated."""
+    accept_unvalidated: _builtins.bool
+    """As in Rule, for the groups that start to eject."""
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """None means every group. Scheduled rules for these groups change too."""
@@ -804,10 +823,11 @@ class SetDryRunRequest(_message.Message):
         expected_revision: _builtins.int | None = ...,
         groups: _abc.Iterable[_builtins.str] | None = ...,
         dry_run: _builtins.bool | None = ...,
+        accept_unvalidated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_dry_run", b"_dry_run", "_expected_revision", b"_expected_revision", "dry_run", b"dry_run", "expected_revision", b"expected_revision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dry_run", b"_dry_run", "_expected_revision", b"_expected_revision", "author", b"author", "dry_run", b"dry_run", "expected_revision", b"expected_revision", "groups", b"groups", "position", b"position"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dry_run", b"_dry_run", "_expected_revision", b"_expected_revision", "accept_unvalidated", b"accept_unvalidated", "author", b"author", "dry_run", b"dry_run", "expected_revision", b"expected_revision", "groups", b"groups", "position", b"position"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dry_run: _TypeAlias = _typing.Literal["dry_run"]  # noqa: Y015
     _WhichOneofArgType__dry_run: _TypeAlias = _typing.Literal["_dry_run", b"_dry_run"]  # noqa: Y015
@@ -1012,12 +1032,15 @@ class UseModelRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     GROUPS_FIELD_NUMBER: _builtins.int
     BARCODE_PRESET_FIELD_NUMBER: _builtins.int
+    ACCEPT_UNVALIDATED_FIELD_NUMBER: _builtins.int
     position: _builtins.str
     author: _builtins.str
     expected_revision: _builtins.int
     model: _builtins.str
     """A name from ListModels, never a path."""
     barcode_preset: _builtins.str
+    accept_unvalidated: _builtins.bool
+    """As in Rule, for the groups that get this model."""
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """None means every channel. A barcode model always serves every channel."""
@@ -1031,10 +1054,11 @@ class UseModelRequest(_message.Message):
         model: _builtins.str = ...,
         groups: _abc.Iterable[_builtins.str] | None = ...,
         barcode_preset: _builtins.str = ...,
+        accept_unvalidated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "expected_revision", b"expected_revision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "author", b"author", "barcode_preset", b"barcode_preset", "expected_revision", b"expected_revision", "groups", b"groups", "model", b"model", "position", b"position"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "accept_unvalidated", b"accept_unvalidated", "author", b"author", "barcode_preset", b"barcode_preset", "expected_revision", b"expected_revision", "groups", b"groups", "model", b"model", "position", b"position"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_revision: _TypeAlias = _typing.Literal["expected_revision"]  # noqa: Y015
     _WhichOneofArgType__expected_revision: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision"]  # noqa: Y015
@@ -1055,6 +1079,7 @@ class ExpectedLoss(_message.Message):
     GROUP_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     leaf: _builtins.str
+    """The class."""
     share: _builtins.float
     signal: _builtins.str
     """What the share was measured on: "real" or "synthetic" reads."""
@@ -1086,6 +1111,8 @@ class ChangeResponse(_message.Message):
     GROUPS_FIELD_NUMBER: _builtins.int
     EXPECTED_LOSSES_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    EFFECTS_FIELD_NUMBER: _builtins.int
+    OTHER_POSITIONS_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     summary: _builtins.str
     """As it stands in the history."""
@@ -1101,6 +1128,16 @@ class ChangeResponse(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def effects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Sentences to show to the user: what each of these groups will eject and how much of it, and the options
+        that stayed as they were. While the kit is unknown, they cover each kit.
+        """
+
+    @_builtins.property
+    def other_positions(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChangeResponse]:
+        """After a Pause of several positions: the answers for all but the first."""
+
     def __init__(
         self,
         *,
@@ -1110,10 +1147,12 @@ class ChangeResponse(_message.Message):
         groups: _abc.Iterable[Global___Group] | None = ...,
         expected_losses: _abc.Iterable[Global___ExpectedLoss] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        effects: _abc.Iterable[_builtins.str] | None = ...,
+        other_positions: _abc.Iterable[Global___ChangeResponse] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_losses", b"expected_losses", "groups", b"groups", "policy", b"policy", "revision", b"revision", "summary", b"summary", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects", "expected_losses", b"expected_losses", "groups", b"groups", "other_positions", b"other_positions", "policy", b"policy", "revision", b"revision", "summary", b"summary", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1132,9 +1171,12 @@ class Group(_message.Message):
     HELD_FIELD_NUMBER: _builtins.int
     BARCODE_MODEL_FIELD_NUMBER: _builtins.int
     ENDS_AT_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     target: _builtins.str
-    """Such as "enrich coding", "deplete mtRNA+rRNA (dry run)" or "control"."""
+    """For display only, such as "enrich coding", "deplete mtRNA+rRNA (dry run)" or "control"."""
     channel_count: _builtins.int
     model: _builtins.str
     held: _builtins.str
@@ -1142,6 +1184,11 @@ class Group(_message.Message):
     barcode_model: _builtins.str
     ends_at: _builtins.float
     """When its time limit is up."""
+    role: _builtins.str
+    """"target" (it selects reads), "control" (it never ejects) or "reject_all"."""
+    mode: _builtins.str
+    """"enrich" or "deplete". Empty if the group as a whole names neither classes nor barcodes."""
+    dry_run: _builtins.bool
     def __init__(
         self,
         *,
@@ -1152,10 +1199,13 @@ class Group(_message.Message):
         held: _builtins.str = ...,
         barcode_model: _builtins.str = ...,
         ends_at: _builtins.float | None = ...,
+        role: _builtins.str = ...,
+        mode: _builtins.str = ...,
+        dry_run: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_ends_at", b"_ends_at", "ends_at", b"ends_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ends_at", b"_ends_at", "barcode_model", b"barcode_model", "channel_count", b"channel_count", "ends_at", b"ends_at", "held", b"held", "model", b"model", "name", b"name", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ends_at", b"_ends_at", "barcode_model", b"barcode_model", "channel_count", b"channel_count", "dry_run", b"dry_run", "ends_at", b"ends_at", "held", b"held", "mode", b"mode", "model", b"model", "name", b"name", "role", b"role", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ends_at: _TypeAlias = _typing.Literal["ends_at"]  # noqa: Y015
     _WhichOneofArgType__ends_at: _TypeAlias = _typing.Literal["_ends_at", b"_ends_at"]  # noqa: Y015
@@ -1353,7 +1403,7 @@ class Status(_message.Message):
     """The newest revision on any position."""
     version: _builtins.str
     healthy: _builtins.bool
-    """True if there is no alarm, here or on any position listed."""
+    """True if there is no alarm, here or on any position listed, and each running position is connected."""
     minknow_connected: _builtins.bool
     @_builtins.property
     def alarms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Alarm]: ...

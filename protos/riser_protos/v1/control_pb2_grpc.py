@@ -128,6 +128,7 @@ class ControlServicer:
 
     def SetTarget(self, request, context):
         """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together.
+        If their group exists already, the options that the request leaves unset stay as they are.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -170,6 +171,7 @@ class ControlServicer:
 
     def Pause(self, request, context):
         """Stops the ejections of some groups, or of all. Reads are still classified and counted.
+        With no position named, it pauses every position. It takes effect even if it cannot be stored yet.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -42,7 +42,9 @@ class ControlStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ControlAsyncStub: ...
     SetTarget: _grpc.UnaryUnaryMultiCallable[_control_pb2.SetTargetRequest, _control_pb2.ChangeResponse]
-    """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together."""
+    """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together.
+    If their group exists already, the options that the request leaves unset stay as they are.
+    """
     Split: _grpc.UnaryUnaryMultiCallable[_control_pb2.SplitRequest, _control_pb2.ChangeResponse]
     """Divides the whole flow cell into named groups."""
     Apply: _grpc.UnaryUnaryMultiCallable[_control_pb2.ApplyRequest, _control_pb2.ChangeResponse]
@@ -54,7 +56,9 @@ class ControlStub:
     Rollback: _grpc.UnaryUnaryMultiCallable[_control_pb2.RollbackRequest, _control_pb2.ChangeResponse]
     """Restores an earlier policy of this run, as a new revision. Pauses and guards stay."""
     Pause: _grpc.UnaryUnaryMultiCallable[_control_pb2.PauseRequest, _control_pb2.ChangeResponse]
-    """Stops the ejections of some groups, or of all. Reads are still classified and counted."""
+    """Stops the ejections of some groups, or of all. Reads are still classified and counted.
+    With no position named, it pauses every position. It takes effect even if it cannot be stored yet.
+    """
     Resume: _grpc.UnaryUnaryMultiCallable[_control_pb2.ResumeRequest, _control_pb2.ChangeResponse]
     """Ends pauses. Where there is none to end, it overrides the guards that have stopped these groups."""
     SetDryRun: _grpc.UnaryUnaryMultiCallable[_control_pb2.SetDryRunRequest, _control_pb2.ChangeResponse]
@@ -84,7 +88,9 @@ class ControlAsyncStub(ControlStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SetTarget: _aio.UnaryUnaryMultiCallable[_control_pb2.SetTargetRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
-    """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together."""
+    """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together.
+    If their group exists already, the options that the request leaves unset stay as they are.
+    """
     Split: _aio.UnaryUnaryMultiCallable[_control_pb2.SplitRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
     """Divides the whole flow cell into named groups."""
     Apply: _aio.UnaryUnaryMultiCallable[_control_pb2.ApplyRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
@@ -96,7 +102,9 @@ class ControlAsyncStub(ControlStub):
     Rollback: _aio.UnaryUnaryMultiCallable[_control_pb2.RollbackRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
     """Restores an earlier policy of this run, as a new revision. Pauses and guards stay."""
     Pause: _aio.UnaryUnaryMultiCallable[_control_pb2.PauseRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
-    """Stops the ejections of some groups, or of all. Reads are still classified and counted."""
+    """Stops the ejections of some groups, or of all. Reads are still classified and counted.
+    With no position named, it pauses every position. It takes effect even if it cannot be stored yet.
+    """
     Resume: _aio.UnaryUnaryMultiCallable[_control_pb2.ResumeRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
     """Ends pauses. Where there is none to end, it overrides the guards that have stopped these groups."""
     SetDryRun: _aio.UnaryUnaryMultiCallable[_control_pb2.SetDryRunRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
@@ -129,7 +137,9 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
         request: _control_pb2.SetTargetRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.ChangeResponse, _abc.Awaitable[_control_pb2.ChangeResponse]]:
-        """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together."""
+        """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together.
+        If their group exists already, the options that the request leaves unset stay as they are.
+        """
 
     @_abc_1.abstractmethod
     def Split(
@@ -177,7 +187,9 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
         request: _control_pb2.PauseRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.ChangeResponse, _abc.Awaitable[_control_pb2.ChangeResponse]]:
-        """Stops the ejections of some groups, or of all. Reads are still classified and counted."""
+        """Stops the ejections of some groups, or of all. Reads are still classified and counted.
+        With no position named, it pauses every position. It takes effect even if it cannot be stored yet.
+        """
 
     @_abc_1.abstractmethod
     def Resume(
