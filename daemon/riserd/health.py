@@ -1,4 +1,4 @@
-"""Alarms for the ways in which a loop can be alive and yet of no use."""
+"""Alarms for a decision loop that runs but achieves nothing: no chunks, no calls, or no ejections."""
 
 import time
 from collections import Counter
@@ -7,54 +7,64 @@ from riserd.decisions import Answer, Reason
 from riserd.run import Run
 from riserd.settings import Settings
 
-SILENCES_BETWEEN_RENEWALS = 20  # A spent flow cell stays silent, and must not fill the log.
-WINDOW_READS = 50
+# If a new stream is silent too, wait this many times longer: a spent flow cell must not fill the log.
+SLOW_RETRY_FACTOR = 20
+MIN_WINDOW_READS = 50
+MIN_CALLED_SHARE, MAX_FAULT_SHARE, MIN_CONFIRMED_SHARE = 0.1, 0.75, 0.25
+CALLED = (
+    Reason.WANTED,
+    Reason.UNWANTED,
+    Reason.UNWANTED_BARCODE,
+    Reason.SURPLUS,
+    Reason.CONTROL,
+    Reason.PAUSED,
+    Reason.REJECT_ALL,
+)
 FAULTS = (Reason.MISSED_START, Reason.GAP, Reason.LATE, Reason.WITHDRAWN, Reason.JOINED_LATE)
+INTERRUPTED = (Reason.NOT_SEQUENCING, Reason.POLICY_CHANGED, Reason.STREAM_ENDED)  # These are not counted.
 
 
-class FlowCheck:
-    """Health means that chunks come, and that decisions come of them."""
+class HealthCheck:
+    """Judges the reads of each `silence_seconds` of sequencing, or of longer if there are too few."""
 
     def __init__(self, run: Run, settings: Settings) -> None:
+        self.stream_seems_dead = False
         self._run = run
         self._silence_seconds = settings.silence_seconds
-        self._expected_since = self._window_start = time.time()
-        self._earlier = Counter(run.journal.totals())
-        self.stream_seems_dead = False
-        self._renewed_in_vain = any(alarm.kind == "silence" for alarm in run.events.alarms())
+        self._sequencing_since = self._window_start = time.time()
+        self._totals_before_window = Counter(run.journal.totals())
+        self._last_stream_was_silent = any(alarm.kind == "silence" for alarm in run.events.alarms())
 
     def check(self, sequencing: bool) -> None:
         now = time.time()
         if not sequencing:
-            self._expected_since = now
-        heard_at = self._run.gauges.last_chunk_at or 0
-        self._renewed_in_vain &= sequencing and heard_at < self._expected_since
-        silences = (now - max(self._expected_since, heard_at)) / self._silence_seconds
-        silent = silences > 1 or self._renewed_in_vain
-        self.stream_seems_dead = silences > (SILENCES_BETWEEN_RENEWALS if self._renewed_in_vain else 1)
+            self._sequencing_since = self._window_start = now
+        last_chunk_at = self._run.gauges.last_chunk_at or 0
+        self._last_stream_was_silent &= sequencing and last_chunk_at < self._sequencing_since
+        silent_seconds = now - max(self._sequencing_since, last_chunk_at)
+        retry_factor = SLOW_RETRY_FACTOR if self._last_stream_was_silent else 1
+        self.stream_seems_dead = silent_seconds > self._silence_seconds * retry_factor
         message = f"MinKNOW is sequencing, but has sent no read for {self._silence_seconds:g} s"
-        self._run.events.alarm_if(silent, "silence", message)
+        self._run.events.alarm_if(self.stream_seems_dead or self._last_stream_was_silent, "silence", message)
         if now - self._window_start >= self._silence_seconds:
             self._window_start = now
-            self._check_reasons()
+            self._check_decisions()
 
-    def _check_reasons(self) -> None:
+    def _check_decisions(self) -> None:
         totals = Counter(self._run.journal.totals())
-        recent = totals - self._earlier
-        if recent.total() < WINDOW_READS:
+        reasons: Counter[str] = Counter()
+        answers: Counter[str] = Counter()
+        for kind, reads in (totals - self._totals_before_window).items():
+            if kind.reason not in INTERRUPTED:
+                reasons[kind.reason] += reads
+                answers[kind.answer] += reads
+        if (total := reasons.total()) < MIN_WINDOW_READS:
             return
-        self._earlier = totals
-        faults: Counter[str] = Counter()
-        asked = confirmed = 0
-        for kind, reads in recent.items():
-            if kind.reason in FAULTS:
-                faults[kind.reason] += reads
-            asked += reads * (kind.answer != Answer.NOT_ASKED)
-            confirmed += reads * (kind.answer == Answer.SUCCESS)
-        if faults.total() > recent.total() * 0.75:
-            problem = f"most reads are kept without a decision ({faults.most_common(1)[0][0]})"
-        elif asked >= WINDOW_READS and confirmed < asked * 0.25:
+        self._totals_before_window = totals
+        called, faults = (sum(reasons[reason] for reason in some) for some in (CALLED, FAULTS))
+        asked, problem = total - answers[Answer.NOT_ASKED], ""
+        if called < total * MIN_CALLED_SHARE or faults > total * MAX_FAULT_SHARE:
+            problem = f"most reads are kept without a decision ({reasons.most_common(1)[0][0]})"
+        elif asked >= MIN_WINDOW_READS and answers[Answer.SUCCESS] < asked * MIN_CONFIRMED_SHARE:
             problem = "most requests to eject fail"
-        else:
-            problem = ""
         self._run.events.alarm_if(bool(problem), "not_deciding", problem)

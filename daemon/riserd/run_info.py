@@ -1,9 +1,11 @@
 """What MinKNOW says of a position, a run and an acquisition, in the daemon's own terms."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from riser_models.arrays import Floats
+from riser_models.arrays import Bools, Floats
 from riser_models.kits import Kit
+from riser_models.signal_files.reads import is_calibrated
 
 MAX_CHANNELS = 3000
 
@@ -33,7 +35,7 @@ class RunFacts:
 
 @dataclass(frozen=True)
 class AcquisitionFacts:
-    """A stretch of a run with one sample counter."""
+    """A part of a run in which MinKNOW counts samples from 0. `max_age_samples` is the limit for ejecting."""
 
     acquisition_id: str
     sample_rate_hz: float
@@ -46,3 +48,8 @@ class ChannelCalibration:
 
     offset: Floats
     scale: Floats
+
+    @cached_property
+    def valid(self) -> Bools:
+        """The channels whose values make sense, by the same test as for reads in files."""
+        return is_calibrated(self.offset, self.scale)

@@ -1,10 +1,10 @@
-"""One spell of control: a stream of reads, and the thread that decides them."""
+"""A Read Until session: one stream of reads from MinKNOW, the thread that decides them, and its alarms."""
 
 import threading
 import time
 
-from riserd import health
 from riserd.guards.patrol import Patrol
+from riserd.health import HealthCheck
 from riserd.loop.decider import Decider
 from riserd.minknow.queries import Queries
 from riserd.minknow.stream import LiveStream
@@ -15,7 +15,7 @@ from riserd.run_info import AcquisitionFacts
 from riserd.settings import Settings
 
 ALARMS = ("stalled", "no_calibration", "read_classes", "paused", "not_deciding")
-LAST_ANSWERS_SECONDS = 1.0
+LAST_ANSWERS_SECONDS = 1.0  # How long a closing session waits for MinKNOW to confirm its ejections.
 LONG_PAUSE_SECONDS = 15 * 60  # Well over a pore scan.
 
 
@@ -37,14 +37,14 @@ class Streaming:
             model.bundle.require_chemistry(run.facts.kit, rate_hz, f"the run on {run.facts.position}")
         max_age_seconds = settings.max_age_seconds or run.facts.kit.max_age_seconds
         acquisition = AcquisitionFacts(acquisition_id, rate_hz, max(1, round(max_age_seconds * rate_hz)))
-        self._run = run
+        self._run, self._watch = run, watch
         self._patrol = patrol
         self._ended = ended
         self._stall_seconds = settings.stall_seconds
         self._in_control = self._was_sequencing = False
         self._sequencing_at = time.monotonic()
         self._crash = ""
-        self._flow = health.FlowCheck(run, settings)
+        self._health = HealthCheck(run, settings)
         self.stream = LiveStream(queries, watch, run.facts, acquisition, settings, run.gauges)
         try:
             self.decider = Decider(self.stream, run, settings)
@@ -75,7 +75,7 @@ class Streaming:
 
     @property
     def stalled(self) -> bool:
-        """The loop turns several times a second even without chunks."""
+        """Whether the loop is stuck. It normally iterates several times a second, even without chunks."""
         return self.running and time.monotonic() - self.decider.turned_at > self._stall_seconds
 
     def why_ended(self) -> str:
@@ -83,7 +83,7 @@ class Streaming:
         return self._crash or f"the stream of reads ended{f' ({explain(failure)})' if failure else ''}"
 
     def tend(self) -> None:
-        """Keep the stream's view of the run fresh, and raise or clear the alarms that concern it."""
+        """Refresh the stream, run the guards and update the alarms. Call it several times a second."""
         stream, events = self.stream, self._run.events
         acquired_seconds = stream.acquired_seconds
         stream.refresh()
@@ -103,27 +103,31 @@ class Streaming:
                 events.emit("not_sequencing", "MinKNOW is not sequencing, so every read is kept")
         if sequencing:
             self._sequencing_at = now
-        for wrong, kind, cause in (
+        long_pause = now - self._sequencing_at > LONG_PAUSE_SECONDS
+        for is_wrong, kind, cause in (
             (self.stalled, "stalled", "the loop is stuck"),
-            (sequencing and stream.calibration is None, "no_calibration", "MinKNOW has no calibration"),
             (not stream.strand_classes, "read_classes", "MinKNOW names no read class that means a strand"),
-            (
-                now - self._sequencing_at > LONG_PAUSE_SECONDS,
-                "paused",
-                "MinKNOW has long not been sequencing",
-            ),
+            (long_pause, "paused", f"MinKNOW has not sequenced for {LONG_PAUSE_SECONDS // 60} minutes"),
         ):
-            events.alarm_if(wrong, kind, f"every read is kept, because {cause}")
-        self._flow.check(sequencing)
+            events.alarm_if(is_wrong, kind, f"every read is kept, because {cause}")
+        channel_count, calibration = self._run.facts.channel_count, stream.calibration
+        uncalibrated = channel_count - (int(calibration.valid.sum()) if calibration else 0)
+        message = (
+            f"MinKNOW has no calibration for {uncalibrated} of {channel_count} channels; their reads are kept"
+        )
+        events.alarm_if(sequencing and uncalibrated > 0, "no_calibration", message)
+        message = "MinKNOW's own adaptive sampling is on, and may eject reads that riserd would keep"
+        events.alarm_if(self._watch.state.minknow_adaptive_sampling, "minknow_adaptive_sampling", message)
+        self._health.check(sequencing)
 
     def why_renew(self) -> str:
-        """Why a new stream might do better than this one, if it might."""
-        if self._flow.stream_seems_dead:
+        """The reason to replace this stream with a new one, or "" if there is none."""
+        if self._health.stream_seems_dead:
             return "the stream is silent, so a new one is tried"
         return "MinKNOW has changed its read classes" if self.stream.classes_changed() else ""
 
     def close(self, reason: str) -> None:
-        """Returns once the loop has ended, for the next one will use the same models."""
+        """Waits until the loop has ended, because the next session's loop will use the same models."""
         self.stream.stop_sending()
         give_up_at = time.monotonic() + LAST_ANSWERS_SECONDS
         while len(self.decider.ejections) and self.running and time.monotonic() < give_up_at:

@@ -11,7 +11,7 @@ import numpy as np
 from riser_models.arrays import Adc, Bools, Ints
 from riser_models.kits import RNA002
 from riser_sim.flow_cell import FlowCell
-from riser_sim.molecules import OPEN_PORE, Molecule, Sample
+from riser_sim.molecules import BLOCKED_PORE, OPEN_PORE, Molecule, Sample
 from riser_sim.pores import NEVER, EndedReads, EndReason, Pores
 from riser_sim.read_classes import UNLISTED_CLASS, ReadClass, id_shift
 from riser_sim.records import ReadRecord, Table
@@ -19,8 +19,10 @@ from riser_sim.settings import Behaviours, SimulatorSettings
 
 MAX_EARLY_SAMPLES = 200
 MAX_LATE_SAMPLES = 800
-OPEN_PORE_SECONDS = 6
-OPEN_PORE_NOISE_PA = 3.0
+FLAT_SIGNAL_SECONDS = 6  # How long an open or a blocked pore passes for one read.
+NOISE_PA = 3.0
+BLOCKED_PORE_PA = 60.0
+PORE_CLASSES = {OPEN_PORE: ReadClass.PORE, BLOCKED_PORE: ReadClass.UNAVAILABLE}
 
 
 @dataclass(slots=True)
@@ -70,8 +72,11 @@ class Acquisition:
         self._random, pore_random = random.spawn(2)
         self.pores = Pores(settings, sample.sample_rate_hz, pore_random)
         self._chunk_samples = round(settings.chunk_seconds * sample.sample_rate_hz)
-        empty_pa = random.normal(self.open_pore_pa, OPEN_PORE_NOISE_PA, self.samples(OPEN_PORE_SECONDS))
-        self._open_pore = Molecule.from_picoamps(empty_pa, OPEN_PORE, scale=flow_cell.scale)
+        noise_pa = random.normal(0, NOISE_PA, self.samples(FLAT_SIGNAL_SECONDS))
+        self._open_pore, self._blocked_pore = (
+            Molecule.from_picoamps(level_pa + noise_pa, label, scale=flow_cell.scale)
+            for label, level_pa in ((OPEN_PORE, self.open_pore_pa), (BLOCKED_PORE, BLOCKED_PORE_PA))
+        )
         self._reads: dict[int, Read] = {}
         self._previous_reads: dict[int, Read] = {}
         self._chunk_start = np.zeros(settings.channels, np.int64)
@@ -132,14 +137,16 @@ class Acquisition:
         starts = self.pores.start_sample[channels]
         count, behaviours = len(channels), self.behaviours
         lengths = []
-        for index, start, empty, short in zip(
+        for index, start, empty, blocked, short, unknown in zip(
             channels.tolist(),
             starts.tolist(),
             self._chance(behaviours.open_pore_share, count).tolist(),
+            self._chance(behaviours.blocked_pore_share, count).tolist(),
             self._chance(behaviours.short_read_share, count).tolist(),
+            self._chance(behaviours.unknown_positive_share, count).tolist(),
             strict=True,
         ):
-            molecule = self._open_pore if empty else next(self._molecules)
+            molecule = self._open_pore if empty else self._blocked_pore if blocked else next(self._molecules)
             if short:
                 molecule = replace(
                     molecule, adc=molecule.adc[: self._random.integers(1, self._chunk_samples)]
@@ -150,7 +157,9 @@ class Acquisition:
                 start,
                 molecule,
                 round(molecule.offset) - int(self.flow_cell.offsets[index]),
-                ReadClass.PORE if empty else ReadClass.ADAPTER,
+                ReadClass.UNKNOWN_POSITIVE
+                if unknown
+                else PORE_CLASSES.get(molecule.label, ReadClass.ADAPTER),
                 int(self.pores.end_reason[index]),
             )
             lengths.append(len(molecule.adc))
@@ -194,7 +203,7 @@ class Acquisition:
             if lead > 0:
                 before = self._open_pore.adc[:lead] + (drift - int(self.flow_cell.offsets[index]))
                 adc = np.concatenate((before, adc))
-            if first or read.first_class == ReadClass.PORE:
+            if first or read.molecule.label in PORE_CLASSES:
                 class_id = read.first_class
             yield Chunk(read, start, adc, class_id + class_shift, read.first_class + class_shift)
 

@@ -15,7 +15,7 @@ from riser_models.kits import RNA002, Kit
 from riser_sim.flow_cell import MINION_CHANNELS, converter_for
 
 MINION_SCALE = converter_for(RNA002, MINION_CHANNELS).scale
-OPEN_PORE = "open_pore"  # The label of a "read" that is no molecule.
+OPEN_PORE, BLOCKED_PORE = "open_pore", "blocked_pore"  # The labels of "reads" that are not molecules.
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from riser_sim.server import RefusalError, Watched
 from riser_sim.settings import Behaviours, SimulatorSettings
 
 PREPARING_SECONDS = 1.0
-# Sums of ticks miss their mark by rounding.
+# A sum of ticks can fall just short of the intended time, through rounding.
 TIME_TOLERANCE_SECONDS = 1e-6
 
 
@@ -56,7 +56,7 @@ class Position:
         self._clock_seconds = self._phase_since_seconds = self._acquired_seconds = 0.0
         self._next_step: tuple[float, Callable[[], None]] | None = None
         self._calibrating = self._paused = self._refusing_streams = False
-        self._mount(settings.dna)
+        self._insert_flow_cell(settings.dna)
 
     @property
     def running(self) -> bool:
@@ -65,7 +65,12 @@ class Position:
     @property
     def finished(self) -> bool:
         """Whether it has had its runs, and no more are planned."""
-        return not self.running and not self._runs_left and self.protocol_run.value is not None
+        return not self._runs_left and self.protocol_run.value is not None and not self.protocol_active
+
+    @property
+    def protocol_active(self) -> bool:
+        """True during a run, and after it until basecalling has caught up."""
+        return self.protocol_run.value is not None and not self.protocol_run.value.HasField("end_time")
 
     @property
     def present_sample(self) -> int:
@@ -79,7 +84,7 @@ class Position:
     @property
     def phase(self) -> str:
         """MinKNOW's name without its prefix, such as SEQUENCING or MUX_SCAN."""
-        number = self.protocol_run.value.phase if self.protocol_run.value else 0
+        number = self.protocol_run.value.phase_history[-1].phase if self.protocol_run.value else 0
         return str(protocol_pb2.ProtocolPhase.Name(number)).removeprefix("PHASE_")
 
     def reads(self, unfinished: bool = False) -> list[ReadRecord]:
@@ -104,29 +109,32 @@ class Position:
     def start_run(self, dna: bool | None = None) -> None:
         """End the run if there is one, and start another on a new flow cell."""
         with self.lock:
-            self.stop_run()
+            self._end_acquisition()
+            self._complete_run()
             self._runs_left = max(self._runs_left - 1, 0)
             self.sequenced_seconds = 0.0
-            self._mount(self.settings.dna if dna is None else dna)
-            self.protocol_run.set(
-                run_info.new_protocol_run(
-                    self.device_info, self.flow_cell, self._output_root, self._sample.synthetic
-                )
+            self._insert_flow_cell(self.settings.dna if dna is None else dna)
+            args = ["--read_until", "filter_type=enrich"] if self.settings.minknow_adaptive_sampling else []
+            run = run_info.new_protocol_run(
+                self.device_info, self.flow_cell, self._output_root, self._sample.synthetic, args
             )
+            self._enter_phase(run, "INITIALISING")
             if self.settings.calibration_seconds:
                 self._acquire("CALIBRATION")
-                self._plan(self.settings.calibration_seconds, self.new_acquisition)
+                self._schedule(self.settings.calibration_seconds, self.new_acquisition)
             else:
                 self.new_acquisition()
 
     def stop_run(self) -> None:
+        """End sequencing. The protocol completes `catch_up_seconds` later."""
         with self.lock:
             if self.running:
                 self._end_acquisition()
-                self.set_phase("COMPLETED", state="PROTOCOL_COMPLETED", end_time=datetime.now(UTC))
-                self._next_step = None
-                if self._runs_left:
-                    self._plan(self.settings.idle_seconds, self.start_run)
+                waiting = run_info.amended(self.protocol_run.value, state="PROTOCOL_WAITING_FOR_ACQUISITION")
+                self.protocol_run.set(waiting)
+                self._schedule(self.settings.catch_up_seconds, self._complete_run)
+                if not self.settings.catch_up_seconds:
+                    self._complete_run()
 
     def new_acquisition(self) -> None:
         """Start sequencing afresh within the same run: streams end and sample counters restart."""
@@ -145,7 +153,7 @@ class Position:
             def scan() -> None:
                 acquisition.interrupt(EndReason.MUX_CHANGE)
                 self.set_phase("MUX_SCAN")
-                self._plan(seconds or self.settings.scan_seconds, finish)
+                self._schedule(seconds or self.settings.scan_seconds, finish)
 
             def finish() -> None:
                 acquisition.interrupt(EndReason.MUX_CHANGE)
@@ -154,7 +162,7 @@ class Position:
                 self._sequence()
 
             self.set_phase("PREPARING_FOR_MUX_SCAN")
-            self._plan(PREPARING_SECONDS, scan)
+            self._schedule(PREPARING_SECONDS, scan)
 
     def pause(self, close_streams: bool = False) -> None:
         """Stop the signal until `resume`. Streams either stay open, or end and are refused."""
@@ -175,12 +183,10 @@ class Position:
                 self._amend_acquisition(state="ACQUISITION_RUNNING")
                 (self.new_acquisition if self._calibrating else self._sequence)()
 
-    def set_phase(self, phase: str, **changes: Any) -> None:
+    def set_phase(self, phase: str) -> None:
         """Report a phase, such as LOW_DISK_SPACE_AUTOMATIC_PAUSE, and change nothing else."""
         with self.lock:
-            self._phase_since_seconds = self._clock_seconds
-            changes |= {"phase": f"PHASE_{phase}", "last_phase_change": datetime.now(UTC)}
-            self.protocol_run.set(run_info.amended(self.protocol_run.value, **changes))
+            self._enter_phase(self.protocol_run.value, phase)
 
     def cut_streams(
         self, code: grpc.StatusCode = grpc.StatusCode.UNAVAILABLE, details: str = "the stream was cut"
@@ -248,7 +254,20 @@ class Position:
                 )
             self.records.actions.append(rows)
 
-    def _mount(self, dna: bool) -> None:
+    def _enter_phase(self, run: Any, phase: str, **changes: Any) -> None:
+        self._phase_since_seconds = self._clock_seconds
+        entry = {"phase": f"PHASE_{phase}", "timestamp": datetime.now(UTC)}
+        deprecated = "PHASE_UNKNOWN" if self.settings.phase_history_only else entry["phase"]
+        history = [*run.phase_history, entry]
+        self.protocol_run.set(run_info.amended(run, phase=deprecated, phase_history=history, **changes))
+
+    def _complete_run(self) -> None:
+        if self.protocol_active:
+            ending = {"state": "PROTOCOL_COMPLETED", "end_time": datetime.now(UTC)}
+            self._enter_phase(self.protocol_run.value, "COMPLETED", **ending)
+            self._schedule(self.settings.idle_seconds if self._runs_left else math.inf, self.start_run)
+
+    def _insert_flow_cell(self, dna: bool) -> None:
         sample = self._sample
         self.flow_cell = FlowCell(sample.kit, self.settings.channels, sample.scale, dna, self._random)
         self.device_info = run_info.device_info(self.name, self.flow_cell, self.settings.report_simulated)
@@ -285,7 +304,7 @@ class Position:
 
     def _sequence(self) -> None:
         self.set_phase("SEQUENCING")
-        self._plan(self.settings.scan_every_minutes * 60 or math.inf, self.scan_pores)
+        self._schedule(self.settings.scan_every_minutes * 60 or math.inf, self.scan_pores)
 
     def _record_scan(self) -> None:
         if self.settings.side_files:
@@ -308,7 +327,7 @@ class Position:
         for stream in streams:
             stream.flush(until)
 
-    def _plan(self, after_seconds: float, step: Callable[[], None]) -> None:
+    def _schedule(self, after_seconds: float, step: Callable[[], None]) -> None:
         self._next_step = self._clock_seconds + after_seconds, step
 
     def _amend_acquisition(self, **changes: Any) -> None:

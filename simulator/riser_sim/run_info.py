@@ -40,7 +40,9 @@ def flow_cell_info(flow_cell: FlowCell) -> Any:
     )
 
 
-def new_protocol_run(device: Any, flow_cell: FlowCell, output_root: Path, synthetic: bool) -> Any:
+def new_protocol_run(
+    device: Any, flow_cell: FlowCell, output_root: Path, synthetic: bool, args: list[str]
+) -> Any:
     """Also makes the run's output folder, which some clients wait for."""
     run_id = str(uuid.uuid4())
     output_path = output_root / f"{device.device_id}_{flow_cell.id}_{run_id[:8]}"
@@ -50,7 +52,7 @@ def new_protocol_run(device: Any, flow_cell: FlowCell, output_root: Path, synthe
         protocol_id=flow_cell.protocol_id,
         output_path=str(output_path),
         state="PROTOCOL_RUNNING",
-        phase="PHASE_INITIALISING",
+        args=args,
         can_pause=True,
         can_trigger_mux_scan=True,
         start_time=datetime.now(UTC),

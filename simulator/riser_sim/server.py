@@ -4,7 +4,7 @@ import queue
 import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, Protocol, TypeVar
 
 import grpc
@@ -42,6 +42,15 @@ class Service(Protocol):
     protos: Any
 
 
+class _DaemonThreads(ThreadPoolExecutor):
+    """Python waits for a pool's own threads before it exits, so an open stream would hang the exit."""
+
+    def submit(self, work: Callable[..., Value], /, *args: Any, **kwargs: Any) -> Future[Value]:
+        future: Future[Value] = Future()
+        threading.Thread(target=lambda: future.set_result(work(*args, **kwargs)), daemon=True).start()
+        return future
+
+
 class Endpoint:
     """A free loopback port. It stays reserved while the server is down, so a restart finds it again."""
 
@@ -52,21 +61,18 @@ class Endpoint:
         self._reservation.bind((LOOPBACK, 0))
         self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         self.port: int = self._reservation.getsockname()[1]
-        self._running: tuple[grpc.Server, ThreadPoolExecutor] | None = None
+        self._server: grpc.Server | None = None
 
     def start(self) -> None:
-        if self._running is None:
-            threads = ThreadPoolExecutor(MAX_CALLS, "simulator-call")
-            server = grpc.server(threads, self._handlers, maximum_concurrent_rpcs=MAX_CALLS)
-            server.add_secure_port(f"{LOOPBACK}:{self.port}", self._security.server_credentials)
-            server.start()
-            self._running = server, threads
+        if self._server is None:
+            self._server = grpc.server(_DaemonThreads(), self._handlers, maximum_concurrent_rpcs=MAX_CALLS)
+            self._server.add_secure_port(f"{LOOPBACK}:{self.port}", self._security.server_credentials)
+            self._server.start()
 
     def stop(self, grace_seconds: float | None = None) -> None:
-        if self._running:
-            (server, threads), self._running = self._running, None
-            server.stop(grace_seconds).wait()
-            threads.shutdown()
+        if self._server:
+            self._server.stop(grace_seconds).wait()
+            self._server = None
 
     def close(self, grace_seconds: float | None = None) -> None:
         self.stop(grace_seconds)
@@ -118,7 +124,7 @@ class Watched(Generic[Value]):
                     watcher.put(value)
 
     def watch(self, context: Context, skip_first: Callable[[Value], bool] | None = None) -> Iterator[Value]:
-        """The present value, then each new one, until the call ends or `dismiss` is called."""
+        """The present value, then each new one, until the call ends or `end_watches` is called."""
         changes: queue.SimpleQueue[Value | None] = queue.SimpleQueue()
         with self._lock:
             self._watchers.append(changes)
@@ -132,7 +138,7 @@ class Watched(Generic[Value]):
             with self._lock:
                 self._watchers.remove(changes)
 
-    def dismiss(self) -> None:
+    def end_watches(self) -> None:
         with self._lock:
             for watcher in self._watchers:
                 watcher.put(None)

@@ -2,12 +2,14 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import grpc
+import numpy as np
 from minknow_api import (
     acquisition_pb2,
     analysis_configuration_pb2,
@@ -33,12 +35,15 @@ class ManagerService:
 
     listing: Watched[dict[str, Any]]
     token_path: Path
+    hangs: bool = False  # Requests for the token's path get no answer.
     protos = manager_pb2
 
     def get_version_info(self, request: Any, context: Context) -> Any:
         return run_info.version_info()
 
     def local_authentication_token_path(self, request: Any, context: Context) -> Any:
+        while self.hangs and context.is_active():
+            time.sleep(0.01)
         return manager_pb2.LocalAuthenticationTokenPathResponse(path=str(self.token_path))
 
     def flow_cell_positions(self, request: Any, context: Context) -> Iterator[Any]:
@@ -61,10 +66,10 @@ class _PositionService:
     position: Position
 
     def _current(self, watched: Watched[Any]) -> Any:
-        with self.position.lock:
-            if not self.position.running:
-                raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, "nothing is running")
-            return watched.value
+        latest = watched.value
+        if latest is None or latest.HasField("end_time"):
+            raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, "nothing is running")
+        return latest
 
     def _latest(self, watched: Watched[Any], run_id: str) -> Any:
         latest = watched.value
@@ -102,10 +107,12 @@ class DeviceService(_PositionService):
             )
         offsets = flow_cell.offsets[request.first_channel - 1 : request.last_channel]
         calibrated = not self.position.settings.calibration_missing
+        channels = np.arange(request.first_channel, request.last_channel + 1)
+        valid = channels > self.position.settings.invalid_calibration_share * flow_cell.channels
         return device_pb2.GetCalibrationResponse(
             digitisation=flow_cell.digitisation,
             offsets=(offsets * calibrated).tolist(),
-            pa_ranges=[flow_cell.digitisation * (flow_cell.scale if calibrated else 1)] * len(offsets),
+            pa_ranges=(valid * flow_cell.digitisation * (flow_cell.scale if calibrated else 1)).tolist(),
             has_calibration=calibrated,
         )
 

@@ -46,6 +46,12 @@ class Behaviours(_Settings):
     odd_class_share: Share = Field(0.0, description="Chunks in mid-read with an odd or unlisted class.")
     short_read_share: Share = Field(0.0, description="Reads that break off before their first chunk.")
     open_pore_share: Share = Field(0.0, description="'Reads' that are an empty pore, of class 'pore'.")
+    blocked_pore_share: Share = Field(
+        0.0, description="'Reads' that are a blocked pore, of class 'unavailable'."
+    )
+    unknown_positive_share: Share = Field(
+        0.0, description="Reads, and open or blocked pores, whose first chunk has class 'unknown_positive'."
+    )
     action_delay_seconds: float = Field(
         0.1, ge=0, le=3600, description="Time until an action takes effect and is answered."
     )
@@ -56,6 +62,12 @@ class Behaviours(_Settings):
     read_classes: ClassMap = Field("standard", description="The names and ids of MinKNOW's read classes.")
     silent: bool = Field(False, description="Keep streams open and send nothing.")
     calibration_missing: bool = Field(False, description="Report that the channels have no calibration.")
+    invalid_calibration_share: Share = Field(
+        0.0, description="Channels, from 1 up, that report a range of 0 pA."
+    )
+    phase_history_only: bool = Field(
+        False, description="Leave the protocol's deprecated field 'phase' empty."
+    )
     calibration_shift_pa: float = Field(
         0.0, ge=-500, le=500, description="Move the signal away from the reported calibration."
     )
@@ -72,6 +84,12 @@ class RunSettings(_Settings):
     positions: int = Field(1, ge=0, le=48, description="Number of positions: SIM1, SIM2, ...")
     runs: int = Field(1, ge=0, description="Runs on each position, one after another; 0 leaves it idle.")
     idle_seconds: float = Field(5.0, ge=0, description="Time between runs.")
+    catch_up_seconds: float = Field(
+        0.0, ge=0, description="Time after a run in which basecalling catches up."
+    )
+    minknow_adaptive_sampling: bool = Field(
+        False, description="Report MinKNOW's own adaptive sampling as on."
+    )
     calibration_seconds: float = Field(0.0, ge=0, description="Length of a calibration before sequencing.")
     dna: bool = Field(False, description="Report a DNA kit and flow cell.")
     report_simulated: bool = Field(True, description="Tell clients that the positions are simulated.")

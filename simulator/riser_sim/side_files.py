@@ -20,9 +20,12 @@ from riser_models.io.outputs import whole_folder
 from riser_models.io.tables import table_text
 from riser_models.kits import Kit
 from riser_sim.lengths import bases_in, transcript_start
-from riser_sim.molecules import OPEN_PORE
+from riser_sim.molecules import BLOCKED_PORE, OPEN_PORE
 from riser_sim.records import PoreScan, ReadRecord, Records
 
+# MinKNOW writes only reads that last long enough to be classed as strands, so an early ejection leaves none.
+# These are the shortest reads in real files.
+SHORTEST_WRITTEN_SECONDS = {"RNA002": 2.0, "RNA004": 1.7}
 SHORTEST_TRANSCRIPT_BASES = 500
 MIN_ALIGNED_BASES = 40  # An aligner finds no place for less.
 BATCH_READS = 4096
@@ -76,8 +79,11 @@ def write_side_files(folder: Path, records: Records, kit: Kit) -> None:
 
 
 def _basecalls(records: Records, kit: Kit) -> Iterator[_Basecall]:
+    shortest_samples = SHORTEST_WRITTEN_SECONDS[kit.name] * kit.sample_rate_hz
     reads = (
-        read for read in itertools.chain(records.reads, records.unfinished_reads) if read.label != OPEN_PORE
+        read
+        for read in itertools.chain(records.reads, records.unfinished_reads)
+        if read.label not in (OPEN_PORE, BLOCKED_PORE) and read.samples_sequenced >= shortest_samples
     )
     while batch := list(itertools.islice(reads, BATCH_READS)):
         sequenced, total, tail_end = np.array(

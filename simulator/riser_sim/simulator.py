@@ -85,9 +85,8 @@ class Simulator:
             if self.settings.side_files:
                 stack.callback(self._write_side_files)
             self._security = Security(self.directory / "minknow")
-            self._manager = Endpoint(
-                [ManagerService(self._listing, self._security.token_path)], self._security
-            )
+            self._manager_service = ManagerService(self._listing, self._security.token_path)
+            self._manager = Endpoint([self._manager_service], self._security)
             stack.callback(self._shut_down)
             self._list_positions()
             for _ in range(self.settings.positions):
@@ -172,8 +171,8 @@ class Simulator:
         with self._lock:
             position, endpoint = self.positions.pop(name), self._endpoints.pop(name)
             position.stop_run()
-            position.protocol_run.dismiss()
-            position.acquisition_run.dismiss()
+            position.protocol_run.end_watches()
+            position.acquisition_run.end_watches()
             self._list_positions()
             endpoint.close(GOODBYE_SECONDS)
 
@@ -205,6 +204,10 @@ class Simulator:
         """Replace the local token. Open streams live on, but new calls with the old token are refused."""
         self._security.rotate_token()
 
+    def withhold_token(self, withhold: bool = True) -> None:
+        """Leave requests for the token's path unanswered, as a hung manager would; or answer them again."""
+        self._manager_service.hangs = withhold
+
     def _tick(self) -> None:
         with self._lock:
             self.elapsed_seconds += self.settings.send_seconds
@@ -232,9 +235,9 @@ class Simulator:
     def _shut_down(self) -> None:
         for position in self.positions.values():
             position.stop_run()
-            position.protocol_run.dismiss()
-            position.acquisition_run.dismiss()
-        self._listing.dismiss()
+            position.protocol_run.end_watches()
+            position.acquisition_run.end_watches()
+        self._listing.end_watches()
         for endpoint in (*self._endpoints.values(), self._manager):
             endpoint.close(GOODBYE_SECONDS)
 

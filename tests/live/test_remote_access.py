@@ -1,6 +1,7 @@
 """The control API over TCP, on loopback, with its roles and limits; and what watches the daemon."""
 
 import os
+import queue
 import socket
 from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection
@@ -23,7 +24,7 @@ from riserctl.cli import main as riserctl
 from riserctl.connection import open_channel
 from riserd.api.access import READ_ONLY_METHODS, Gate, tls_credentials
 from riserd.api.metrics import METRICS
-from riserd.api.server import MAX_REQUEST_BYTES, serve
+from riserd.api.server import MAX_REQUEST_BYTES, WORKERS, serve
 from riserd.settings import Settings
 
 CODES = grpc.StatusCode
@@ -126,6 +127,20 @@ def test_every_method_is_closed_to_strangers_and_every_unlisted_one_to_readers(r
         assert {code_of(reader, method) for method in methods - READ_ONLY_METHODS} == {
             CODES.PERMISSION_DENIED
         }
+
+
+def test_calls_without_a_token_hold_no_worker_even_if_their_request_never_comes(remote, keys):
+    with (
+        open_channel(remote.address, Credentials(keys / "ca.crt")) as stranger,
+        Client(remote.address, credentials=Credentials(keys / "ca.crt", keys / "operator")) as operator,
+    ):
+        never = queue.SimpleQueue()
+        method = stranger.stream_stream("/riserd.v1.Control/GetStatus")
+        calls = [method(iter(never.get, None), timeout=20) for _ in range(WORKERS + 1)]
+        assert {call.code() for call in calls} == {CODES.UNAUTHENTICATED}
+        assert operator.status().version
+        for _ in calls:
+            never.put(None)
 
 
 def test_malformed_and_oversized_requests_are_refused_and_change_nothing(remote):

@@ -69,6 +69,18 @@ def test_calibration_then_sequencing_run_after_run(bench):
     assert len({info.run_id for info in started}) == 4
 
 
+def test_the_protocol_outlasts_sequencing_while_basecalling_catches_up(bench):
+    run = bench(seconds=1, catch_up_seconds=5, phase_history_only=True, minknow_adaptive_sampling=True)
+    run.simulator.advance(2)
+    info = run.api.protocol.get_current_protocol_run()
+    assert (info.state, info.phase) == (protocol_pb2.PROTOCOL_WAITING_FOR_ACQUISITION, 0)
+    assert phases(iter(info.phase_history), 2) == ["INITIALISING", "SEQUENCING"]
+    assert "--read_until" in info.args and not run.simulator.finished
+    run.simulator.advance(5)
+    assert run.api.protocol.get_run_info().state == protocol_pb2.PROTOCOL_COMPLETED
+    assert run.simulator.finished
+
+
 def test_pore_scans_come_by_themselves_and_replace_lost_pores(bench):
     run = bench(scan_every_minutes=0.1, scan_seconds=4, wait_seconds=0.1)
     run.position.lose_pores([1, 2])

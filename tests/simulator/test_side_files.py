@@ -32,9 +32,10 @@ def test_side_files_tell_what_was_sequenced(bench, tmp_path):
     reads = {read.read_id: read for read in client.position.reads(unfinished=True)}
 
     summary = {row["read_id"]: row for row in rows_of(folder / "SIM1-1" / "sequencing_summary.txt")}
-    assert summary.keys() == reads.keys()
-    for read_id, read in reads.items():
-        row = summary[read_id]
+    assert summary.keys() == {key for key, read in reads.items() if read.samples_sequenced >= 2 * 3012}
+    assert any(read.ejected for key, read in reads.items() if key not in summary)
+    for read_id, row in summary.items():
+        read = reads[read_id]
         assert (int(row["channel"]), row["end_reason"]) == (read.channel, read.end_reason)
         assert round(float(row["duration"]) * 3012) == read.samples_sequenced
         assert (

@@ -4,20 +4,19 @@ import hmac
 import re
 import ssl
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import grpc
 
 from riser_models.errors import InputError
 from riserd.settings import Settings
 
-if TYPE_CHECKING:
-    Handler = grpc.RpcMethodHandler[Any, Any]
-
 MIN_TOKEN_LENGTH = 20
+READERS_ONLY_READ = grpc.StatusCode.PERMISSION_DENIED, "this token or certificate may only read"
 # Any other method is taken to change something, so a new one is closed to readers until it is listed.
 READ_ONLY_METHODS = frozenset(
     {
@@ -53,42 +52,47 @@ class Gate(grpc.ServerInterceptor):
         self._headers = {role: f"Bearer {_read_token(path)}".encode() for role, path in files.items() if path}
         if len(set(self._headers.values())) < len(self._headers):
             raise InputError(
-                "token_file and read_only_token_file hold the same token, so readers could steer"
+                "token_file and read_only_token_file hold the same token, so readers could change policies"
             )
         self._operators = {name.encode() for name in settings.tls_operators}
+        # With a client CA, TLS itself has turned away everyone who has no certificate from it.
+        self._role_without_token = Role.READER if settings.tls_client_ca else Role.NOBODY
+        self._refusing_thread = ThreadPoolExecutor(1, "refuse")
 
-    def intercept_service(
-        self, continuation: Callable[[Any], "Handler | None"], details: grpc.HandlerCallDetails
-    ) -> "Handler | None":
+    def intercept_service(self, continuation: Callable[[Any], Any], details: grpc.HandlerCallDetails) -> Any:
+        """gRPC calls this before it gives the call a worker, so a caller without a token never holds one."""
+        presented = str(dict(details.invocation_metadata).get("authorization", "")).encode()
+        roles = [role for role, header in self._headers.items() if hmac.compare_digest(header, presented)]
+        role = max(roles, default=self._role_without_token)
+        if role == Role.NOBODY:
+            return self._refusal(grpc.StatusCode.UNAUTHENTICATED, "the token is missing or wrong")
         handler = continuation(details)
-        if handler is None:
-            return None
-        needed = Role.READER if details.method in READ_ONLY_METHODS else Role.OPERATOR
-        kind = "_".join(
-            "stream" if s else "unary" for s in (handler.request_streaming, handler.response_streaming)
-        )
+        if handler is None or role == Role.OPERATOR or details.method in READ_ONLY_METHODS:
+            return handler
+        return self._for_named_operators(handler) if self._operators else self._refusal(*READERS_ONLY_READ)
+
+    def _refusal(self, code: grpc.StatusCode, message: str) -> Any:
+        """A handler of the streaming kind, because gRPC starts those without waiting for a request."""
+
+        def refuse(requests: Any, context: grpc.ServicerContext) -> Any:
+            context.abort(code, message)
+
+        refuse.experimental_thread_pool = self._refusing_thread  # type: ignore[attr-defined]
+        return grpc.stream_stream_rpc_method_handler(refuse)
+
+    def _for_named_operators(self, handler: Any) -> Any:
+        """The name on a client's certificate is known only once the call has a worker."""
+        sides = handler.request_streaming, handler.response_streaming
+        kind = "_".join("stream" if streaming else "unary" for streaming in sides)
         answer = getattr(handler, kind)
 
         @wraps(answer)
-        def guarded(request: Any, context: grpc.ServicerContext, *more: Any) -> Any:
-            role = self._role(context)
-            if role == Role.NOBODY:
-                context.abort(grpc.StatusCode.UNAUTHENTICATED, "the token is missing or wrong")
-            if role < needed:
-                context.abort(grpc.StatusCode.PERMISSION_DENIED, "this token or certificate may only read")
+        def checked(request: Any, context: grpc.ServicerContext, *more: Any) -> Any:
+            if self._operators.isdisjoint(context.auth_context().get("x509_common_name", ())):
+                context.abort(*READERS_ONLY_READ)
             return answer(request, context, *more)
 
-        handler_of: Callable[..., Handler] = getattr(grpc, f"{kind}_rpc_method_handler")
-        return handler_of(guarded, handler.request_deserializer, handler.response_serializer)
-
-    def _role(self, context: grpc.ServicerContext) -> Role:
-        presented = str(dict(context.invocation_metadata()).get("authorization", "")).encode()
-        roles = [role for role, header in self._headers.items() if hmac.compare_digest(header, presented)]
-        peer = context.auth_context()
-        if "x509_pem_cert" in peer:  # TLS has checked it against tls_client_ca.
-            named = self._operators.intersection(peer.get("x509_common_name", ()))
-            roles.append(Role.OPERATOR if named else Role.READER)
-        return max(roles, default=Role.NOBODY)
+        return handler._replace(**{kind: checked})
 
 
 def tls_credentials(settings: Settings) -> grpc.ServerCredentials:
@@ -96,7 +100,7 @@ def tls_credentials(settings: Settings) -> grpc.ServerCredentials:
     assert certificate and key
     pair = key.read_bytes(), certificate.read_bytes()
     authority = client_ca.read_bytes() if client_ca else None
-    trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # gRPC would only say that it cannot listen.
+    trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # Try the files first, for gRPC names no cause.
     try:
         trial.load_cert_chain(certificate, key, password="")
         if client_ca:

@@ -24,11 +24,11 @@ OPTIONS = (
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.max_metadata_size", MAX_METADATA_BYTES),
     ("grpc.absolute_max_metadata_size", MAX_METADATA_BYTES),
-    ("grpc.so_reuseport", 0),  # Or two daemons would share a port, and each get some of the requests.
+    ("grpc.so_reuseport", 0),  # Otherwise two daemons could share a port and split its requests.
     ("grpc.keepalive_time_ms", 60_000),  # A laptop that was closed must not hold its streams for ever.
 )
 
-# Each service's full name, with the call that adds it to a server.
+# Each service's full name, with a function that adds it to a server. That is called once for each server.
 Services = Mapping[str, Callable[[grpc.Server], None]]
 
 
@@ -52,7 +52,7 @@ def _on_socket(services: Services, socket: Path) -> grpc.Server:
     if socket.exists() and not socket.is_socket():
         raise InputError(f"{socket} exists and is not a socket; set RISER_SOCKET to another path")
     server = _server(services)
-    usual_umask = os.umask(0o117)  # Born private: a chmod afterwards would leave a moment open.
+    usual_umask = os.umask(0o117)  # With a chmod afterwards, anyone could connect in between.
     try:
         server.add_insecure_port(f"unix:{quote(str(socket))}")
     except RuntimeError as error:

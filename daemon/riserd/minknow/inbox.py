@@ -1,4 +1,4 @@
-"""The bounded queue between the thread that reads from MinKNOW and the loop."""
+"""The bounded queue between the thread that reads from MinKNOW and the decision loop."""
 
 import threading
 import time
@@ -7,12 +7,12 @@ from collections import deque
 from riserd.loop.exchange import Delivery
 
 MAX_BYTES = 128 << 20
-OVERHEAD_BYTES = 500  # Of a message, and of each chunk and answer in it.
+OVERHEAD_BYTES = 500  # Estimated memory of a message, and of each chunk and answer in it.
 MERGE_SECONDS = 0.1
 
 
 class Inbox:
-    """The loop sheds what has waited too long, so this fills only if it is stuck. Then reading waits."""
+    """The loop drops stale chunks, so this fills only if the loop is stuck. The reading thread then waits."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -38,7 +38,10 @@ class Inbox:
             self._changed.notify_all()
 
     def take(self, timeout_seconds: float) -> Delivery | None:
-        """The oldest delivery, joined by those close behind it, since large batches cost less a chunk."""
+        """The oldest message, merged with those that came just after it, since large batches are cheaper.
+
+        It is empty after the timeout, and None once the inbox is closed and drained.
+        """
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closed, timeout_seconds)
             if not self._waiting:

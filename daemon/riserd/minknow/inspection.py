@@ -1,11 +1,11 @@
-"""Looks at MinKNOW over connections of its own, so that asking never disturbs a run."""
+"""What the doctor asks MinKNOW. It uses connections of its own, so that asking never disturbs a run."""
 
 from typing import NamedTuple
 
 import grpc
 from minknow_api import manager_pb2, manager_pb2_grpc
 
-from riserd.minknow.connection import CALL_SECONDS, open_channel
+from riserd.minknow.connection import CALL_SECONDS, open_channel, token_path
 from riserd.minknow.queries import Queries
 from riserd.run_info import PositionFacts, RunFacts
 from riserd.settings import Settings
@@ -23,17 +23,15 @@ class RunSetup(NamedTuple):
 
 
 def inspect_manager(settings: Settings) -> ManagerFacts:
-    """It needs the right CA, but no token. Asking for one has no deadline, should MinKNOW hang."""
-    with open_channel(settings, settings.minknow_port, with_token=False) as channel:
+    """Needs the right CA certificate, but no token."""
+    with open_channel(settings, settings.minknow_port) as channel:
         manager = manager_pb2_grpc.ManagerServiceStub(channel)
         core = manager.get_version_info(manager_pb2.GetVersionInfoRequest(), timeout=CALL_SECONDS).minknow
-        request = manager_pb2.LocalAuthenticationTokenPathRequest()
-        token = manager.local_authentication_token_path(request, timeout=CALL_SECONDS)
-    return ManagerFacts(core.full, core.major, token.path)
+    return ManagerFacts(core.full, core.major, token_path(settings))
 
 
 def inspect_position(settings: Settings, position: PositionFacts) -> RunSetup | None:
-    """None if no protocol is running. It needs the token."""
+    """None if no protocol is running. Needs the token."""
     with open_channel(settings, position.port) as channel:
         queries = Queries(channel)
         try:

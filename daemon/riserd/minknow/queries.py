@@ -57,7 +57,7 @@ class Queries:
         )
 
     def _layout(self, channel_count: int) -> tuple[tuple[float, float], ...]:
-        """The middle of each channel's wells, or nothing unless MinKNOW places every channel."""
+        """The x and y of each channel, averaged over its wells. Empty unless MinKNOW gives them all."""
         try:
             layout = _ask(self._device.get_channels_layout, device_pb2.GetChannelsLayoutRequest())
         except grpc.RpcError as error:
@@ -85,11 +85,16 @@ class Queries:
         return int(progress.raw_per_channel.acquired)
 
     def calibration(self, channel_count: int) -> ChannelCalibration | None:
+        """None unless at least one channel has a valid calibration."""
         request = device_pb2.GetCalibrationRequest(first_channel=1, last_channel=channel_count)
         reply = _ask(self._device.get_calibration, request)
         offsets, ranges = np.array(reply.offsets, np.float32), np.array(reply.pa_ranges, np.float32)
-        whole = reply.has_calibration and reply.digitisation and len(offsets) == len(ranges) == channel_count
-        return ChannelCalibration(offsets, ranges / np.float32(reply.digitisation)) if whole else None
+        if not (
+            reply.has_calibration and reply.digitisation and len(offsets) == len(ranges) == channel_count
+        ):
+            return None
+        calibration = ChannelCalibration(offsets, ranges / np.float32(reply.digitisation))
+        return calibration if calibration.valid.any() else None
 
     def class_ids(self, names: Sequence[str]) -> frozenset[int]:
         """The ids of those read classes that this MinKNOW knows."""
@@ -114,7 +119,7 @@ def _ask(method: Any, request: Any) -> Any:
 
 
 def _kit(run: Any, cell: Any) -> Kit | None:
-    """A kit that the run states has the last word: an RNA flow cell does not make a DNA library RNA."""
+    """Use the flow cell's type only if the run names no kit, since an RNA flow cell can run a DNA kit."""
     tagged = run.meta_info.tags["kit"].string_value if "kit" in run.meta_info.tags else ""
     in_protocol_id = run.protocol_id.split(":")[2:3]
     stated = [kit for kit in (run.user_info.kit_info.sequencing_kit, tagged, *in_protocol_id) if kit]

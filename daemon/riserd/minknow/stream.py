@@ -10,8 +10,9 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from minknow_api import data_pb2
+from minknow_api.data_pb2 import GetLiveReadsRequest, GetLiveReadsResponse
 
+from riser_models.arrays import Adc
 from riserd.decisions import Answer
 from riserd.gauges import Gauges
 from riserd.loop.exchange import Chunk, Delivery, Ejection, Orders
@@ -20,25 +21,28 @@ from riserd.minknow.queries import Queries
 from riserd.minknow.watch import RunState, RunWatch
 from riserd.retry import start_thread
 from riserd.run_info import AcquisitionFacts, ChannelCalibration, RunFacts
-from riserd.settings import STRAND_CLASSES, Settings
+from riserd.settings import Settings
 
-Request = data_pb2.GetLiveReadsRequest
-ActionResponse = data_pb2.GetLiveReadsResponse.ActionResponse
+ActionResponse = GetLiveReadsResponse.ActionResponse
 ANSWERS = {
     ActionResponse.SUCCESS: Answer.SUCCESS,
     ActionResponse.FAILED_READ_FINISHED: Answer.READ_FINISHED,
     ActionResponse.FAILED_READ_TOO_LONG: Answer.TOO_LONG,
 }
 EJECT_PREFIX, STOP_PREFIX = "eject:", "stop:"
-MAX_QUEUED_ORDERS = 256
-NOT_YET = sys.maxsize
-MOLECULE_CLASSES = (*STRAND_CLASSES, "strand1", "strand2", "short_strand")
+MAX_QUEUED_REQUESTS = 256
+STRAND_CLASSES = ("adapter", "strand", "strand1", "strand2", "short_strand")
+# MinKNOW's class for any current that fits no other. It covers RNA004 adapters, and open and blocked pores.
+CATCH_ALL_CLASS = "unknown_positive"
+# The first second of real RNA002 and RNA004 reads has a median of 45 to 95 pA, and in 99% of them the 10th
+# and 90th percentiles are over 15 pA apart. An open pore is near 200 pA, and a blocked one is low or flat.
+STRAND_MEDIAN_PA, MIN_STRAND_SPREAD_PA = (30, 130), 12
 CLASS_CHECK_SECONDS = 2.0
 SAMPLED_PER_MESSAGE, MAX_SAMPLED_CHUNKS = 4, 256
 
 
 class LiveStream:
-    """The loop's `Stream`. Whoever opens it calls `refresh` often, and at each change of the run's state."""
+    """Implements the loop's `Stream`. Call `refresh` often, and whenever the run's state changes."""
 
     def __init__(
         self,
@@ -57,53 +61,67 @@ class LiveStream:
         self._settings, self._gauges = settings, gauges
         self._signal_type = queries.signal_type()
         self._wanted_classes = queries.class_ids(settings.read_classes)
-        # A user may widen the stream to open and blocked pores, but never has those ejected.
-        self.strand_classes = queries.class_ids(MOLECULE_CLASSES)
+        # The setting read_classes may let open and blocked pores into the stream, but they are never ejected.
+        self.strand_classes = queries.class_ids(STRAND_CLASSES)
+        self._catch_all_classes = queries.class_ids([CATCH_ALL_CLASS])
         self._classes_checked_at = time.monotonic()
         self._sampled: deque[Chunk] = deque(maxlen=MAX_SAMPLED_CHUNKS)
-        self._chunks_in_hand = 0
-        self._ready_for: RunState | None = None
-        self._opened_at_sample = NOT_YET
+        self._chunks_in_loop = 0
+        self._calibrated_for: RunState | None = None
+        self._opened_at_sample = sys.maxsize  # Until the first response, no read has a known start.
         self._resumed_at_sample = 0
-        self._leaving = False
+        self._closing = False
         self.refresh()
         self._inbox = Inbox()
-        self._outbox: queue.Queue[Orders | None] = queue.Queue(MAX_QUEUED_ORDERS)
+        self._outbox: queue.Queue[Orders | None] = queue.Queue(MAX_QUEUED_REQUESTS)
         self._call = queries.data.get_live_reads(self._requests())
         start_thread("reader", self._read)
 
     def refresh(self) -> None:
-        """Set the clock by the acquisition's, and read the calibration again after any interruption."""
+        """Synchronise with the acquisition's sample counter, and read the calibration again after a pause."""
         state = self._watch.state
-        asked_at = time.monotonic()  # Taken first, so that the clock errs towards older reads.
+        asked_at = time.monotonic()  # Taken before the call, so that the age of reads is overestimated.
         self._clock = self._queries.acquired_samples(), asked_at
-        ours = (state.run_id, state.acquisition_id) == (self._run.run_id, self.acquisition.acquisition_id)
-        if ours and state.sequencing and (state != self._ready_for or self.calibration is None):
+        is_ours = (state.run_id, state.acquisition_id) == (self._run.run_id, self.acquisition.acquisition_id)
+        if is_ours and state.sequencing and (state != self._calibrated_for or self.calibration is None):
             self.calibration = self._queries.calibration(self._run.channel_count)
             self._resumed_at_sample = self._clock[0]
-            self._ready_for = state
+            self._calibrated_for = state
 
     def classes_changed(self) -> bool:
         """Whether MinKNOW has renumbered its read classes, which a new analysis configuration can do."""
         if time.monotonic() - self._classes_checked_at < CLASS_CHECK_SECONDS:
             return False
         self._classes_checked_at = time.monotonic()
-        return self._queries.class_ids(MOLECULE_CLASSES) != self.strand_classes
+        return self._queries.class_ids(STRAND_CLASSES) != self.strand_classes
 
     def sampled_levels_pa(self) -> list[float]:
         """The median current of a few of the chunks that have come since the last call."""
-        chunks, calibration = [self._sampled.popleft() for _ in range(len(self._sampled))], self.calibration
-        if calibration is None or not self.sequencing():
+        chunks = [self._sampled.popleft() for _ in range(len(self._sampled))]
+        judged = [one for one in chunks if one.is_strand and one.read_start > self.joined_at_sample]
+        deciles = (self._deciles_pa(one.slot, one.signal) for one in judged if self.sequencing())
+        return [median_pa for _, median_pa, _ in filter(None, deciles)]
+
+    def _deciles_pa(self, slot: int, adc: Adc) -> list[float]:
+        """The 10th, 50th and 90th percentile of a chunk's current. Empty without signal or calibration."""
+        calibration = self.calibration
+        if calibration is None or not calibration.valid[slot] or not len(adc):
             return []
-        levels_pa = []
-        for chunk in chunks:
-            if chunk.is_strand and len(chunk.signal) and chunk.read_start > self.joined_at_sample:
-                spaced = np.sort(chunk.signal[:: len(chunk.signal) // 64 + 1])
-                median = spaced[len(spaced) // 2]
-                levels_pa.append(
-                    float((median + calibration.offset[chunk.slot]) * calibration.scale[chunk.slot])
-                )
-        return levels_pa
+        ranked = np.sort(adc[:: len(adc) // 256 + 1])
+        offset, scale = float(calibration.offset[slot]), float(calibration.scale[slot])
+        return [(int(ranked[len(ranked) * tenths // 10]) + offset) * scale for tenths in (1, 5, 9)]
+
+    def _is_strand(self, slot: int, read: Any, adc: Adc) -> bool:
+        """Whether a chunk is the signal of a molecule, and not of an open or a blocked pore."""
+        if not self.strand_classes.isdisjoint(read.chunk_classifications):
+            return True
+        if self._catch_all_classes.isdisjoint(read.chunk_classifications):
+            return False
+        samples_before_read = max(0, read.start_sample - read.chunk_start_sample)
+        if not (deciles := self._deciles_pa(slot, adc[samples_before_read:])):
+            return False
+        (low_pa, median_pa, high_pa), (floor_pa, ceiling_pa) = deciles, STRAND_MEDIAN_PA
+        return floor_pa < median_pa < ceiling_pa and high_pa - low_pa > MIN_STRAND_SPREAD_PA
 
     @property
     def acquired_seconds(self) -> float:
@@ -115,16 +133,16 @@ class LiveStream:
         return max(self._opened_at_sample, self._resumed_at_sample)
 
     def sequencing(self) -> bool:
-        return self._watch.state == self._ready_for and not self._leaving
+        return self._watch.state == self._calibrated_for and not self._closing
 
     def present_sample(self) -> int:
         acquired, asked_at = self._clock
         return acquired + int((time.monotonic() - asked_at) * self.acquisition.sample_rate_hz)
 
     def receive(self, timeout_seconds: float) -> Delivery | None:
-        self._gauges.chunks_handled += self._chunks_in_hand  # The loop is back for more.
+        self._gauges.chunks_handled += self._chunks_in_loop  # The loop has finished the last batch.
         delivery = self._inbox.take(timeout_seconds)
-        self._chunks_in_hand = len(delivery.chunks) if delivery else 0
+        self._chunks_in_loop = len(delivery.chunks) if delivery else 0
         return delivery
 
     def send(self, orders: Orders) -> None:
@@ -134,7 +152,7 @@ class LiveStream:
             self._withdraw(orders.ejections)
 
     def stop_sending(self) -> None:
-        self._leaving = True
+        self._closing = True
 
     def close(self) -> None:
         self.stop_sending()
@@ -149,11 +167,11 @@ class LiveStream:
             self._inbox.put(Delivery(time.monotonic(), answers=answers))
 
     def _requests(self) -> Iterator[Any]:
-        yield Request(
-            setup=Request.StreamSetup(
+        yield GetLiveReadsRequest(
+            setup=GetLiveReadsRequest.StreamSetup(
                 first_channel=1,
                 last_channel=self._run.channel_count,
-                raw_data_type=Request.UNCALIBRATED,
+                raw_data_type=GetLiveReadsRequest.UNCALIBRATED,
                 sample_minimum_chunk_size=0,
                 # MinKNOW enforces the age limit too, for a request that is held up on its way.
                 max_unblock_read_length_samples=self.acquisition.max_age_samples,
@@ -167,8 +185,8 @@ class LiveStream:
                 yield request
 
     def _request(self, orders: Orders) -> Any:
-        """The last look before the wire: a pause, a new policy or the clock may have overtaken the orders."""
-        request = Request()
+        """Check each ejection once more as it is sent: a pause, new policy or its deadline may have come."""
+        request = GetLiveReadsRequest()
         if not self.sequencing():
             self._withdraw(orders.ejections)
             return request
@@ -191,8 +209,8 @@ class LiveStream:
         try:
             for response in self._call:
                 if not self.answered:
-                    # MinKNOW counts a read that was under way at the set-up from there, so it looks
-                    # younger than it is. The set-up was no later than this.
+                    # A read that was in its pore when the stream opened is reported as starting then,
+                    # and so looks younger than it is. The stream opened no later than this sample.
                     starts = [read.start_sample for read in response.channels.values()]
                     self._opened_at_sample = max([self.present_sample(), *starts])
                     self.answered = True
@@ -205,19 +223,12 @@ class LiveStream:
             self._inbox.close()
 
     def _delivery(self, response: Any) -> Delivery:
-        received_at, strand_classes, signal_type = time.monotonic(), self.strand_classes, self._signal_type
-        chunks = [
-            Chunk(
-                channel - 1,
-                read.id,
-                read.start_sample,
-                read.chunk_start_sample,
-                not strand_classes.isdisjoint(read.chunk_classifications),
-                np.frombuffer(read.raw_data, signal_type).astype(np.int16, copy=False),
-            )
-            for channel, read in response.channels.items()
-            if 1 <= channel <= self._run.channel_count
-        ]
+        received_at, chunks = time.monotonic(), []
+        for channel, read in response.channels.items():
+            if 0 <= (slot := channel - 1) < self._run.channel_count:
+                adc = np.frombuffer(read.raw_data, self._signal_type).astype(np.int16, copy=False)
+                starts = read.start_sample, read.chunk_start_sample
+                chunks.append(Chunk(slot, read.id, *starts, self._is_strand(slot, read, adc), adc))
         self._sampled.extend(random.sample(chunks, min(len(chunks), SAMPLED_PER_MESSAGE)))
         answers = [
             (answer.action_id.removeprefix(EJECT_PREFIX), ANSWERS.get(answer.response, Answer.UNKNOWN))

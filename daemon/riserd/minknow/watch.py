@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,10 @@ from minknow_api import acquisition_pb2, acquisition_pb2_grpc, protocol_pb2, pro
 from riserd.minknow.connection import CALL_SECONDS
 from riserd.retry import start_thread
 
+# PROTOCOL_WAITING_FOR_ACQUISITION is not among these: it follows a run, while basecalling catches up.
 UNDER_WAY = (
     protocol_pb2.PROTOCOL_RUNNING,
     protocol_pb2.PROTOCOL_WAITING_FOR_TEMPERATURE,
-    protocol_pb2.PROTOCOL_WAITING_FOR_ACQUISITION,
     protocol_pb2.PROTOCOL_WAITING_FOR_RESOURCE,
 )
 
@@ -26,11 +26,12 @@ class RunState:
     acquisition_id: str = ""  # Empty unless a sequencing acquisition is running or paused.
     acquiring: bool = False
     sequencing: bool = False
-    changes: int = 0  # Tells the time after a pause from the time before it.
+    minknow_adaptive_sampling: bool = False  # The run was started with MinKNOW's own adaptive sampling.
+    changes: int = 0  # Rises with each change, so that the state after a pause differs from that before it.
 
 
 class RunWatch:
-    """`state` is always current. If a watch fails, it says that nothing is sequencing."""
+    """Keeps `state` current and sets `changed`. If the connection fails, `state.sequencing` turns false."""
 
     def __init__(self, channel: grpc.Channel, changed: threading.Event) -> None:
         self.state = RunState()
@@ -40,7 +41,7 @@ class RunWatch:
         self._latest: dict[str, Any] = {}
         protocol = protocol_pb2_grpc.ProtocolServiceStub(channel)
         acquisition = acquisition_pb2_grpc.AcquisitionServiceStub(channel)
-        # The present is fetched first, so that it can never overwrite a later update.
+        # Fetch the current state before watching, so that it can never overwrite a later update.
         self._latest["protocol"] = _current(
             protocol.get_current_protocol_run, protocol_pb2.GetCurrentProtocolRunRequest()
         )
@@ -77,25 +78,32 @@ class RunWatch:
 
     def _publish(self) -> None:
         protocol, acquisition = self._latest["protocol"], self._latest["acquisition"]
-        run_id = protocol.run_id if protocol is not None and _sequences(protocol) else ""
+        run_id = protocol.run_id if protocol is not None and _is_sequencing_run(protocol) else ""
         live = acquisition is not None and (
             acquisition.config_summary.purpose == acquisition_pb2.SEQUENCING
             and acquisition.state in (acquisition_pb2.ACQUISITION_RUNNING, acquisition_pb2.ACQUISITION_PAUSED)
         )
-        acquisition_id = acquisition.run_id if live else ""
         acquiring = live and acquisition.state == acquisition_pb2.ACQUISITION_RUNNING
-        sequencing = (
-            bool(run_id and acquiring)
-            and protocol.phase == protocol_pb2.PHASE_SEQUENCING
-            and not self._failure
+        in_sequencing_phase = bool(run_id) and _phase(protocol) == protocol_pb2.PHASE_SEQUENCING
+        state = RunState(
+            run_id,
+            acquisition_id=acquisition.run_id if live else "",
+            acquiring=acquiring,
+            sequencing=acquiring and in_sequencing_phase and not self._failure,
+            minknow_adaptive_sampling=bool(run_id) and "--read_until" in protocol.args,
+            changes=self.state.changes,
         )
-        state = partial(RunState, run_id, acquisition_id, acquiring, sequencing)
-        if state(self.state.changes) != self.state:
-            self.state = state(self.state.changes + 1)
+        if state != self.state:
+            self.state = replace(state, changes=state.changes + 1)
         self._changed.set()
 
 
-def _sequences(protocol: Any) -> bool:
+def _phase(protocol: Any) -> int:
+    """MinKNOW 6.1 deprecated the field `phase` in favour of the history, which 6.0 does not have."""
+    return int((protocol.phase_history[-1] if protocol.phase_history else protocol).phase)
+
+
+def _is_sequencing_run(protocol: Any) -> bool:
     """A flow cell check is a protocol too, and must not use up a policy that waits for the sample."""
     tags = protocol.meta_info.tags
     experiment = tags["experiment type"].string_value if "experiment type" in tags else "sequencing"

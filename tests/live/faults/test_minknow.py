@@ -110,3 +110,17 @@ def test_reads_that_cannot_be_trusted_are_kept(rigged):
     position.behave(calibration_missing=False)
     wait_for_recovery(bench)
     stop_and_audit(bench)
+
+
+def test_a_target_set_while_basecalling_catches_up_goes_to_the_next_run(rigged):
+    bench = rigged(catch_up_seconds=3600, phase_history_only=True, minknow_adaptive_sampling=True)
+    position = bench.simulator.position
+    wait_for_alarm(bench, "minknow_adaptive_sampling", "MinKNOW's own adaptive sampling is on")
+    position.stop_run()
+    bench.wait_for_state("idle")
+    revision = deplete(bench.client)
+    assert [policy.revision for policy in bench.client.status().waiting] == [revision]
+    position.settings = position.settings.model_copy(update={"minknow_adaptive_sampling": False})
+    position.start_run()
+    wait_for_recovery(bench)  # Ejections show that the phase is read from its history.
+    stop_and_audit(bench)
