@@ -24,7 +24,7 @@ def saved(folder, content):
         f'Pilot run, day 2\n\n"note";"class";"read_id"\n"a; b\nc";" mRNA ";{ID}\n;rRNA;b\n',
         f"read_id   class gene\n{ID}  mRNA ACTB\n# checked\nb rRNA\n",
         f"read_id,class\r{ID},mRNA\rread_id,class\rb,rRNA\r{ID},MRNA\r",
-        gzip.compress(f"#read_id\tclass\n{ID}\tmRNA\nb\trRNA\n".encode()),
+        gzip.compress(f"#read_id\tclass\n{ID}\tmRNA\nb\trRNA\n".encode(), mtime=0),
     ],
 )
 def test_labels_as_people_save_them(tmp_path, content):
@@ -42,7 +42,7 @@ def test_labels_as_people_save_them(tmp_path, content):
         ("read_id,class\na,x,y\n", "line 2: more cells"),
         ('read_id,class\na,"x\nb,y\n', "bad quoting"),
         ("read_id,class\na,x\n".encode("utf-16"), "not UTF-8"),
-        (gzip.compress(b"read_id,class\na,x\n")[:-9], "truncated"),
+        (gzip.compress(b"read_id,class\na,x\n", mtime=0)[:-9], "truncated"),
     ],
 )
 def test_bad_labels_name_the_cause(tmp_path, content, message):
@@ -65,7 +65,7 @@ def test_written_text_stays_text():
         ">a first one\nACGTN\nNT\n>b\nGG",
         "\ufeff\r\n> a first one \r\nacgur\r\n\r\nyu\r\n>empty\r\n>masked\r\nNNN\r\n>b\r\ngg\r\n",
         ";comment\n>a\tfirst one\n  1 ACG-T NNT\n>b\nGG\n",
-        gzip.compress(b">a first one\nACGTNNT\n>b\nGG\n"),
+        gzip.compress(b">a first one\nACGTNNT\n>b\nGG\n", mtime=0),
     ],
 )
 def test_fasta_as_people_save_it(tmp_path, content):

@@ -13,7 +13,7 @@ from riser_models import bundle as bundles
 from riser_models.kits import RNA004
 from riser_models.signal_files import read_signals, write_pod5
 from riser_tools.cli import main
-from riser_tools.offline.classification import Classification
+from riser_tools.commands.classify import Classification
 from tests.level_model import LEVELS_PA, level_bundle, level_read
 
 ROOT = Path(__file__).parents[2]
@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 RISER = """
 import os, sys, time, tests.level_model
 from riser_tools.cli import main
-from riser_tools.offline.units import Unit
+from riser_tools.batch.units import Unit
 reads = Unit.reads
 def held(unit, max_samples):
     while unit.read_count < 1000 and os.path.exists(os.environ["HOLD"]):
@@ -98,7 +98,7 @@ def test_the_table(tmp_path, model):
 def test_options_reach_the_rule(tmp_path, model, flags, expected):
     write_pod5(tmp_path / "a.pod5", [level_read(0, "other")])
     assert (
-        classify("--target", "mtRNA", tmp_path / "a.pod5", "--model", model, "-o", tmp_path / "o", *flags)
+        classify(tmp_path / "a.pod5", "--target", "mtRNA", "--model", model, "-o", tmp_path / "o", *flags)
         == 0
     )
     [row] = rows_of(tmp_path / "o")
@@ -122,7 +122,7 @@ def test_each_kit_gets_its_own_model(tmp_path, monkeypatch):
         (replace(level_read(0), kit=None), [], "names no direct RNA kit"),
         (level_read(0), ["--target", "cats"], "unknown class 'cats'"),
         (level_read(0), ["--chunk-seconds", "0"], "chunks must last"),
-        (level_read(0), ["-o", "a.pod5"], "is an input"),
+        (level_read(0), ["-o", "a.pod5"], "holds POD5 signal"),
     ],
 )
 def test_a_refusal_leaves_the_earlier_output_and_nothing_else(
@@ -130,11 +130,11 @@ def test_a_refusal_leaves_the_earlier_output_and_nothing_else(
 ):
     monkeypatch.chdir(tmp_path)
     write_pod5(Path("a.pod5"), [*(level_read(number, samples=9) for number in range(1, 1001)), last_read])
-    Path("out").write_text("earlier")
+    Path("out").write_text("read_id\tearlier")
     assert classify("a.pod5", "--target", "coding", "--model", model, "-o", "out", *flags) == 1
     assert message in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.pod5", "out"]
-    assert Path("out").read_text() == "earlier"
+    assert Path("out").read_text() == "read_id\tearlier"
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])

@@ -48,21 +48,63 @@ def shown_on_a_terminal(folder, package, *arguments):
     return shown.decode()
 
 
-def test_help_shows_no_python_type_and_cuts_nothing_short(capsys, monkeypatch):
+def test_help_lists_every_command_and_shows_no_python_type(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    names = [[module.name.rstrip("_")] for module in pkgutil.iter_modules(commands.__path__)]
-    for name in [[], *names, ["import", "riser"], ["import", "deeplexicon"]]:
+    modules = {module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__)}
+    assert set(commands.NAMES) == {name for name in modules if not name.endswith("options")}
+    for name in [[], *([name] for name in commands.NAMES), ["import", "riser"], ["import", "deeplexicon"]]:
         assert main([*name, "--help"]) == 0
     pages = capsys.readouterr().out
-    assert not [text for text in ("<bool", "<list", "<str>", "<int", "<float", "{", "…") if text in pages]
-    assert "--calibration-shift-pa X" in pages
-    assert "Usage: riser plot INPUT... --output PATH [OPTIONS]" in pages
+    assert not [text for text in ("<bool", "<list", "<str>", "<int", "<float", "None", "…") if text in pages]
+    assert "--calibration-shift-pa N" in pages
+    assert "usage: riser plot [-h] -o FILE" in pages
+    assert (
+        pages.index("  demo ")
+        < pages.index("  forecast ")
+        < pages.index("  report ")
+        < pages.index("  soak ")
+    )
+
+
+def test_only_the_command_that_runs_is_imported():
+    script = "import sys; from riser_tools.cli import main; main(['completion', '-h']); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
+    loaded = {name.rpartition(".")[2] for name in modules if name.startswith("riser_tools.commands.")}
+    assert loaded == {"completion", "options"} and "numpy" not in modules
+
+
+def test_the_shell_completes_commands_and_options(capsys):
+    assert main(["completion", "bash"]) == 0
+    script = capsys.readouterr().out
+    for words, completed in (["clas"], "classify"), (["classify", "--full"], "--full-window"):
+        ask = f"COMP_WORDS=(riser {' '.join(words)}); COMP_CWORD={len(words)}; _shtab_riser"
+        commands = f'{script}\n{ask}; echo "${{COMPREPLY[@]}}"'
+        assert subprocess.check_output(["bash"], input=commands, text=True).split() == [completed]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("classify --target mtRNA rRNA a.pod5 -o x", "--target took all of 'mtRNA rRNA a.pod5', so put any"),
+        ("split --calls a.tsv a.bam -o x", "--calls took all of 'a.tsv a.bam'"),
+        ("forecast --target mtRNA a.pod5 -o x", "put files before --target"),
+        ("classify a.pod5 --target mtRNA rRNA", "required: -o/--output (see"),
+        ("classify a.pod5 -o x b.pod5 --target mtRNA --threads 0", "must be at least 1, not 0"),
+        ("classify a.pod5 -o x b.pod5 --target mtRNA", "a.pod5 does not exist"),
+        ("clasify", "invalid choice: 'clasify'"),
+    ],
+)
+def test_a_mistaken_command_line_gets_one_line(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(words.split()) != 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
 
 
 @pytest.mark.parametrize(
     ("package", "arguments", "module", "status", "printed"),
     [
-        ("riser_tools", ["models"], "typer", 130, "cleaned up\n"),
+        ("riser_tools", ["models"], "riser_tools.commands.models", 130, "cleaned up\n"),
         ("riser_tools", ["models"], "numpy", 130, "cleaned up\n"),
         ("riserd", ["--check"], "numpy", 0, ""),
     ],

@@ -2,12 +2,15 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+Item = TypeVar("Item")
+ITEMS_BETWEEN_UPDATES = 100
 
 
 @functools.cache
@@ -46,3 +49,12 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int]
     with Progress(*columns, console=error_console(), auto_refresh=False, transient=True) as bar:
         task = bar.add_task(description, total=total)
         yield lambda amount: bar.update(task, advance=amount, refresh=True)
+
+
+def counted(description: str, items: Iterable[Item], total: int | None = None) -> Iterator[Item]:
+    """The items, with a progress bar that follows their use."""
+    with progress_bar(description, total) as advance:
+        for number, item in enumerate(items, 1):
+            yield item
+            if number % ITEMS_BETWEEN_UPDATES == 0:
+                advance(ITEMS_BETWEEN_UPDATES)

@@ -13,10 +13,10 @@ from riser_models.inference.barcodes import DEFAULT_PRESET, barcode_rule, share_
 from riser_models.inference.calling import Caller
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of
+from riser_tools.batch.units import Unit, plan_units
 from riser_tools.bench.imported_costs import random_resnet
 from riser_tools.bench.timing import Costs, best_seconds
-from riser_tools.offline.demultiplexing import Demultiplexing
-from riser_tools.offline.units import Unit, plan_units
+from riser_tools.commands.demux import Demultiplexing
 
 ROUNDS = 5
 RESNET_READS = 24

@@ -1,36 +1,30 @@
-"""`riser bench`: speed and memory, each beside a baseline from the same run."""
+"""Measure speed and memory, to size a machine. It needs Linux, and two cores with nothing else to do."""
 
 import importlib
 import sys
 import tempfile
-import time
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from riser_models.errors import InputError
+from riser_tools.bench.harness import Workbench, compile_packages
+from riser_tools.commands import options
 
 # The simulator runs in this process, so `live` comes before anything fills it with reads or with torch.
-USUAL = ("live", "monitoring", "classifying", "cores", "networks", "growth")
-SECTIONS = (*USUAL, "balancing")
+USUAL_SECTIONS = ("live", "cores", "classifying")
+SECTIONS = (*USUAL_SECTIONS, "balancing")
 
 
-def command(
-    sections: Annotated[
-        list[str] | None, typer.Argument(help=f"Any of: {', '.join(SECTIONS)}. By default, all but the last.")
-    ] = None,
-    data: Annotated[
-        Path | None, typer.Option(envvar="RISER_DATA", help="The folder of public data, for real reads.")
-    ] = None,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Only check that it runs, at sizes too small to mean anything.")
-    ] = False,
-) -> None:
-    """Measure speed and memory, in about 15 minutes. It needs Linux, and two cores with nothing to do."""
-    from riser_tools.bench.harness import Workbench, compile_packages
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all but the last)"
+    )
+    options.add_data(parser)
+    parser.add_argument("--quick", action="store_true", help="only check that it runs, on tiny inputs")
 
-    if unknown := set(sections or ()) - set(SECTIONS):
+
+def run(arguments: Namespace) -> None:
+    if unknown := set(arguments.sections) - set(SECTIONS):
         raise InputError(f"unknown section {min(unknown)!r}; choose from {', '.join(SECTIONS)}")
     if sys.platform != "linux":
         raise InputError("the benchmarks measure processes through /proc, so they need Linux")
@@ -39,18 +33,16 @@ def command(
     _print_row(*["---"] * 5)
     failed = []
     with tempfile.TemporaryDirectory(prefix="riser-") as scratch:
-        bench = Workbench(Path(scratch), data, quick)
-        for section in sections or USUAL:
-            started = time.monotonic()
+        bench = Workbench(Path(scratch), arguments.data, arguments.quick)
+        for section in arguments.sections or USUAL_SECTIONS:
             try:
                 for row in importlib.import_module(f"riser_tools.bench.{section}").rows(bench):
-                    goal = "not judged" if quick else row.goal + ", **missed**" * (not row.met)
+                    goal = "not judged" if arguments.quick else row.goal + ", **missed**" * (not row.met)
                     _print_row(row.what, row.figure, row.baseline, row.result, goal)
             except Exception as error:  # An idle machine is hard to come by, so the rest still runs.
                 failed.append(section)
                 _print_row(f"The rest of `{section}`", "", "", "**failed**", "")
                 print(f"{section} failed: {type(error).__name__}: {error}", file=sys.stderr)
-            print(f"({section} took {time.monotonic() - started:.0f} s)", file=sys.stderr)
     if failed:
         raise ChildProcessError(f"the table is incomplete, because of {', '.join(failed)}")
 

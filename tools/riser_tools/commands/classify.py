@@ -1,41 +1,92 @@
-"""`riser classify`: the call that the live daemon would make, for each read of some files."""
+"""Call each read of signal files as the live daemon would. If interrupted, run it again to resume."""
 
-import sys
-from pathlib import Path
-from typing import Annotated
+import itertools
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-import typer
+from riser_models.bundle import Bundle, default_bundle, load_bundle, shipped_names
+from riser_models.inference.calling import Call, CallRule
+from riser_models.io.tables import table_text
+from riser_models.kits import Kit
+from riser_models.playback import LIVE_SAMPLES, Player, ReadCall
+from riser_tools.batch.read_table import write_read_table
+from riser_tools.batch.units import Unit, plan_units
+from riser_tools.commands import options
 
-from riser_tools.offline import options
+COLUMNS = ("read_id", "channel", "call", "probability", "decided_at_sample", "tail_start", "tail_end")
 
 
-def command(
-    inputs: options.Inputs,
-    target: Annotated[list[str], typer.Option(metavar="NAME...", help="The classes that are on target.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.tsv", help="The table to write.")],
-    model: options.ModelName = None,
-    preset: options.Preset = "careful",
-    threshold: options.Threshold = None,
-    eject_other: Annotated[
-        bool, typer.Option("--eject-other", help="Let RNA unlike any known class be called off target.")
-    ] = False,
-    chunk_seconds: options.ChunkSeconds = 1.0,
-    full_window: Annotated[
-        bool, typer.Option("--full-window", help="Never stop early: report the model's last word.")
-    ] = False,
-    kit: options.KitName = None,
-    threads: options.Threads = 1,
-) -> None:
-    """Call each read of signal files as the live daemon would. If interrupted, run it again to resume."""
-    options.use_one_thread()
-    from riser_models.bundle import load_bundle
-    from riser_tools.offline.classification import Classification
-    from riser_tools.offline.units import plan_units
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--target",
+        action=options.Several,
+        required=True,
+        metavar="NAME",
+        help="the classes of the target",
+    )
+    options.add_output(parser, "FILE.tsv", "the table to write")
+    options.add_signal_inputs(parser)
+    options.add_model(parser)
+    options.add_live_calling(parser)
+    parser.add_argument(
+        "--eject-other", action="store_true", help="let RNA unlike any known class be called off target"
+    )
+    parser.add_argument(
+        "--full-window", action="store_true", help="never stop early: report the model's final probability"
+    )
+    options.add_threads(parser)
 
-    bundle = load_bundle(model) if model else None
-    units = plan_units(inputs, kit)
-    options.require_not_input(output, (part.path for unit in units for part in unit.parts))
-    job = Classification(bundle, target, preset, threshold, not eject_other, chunk_seconds, full_window)
-    counts = job.write(units, output, threads)
-    shares = ", ".join(f"{count:,} {call}" for call, count in counts.items())
-    print(f"{counts.total():,} reads: {shares}", file=sys.stderr)
+
+def run(arguments: Namespace) -> None:
+    bundle = load_bundle(arguments.model) if arguments.model else None
+    units = plan_units(arguments.inputs, arguments.kit)
+    job = Classification(
+        bundle,
+        arguments.target,
+        arguments.preset,
+        arguments.threshold,
+        not arguments.eject_other,
+        arguments.chunk_seconds,
+        arguments.full_window,
+    )
+    bundles = [bundle] if bundle else map(load_bundle, shipped_names())
+    settings = replace(job, bundle=None), [each.manifest for each in bundles]
+    calls = [call.label for call in Call]
+    write_read_table(job, settings, units, arguments.threads, arguments.output, COLUMNS, calls)
+
+
+@dataclass
+class Classification:
+    """Turns a unit of reads into rows. Without a bundle, each kit gets the one shipped for it."""
+
+    bundle: Bundle | None
+    targets: Sequence[str]
+    preset: str
+    threshold: float | None
+    spare_other: bool
+    chunk_seconds: float
+    full_window: bool
+    _players: dict[Kit, tuple[Player, CallRule]] = field(default_factory=dict, repr=False)
+
+    def __call__(self, unit: Unit) -> bytes:
+        calls = []
+        reads = unit.reads(None if self.full_window else LIVE_SAMPLES)
+        for kit, reads_of_kit in itertools.groupby(reads, lambda read: read.kit):
+            assert kit is not None
+            player, rule = self._player(kit)
+            calls += player.play(reads_of_kit, rule)
+        return table_text(map(_row, calls)).encode()
+
+    def _player(self, kit: Kit) -> tuple[Player, CallRule]:
+        if kit not in self._players:
+            bundle = self.bundle or default_bundle(kit)
+            rule = bundle.target(self.targets, self.preset, self.threshold, self.spare_other).rule
+            self._players[kit] = Player(bundle, self.chunk_seconds, self.full_window), rule
+        return self._players[kit]
+
+
+def _row(read: ReadCall) -> tuple[object, ...]:
+    probability = None if read.probability is None else f"{read.probability:.7g}"
+    timing = read.decided_at_sample, read.tail_start, read.tail_end
+    return read.read_id, read.channel or None, read.call.label, probability, *timing

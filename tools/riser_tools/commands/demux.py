@@ -1,57 +1,85 @@
-"""`riser demux`: the barcode of each read of some files."""
+"""Call the barcode of each read of signal files. If interrupted, run it again to resume."""
 
 import os
 import sys
-from pathlib import Path
-from typing import Annotated
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
-import typer
+import numpy as np
 
-from riser_models.errors import InputError
-from riser_tools.offline import options
+from riser_models.barcode_playback import BarcodeCalls, BarcodePlayer
+from riser_models.bundle import Bundle, load_bundle
+from riser_models.inference.barcodes import UNCLASSIFIED_NAME, barcode_names, barcode_rule
+from riser_models.io.tables import table_text
+from riser_tools.batch.read_table import write_read_table
+from riser_tools.batch.units import Unit, plan_units
+from riser_tools.commands import options
 
-FORMATS = ("riser", "deeplexicon")
-
-
-def command(
-    inputs: options.Inputs,
-    model: Annotated[
-        str, typer.Option(metavar="NAME|PATH", help="A barcode model, from 'riser train' or 'riser import'.")
-    ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.tsv", help="The table to write.")],
-    preset: Annotated[
-        str, typer.Option(help="'accuracy' makes fewer wrong calls; 'recovery' calls more reads.")
-    ] = "accuracy",
-    threshold: options.Threshold = None,
-    table_format: Annotated[
-        str, typer.Option("--format", help="'riser', or 'deeplexicon' for that tool's columns.")
-    ] = "riser",
-    kit: options.KitName = None,
-    threads: Annotated[
-        int | None, typer.Option(min=1, help="The number of cores to use, if not all.")
-    ] = None,
-) -> None:
-    """Call the barcode of each read of signal files.
-
-    If interrupted, run it again to resume.
-    """
-    options.use_one_thread()
-    from riser_models.bundle import load_bundle
-    from riser_models.inference.barcodes import barcode_rule
-    from riser_tools.offline.demultiplexing import Demultiplexing
-    from riser_tools.offline.units import plan_units
-
-    if table_format.lower() not in FORMATS:
-        raise InputError(f"unknown format {table_format!r}; choose from {', '.join(FORMATS)}")
-    bundle = load_bundle(model)
-    barcode_rule(bundle.manifest, preset, threshold)  # Refuse before opening what may be thousands of files.
-    units = plan_units(inputs, kit)
-    options.require_not_input(output, (part.path for unit in units for part in unit.parts))
-    job = Demultiplexing(bundle, preset, threshold, table_format.lower() == "deeplexicon")
-    counts = job.write(units, output, threads or _usable_cores())
-    shares = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-    print(f"{counts.total():,} reads: {shares}", file=sys.stderr)
+COLUMNS = ("read_id", "barcode", "confidence")
+DEEPLEXICON_COLUMNS = ("fast5", "ReadID", "Barcode", "Confidence Interval")
+DEEPLEXICON_UNCLASSIFIED = "unknown"
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", required=True, metavar="NAME|PATH", help="from 'riser train' or 'riser import'"
+    )
+    options.add_output(parser, "FILE.tsv", "the table to write")
+    options.add_signal_inputs(parser)
+    parser.add_argument(
+        "--preset",
+        default="accuracy",
+        help="'accuracy' (the default) makes fewer wrong calls; 'recovery' calls more reads",
+    )
+    options.add_threshold(parser)
+    parser.add_argument(
+        "--format", type=str.lower, choices=("riser", "deeplexicon"), help="write the columns of this tool"
+    )
+    usable_cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    options.add_threads(parser, usable_cores or 1)
+
+
+def run(arguments: Namespace) -> None:
+    bundle = load_bundle(arguments.model)
+    job = Demultiplexing(bundle, arguments.preset, arguments.threshold, arguments.format == "deeplexicon")
+    barcode_rule(bundle.manifest, job.preset, job.threshold)  # Refuses before thousands of files are opened.
+    units = plan_units(arguments.inputs, arguments.kit)
+    names = job.names()
+    header = (*DEEPLEXICON_COLUMNS, *(f"P_{name}" for name in names[:-1])) if job.as_deeplexicon else COLUMNS
+    write_read_table(job, job, units, arguments.threads, arguments.output, header, names)
+
+
+@dataclass
+class Demultiplexing:
+    """Turns a unit of reads into rows."""
+
+    bundle: Bundle
+    preset: str
+    threshold: float | None = None
+    as_deeplexicon: bool = False
+    _player: BarcodePlayer | None = field(default=None, repr=False)
+
+    def __call__(self, unit: Unit) -> bytes:
+        player = self._player = self._player or BarcodePlayer(self.bundle, self.preset, self.threshold)
+        calls = player.play(unit.reads(player.needed_samples))
+        names = self.names()
+        barcodes = [names[index] for index in calls.barcodes.tolist()]
+        if self.as_deeplexicon:
+            return table_text(_deeplexicon_rows(unit, calls, barcodes)).encode()
+        confidence = map("{:.4f}".format, calls.confidence.tolist())
+        return table_text(zip(calls.read_ids, barcodes, confidence, strict=True)).encode()
+
+    def names(self) -> tuple[str, ...]:
+        """The barcodes' names by index. Unclassified reads have index -1, so their name comes last."""
+        unclassified = DEEPLEXICON_UNCLASSIFIED if self.as_deeplexicon else UNCLASSIFIED_NAME
+        return *barcode_names(self.bundle.manifest), unclassified
+
+
+def _deeplexicon_rows(unit: Unit, calls: BarcodeCalls, barcodes: Sequence[str]) -> Iterator[Sequence[str]]:
+    """DeePlexiCon's "Confidence Interval" is the margin of the best barcode over the second."""
+    files = (part.path.name for part in unit.parts for _ in range(part.read_count))
+    second, best = np.sort(calls.probabilities, axis=1)[:, -2:].T
+    columns = files, calls.read_ids, barcodes, (best - second).tolist(), calls.probabilities.tolist()
+    for file, read_id, barcode, margin, probabilities in zip(*columns, strict=True):
+        yield file, read_id, barcode, f"{margin:.4f}", *map("{:.5f}".format, probabilities)

@@ -1,106 +1,86 @@
-"""`riser evaluate`: how well models do on labelled reads."""
+"""Score models on labelled reads: accuracy, calls and time to call for each target, with intervals.
 
+Give --labels, --tails or both. With --record or --record-into, a target that fails gives exit status 3.
+"""
+
+import shutil
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import get_args
 
-import typer
-
+from riser_models.bundle import Bundle, default_bundle, load_bundle, shipped_names
 from riser_models.errors import InputError
-from riser_models.splits import Part
-from riser_tools.offline import options
+from riser_models.evaluation import Evaluation, Examination, Observations, evidence, read_tail_ends
+from riser_models.io.outputs import require_free, require_replaceable, whole_file, whole_folder
+from riser_models.io.progress import progress_bar
+from riser_models.labels import read_labels
+from riser_models.splits import Part, part_of
+from riser_tools.batch.units import Unit, map_units, plan_units
+from riser_tools.commands import options
+from riser_tools.commands.options import Several
+from riser_tools.evaluating.tables import as_json, print_tables
 
 FAILED_EXIT_STATUS = 3
 
 
-def command(
-    inputs: options.Inputs,
-    labels: Annotated[Path | None, typer.Option(help="A table with each read_id and its class.")] = None,
-    label_column: Annotated[str, typer.Option(help="The column that holds the class.")] = "class",
-    relabel: Annotated[
-        list[str] | None, typer.Option(metavar="OLD=NEW...", help="Score reads labelled OLD as NEW.")
-    ] = None,
-    tails: Annotated[Path | None, typer.Option(help="A nanopolish or Dorado table of tail ends.")] = None,
-    target: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME...", help="Score each of these. By default, every target."),
-    ] = None,
-    model: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME|PATH...", help="Bundles to compare. By default, the one shipped for the kit."
-        ),
-    ] = None,
-    part: Annotated[
-        Part | None, typer.Option(help="Score only this part of the reads. No shipped model saw 'test'.")
-    ] = None,
-    preset: options.Preset = "careful",
-    threshold: options.Threshold = None,
-    chunk_seconds: options.ChunkSeconds = 1.0,
-    json: Annotated[Path | None, typer.Option("--json", help="Write every figure to this file.")] = None,
-    plot: Annotated[Path | None, typer.Option(help="Draw the figures in this .png, .svg or .pdf.")] = None,
-    record: Annotated[
-        bool,
-        typer.Option(
-            "--record", help="Add the evidence to the bundle, so that a real device accepts its targets."
-        ),
-    ] = False,
-    record_into: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Add the evidence to a new copy of the bundle.")
-    ] = None,
-    kit: options.KitName = None,
-    threads: options.Threads = 1,
-) -> None:
-    """Score models on labelled reads: accuracy, calls and time to call for each target, with intervals.
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    options.add_signal_inputs(parser)
+    add("--labels", type=Path, metavar="TABLE", help="each read_id and its class")
+    add("--label-column", default="class", metavar="NAME", help="the column that holds the class")
+    add("--relabel", action=Several, default=(), metavar="OLD=NEW", help="score reads labelled OLD as NEW")
+    add("--tails", type=Path, metavar="TABLE", help="poly(A) tail ends, from nanopolish or Dorado")
+    add("--target", action=Several, default=(), metavar="NAME", help="score each of these (default: all)")
+    add("--model", action=Several, metavar="NAME|PATH", help="models to compare (default: the shipped one)")
+    add("--part", choices=get_args(Part), help="score one part of the reads; no shipped model saw 'test'")
+    options.add_live_calling(parser)
+    add("--json", type=Path, metavar="FILE", help="write every figure to this file")
+    add("--plot", type=Path, metavar="FILE", help="draw the figures in this .png, .svg or .pdf")
+    add("--record", action="store_true", help="store the result in the model, to validate it for live runs")
+    add("--record-into", type=Path, metavar="DIR", help="store the result in a new copy of the model")
+    options.add_threads(parser)
 
-    Give --labels, --tails or both. With --record or --record-into, a target that fails gives exit status 3.
-    """
-    options.use_one_thread()
-    from riser_models.evaluation import Examination, read_tail_ends
-    from riser_models.io.outputs import whole_file
-    from riser_models.labels import read_labels
-    from riser_tools.offline import evaluation_report, examining
-    from riser_tools.offline.units import plan_units
 
-    if not labels and (plot or not tails):
-        raise InputError("give --labels" if plot else "give --labels, --tails or both")
-    units = plan_units(inputs, kit)
-    sources = [*(part.path for unit in units for part in unit.parts), *filter(None, [labels, tails])]
-    if json:
-        options.require_not_input(json, sources)
-    if plot:
-        from riser_tools.offline import pictures
+def run(arguments: Namespace) -> int:
+    if not arguments.labels and (arguments.plot or not arguments.tails):
+        raise InputError("give --labels" if arguments.plot else "give --labels, --tails or both")
+    if arguments.json:
+        require_replaceable(arguments.json, as_json([], "").encode())
+    if arguments.plot:
+        from riser_tools import pictures  # Importing matplotlib takes longer than a small evaluation.
+        from riser_tools.evaluating.picture import draw_evaluations
 
-        pictures.require_picture_name(plot)
-    classes = _relabelled(read_labels(labels, label_column), relabel or []) if labels else {}
-    tail_ends = read_tail_ends(tails) if tails else None
-    examinations = [
-        Examination(
-            bundle,
-            classes,
-            target or (),
-            preset=preset,
-            threshold=threshold,
-            chunk_seconds=chunk_seconds,
-            tail_ends=tail_ends,
-        )
-        for bundle in examining.choose_bundles(model or [], units)
-    ]
-    if record or record_into:
-        examining.require_recordable(examinations, part, record_into)
+        pictures.require_savable(arguments.plot)
+    units = plan_units(arguments.inputs, arguments.kit)
+    labels = read_labels(arguments.labels, arguments.label_column) if arguments.labels else {}
+    examine = partial(
+        Examination,
+        labels=_relabelled(labels, arguments.relabel),
+        targets=arguments.target,
+        preset=arguments.preset,
+        threshold=arguments.threshold,
+        chunk_seconds=arguments.chunk_seconds,
+        tail_ends=read_tail_ends(arguments.tails) if arguments.tails else None,
+    )
+    examinations = [examine(bundle) for bundle in _bundles(arguments.model, units)]
+    part, copy = arguments.part, arguments.record_into
+    if recording := arguments.record or copy:
+        _require_recordable(examinations, part, copy)
 
-    evaluations = examining.Sitting(examinations, part).run(units, threads)
-    source = ", ".join(path.resolve().name for path in inputs) + (f" ({part} part)" if part else "")
-    evaluation_report.print_tables(evaluations)
-    if json:
-        with whole_file(json) as staged:
-            staged.write_text(evaluation_report.as_json(evaluations, source), "utf-8")
-    if plot:
-        pictures.save(pictures.draw_evaluations(evaluations), plot)
-    if (record or record_into) and not examining.record_evidence(
-        examinations[0].bundle, evaluations[0], source, record_into
-    ):
-        raise typer.Exit(FAILED_EXIT_STATUS)
+    evaluations = _evaluate(examinations, part, units, arguments.threads)
+    source = ", ".join(path.resolve().name for path in arguments.inputs) + (f" ({part} part)" if part else "")
+    print_tables(evaluations)
+    if arguments.json:
+        with whole_file(arguments.json) as staged:
+            staged.write_text(as_json(evaluations, source), "utf-8")
+    if arguments.plot:
+        pictures.save(draw_evaluations(evaluations), arguments.plot)
+    if recording and not _record(examinations[0].bundle, evaluations[0], source, copy):
+        return FAILED_EXIT_STATUS
+    return 0
 
 
 def _relabelled(labels: dict[str, str], changes: Sequence[str]) -> dict[str, str]:
@@ -112,3 +92,76 @@ def _relabelled(labels: dict[str, str], changes: Sequence[str]) -> dict[str, str
             raise InputError(f"--relabel {change}: write OLD=NEW, where OLD is a label in the table")
         renamed[old.casefold()] = new
     return {read_id: renamed.get(label.casefold(), label) for read_id, label in labels.items()}
+
+
+def _bundles(models: Sequence[str] | None, units: Sequence[Unit]) -> list[Bundle]:
+    if models:
+        return [load_bundle(model) for model in models]
+    kit = next(units[0].reads(max_samples=1)).kit
+    assert kit is not None
+    return [default_bundle(kit)]
+
+
+def _evaluate(
+    examinations: Sequence[Examination], part: str | None, units: Sequence[Unit], processes: int
+) -> list[Evaluation]:
+    """One result for each model. Models that share a name are numbered."""
+    totals = [Observations() for _ in examinations]
+    observed = map_units(partial(_observe, examinations, part), units, processes)
+    with progress_bar("Reads", sum(unit.read_count for unit in units)) as advance:
+        for unit, results in zip(units, observed, strict=True):
+            for total, result in zip(totals, results, strict=True):
+                total.extend(result)
+            advance(unit.read_count)
+    evaluations = list(map(Examination.conclude, examinations, totals))
+    names = [evaluation.model for evaluation in evaluations]
+    return [
+        replace(each, model=f"{each.model} #{number}") if names.count(each.model) > 1 else each
+        for number, each in enumerate(evaluations, 1)
+    ]
+
+
+def _observe(examinations: Sequence[Examination], part: str | None, unit: Unit) -> list[Observations]:
+    return [
+        examination.observe(read for read in unit.reads() if not part or part_of(read.read_id) == part)
+        for examination in examinations
+    ]
+
+
+def _require_recordable(examinations: Sequence[Examination], part: str | None, copy: Path | None) -> None:
+    """Raise now if the result could not be recorded, so that no long evaluation is wasted."""
+    first = examinations[0]
+    if len(examinations) > 1 or not first.labels:
+        raise InputError("recording evidence takes one --model, and --labels")
+    if part not in (None, "test"):
+        raise InputError(f"reads of the {part} part may have shaped the model, so they are no evidence")
+    evidence.require_default_rule(first.preset, first.threshold)
+    if copy:
+        require_free(copy)
+    elif any(first.bundle.folder.samefile(load_bundle(name).folder) for name in shipped_names()):
+        name = first.bundle.manifest.name
+        raise InputError(f"{name} is shipped; record into a copy, with --record-into DIR")
+
+
+def _record(bundle: Bundle, evaluation: Evaluation, source: str, copy: Path | None) -> bool:
+    """Store the result in the bundle or its copy, and print each target's verdict. True if none failed."""
+    entries = evidence.validations(evaluation, source)
+    too_few = f"fewer than {evidence.MIN_READS_EACH_SIDE} reads in the target or outside it"
+    if not entries:
+        raise InputError(f"nothing was recorded: every target has {too_few}")
+    if copy:
+        with whole_folder(copy) as folder:
+            for file in filter(Path.is_file, bundle.folder.iterdir()):
+                shutil.copyfile(file, folder / file.name)
+            evidence.record(load_bundle(folder), entries)
+    else:
+        evidence.record(bundle, entries)
+    print(f"Evidence from {evaluation.signal} reads, in {copy or bundle.folder}:")
+    for target in evaluation.targets:
+        if not evidence.has_enough_reads(target):
+            print(f"  {target.target}: not recorded: {too_few}")
+        elif reasons := evidence.shortcomings(target):
+            print(f"  {target.target}: FAILED: {'; '.join(reasons)}")
+        else:
+            print(f"  {target.target}: passed")
+    return all(entry.passed for entry in entries)

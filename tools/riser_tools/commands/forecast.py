@@ -1,107 +1,143 @@
-"""`riser forecast`: what a target would gain and lose, before the run."""
+"""Forecast how much wanted RNA a target would gain and lose, and whether it is worth it.
 
+Give either an earlier run's signal files, best with --labels, or a --composition.
+"""
+
+import itertools
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from riser_models.bundle import default_bundle, load_bundle
+from riser_models.errors import InputError
+from riser_models.io.outputs import require_free, whole_folder
+from riser_models.io.progress import busy, counted, progress_bar
+from riser_models.kits import RNA002, Kit, kit_named
+from riser_models.labels import read_labels
+from riser_models.signal_files import SignalRead
+from riser_sim.settings import PoreSettings, SimulatorSettings
+from riser_tools import pictures
+from riser_tools.commands import options, simulator_options
+from riser_tools.commands.options import Several, add_number, bounded
+from riser_tools.forecasting import wording
+from riser_tools.forecasting.agreement import compare_with_daemon
+from riser_tools.forecasting.picture import draw_forecast
+from riser_tools.forecasting.pool import call_pool
+from riser_tools.forecasting.sources import earlier_reads, synthetic_reads
+from riser_tools.forecasting.sweep import MAX_LOSS, Forecaster
+from riserd.policy.rules import Rule, parse_rule
 
-from riser_tools.offline import options
+MIN_HOURS, MAX_HOURS = 0.01, 200
+PORE_OPTIONS = ("channels", "wait_seconds", "block_chance", "live_share", "pore_half_life_hours")
 
-SAMPLE, POLICY, PORES = "Sample", "Policy", "Pores"
 
-
-def command(
-    target: Annotated[
-        list[str], typer.Option(metavar="NAME...", help="The classes to enrich or deplete, such as coding.")
-    ],
-    output: Annotated[
-        Path,
-        typer.Option("--output", "-o", metavar="DIR", help="A new folder, for the text, table and plot."),
-    ],
-    inputs: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            metavar="[INPUT]...", help="An earlier run's POD5, FAST5 or (B)SLOW5 files or folders."
-        ),
-    ] = None,
-    labels: Annotated[
-        Path | None, typer.Option(help="Each read's true class, as from riser label.", rich_help_panel=SAMPLE)
-    ] = None,
-    only_listed: Annotated[
-        bool, typer.Option("--only-listed", help="Draw only the reads in --labels.", rich_help_panel=SAMPLE)
-    ] = False,
-    from_channels: Annotated[
-        str | None, typer.Option(help="Draw only from these channels, as in mod3=1.", rich_help_panel=SAMPLE)
-    ] = None,
-    composition: Annotated[
-        str, typer.Option(help="Synthetic reads instead, as in mRNA=80,mt_rRNA=20.", rich_help_panel=SAMPLE)
-    ] = "",
-    kit: Annotated[
-        str | None, typer.Option(help="For synthetic reads, or files that name none.", rich_help_panel=SAMPLE)
-    ] = None,
-    reads: Annotated[
-        int, typer.Option(min=1, max=20_000, help="The most distinct reads to draw.", rich_help_panel=SAMPLE)
-    ] = 2000,
-    mode: Annotated[str, typer.Option(help="enrich or deplete.", rich_help_panel=POLICY)] = "enrich",
-    model: options.ModelName = None,
-    thresholds: Annotated[
-        list[str],
-        typer.Option(metavar="P...", help="Presets and probabilities to try.", rich_help_panel=POLICY),
-    ] = ["careful", "balanced", "0.8", "0.9", "0.99"],  # noqa: B006
-    chunk_seconds: Annotated[
-        list[float], typer.Option(metavar="S...", help="Chunk lengths to try.", rich_help_panel=POLICY)
-    ] = [0.4, 1.0, 2.0],  # noqa: B006
-    eject_other: Annotated[
-        bool, typer.Option("--eject-other", help="Also eject unfamiliar RNA.", rich_help_panel=POLICY)
-    ] = False,
-    max_loss: Annotated[
-        float,
-        typer.Option(
-            min=0, max=1, help="The share of wanted reads that may be ejected.", rich_help_panel=POLICY
-        ),
-    ] = 0.1,
-    hours: Annotated[float, typer.Option(help="The length of the run.", rich_help_panel=PORES)] = 24,
-    channels: Annotated[
-        int, typer.Option(help="126 is a Flongle, 512 a MinION, 3000 a PromethION.", rich_help_panel=PORES)
-    ] = 512,
-    wait_seconds: Annotated[
-        float, typer.Option(help="The assumed median wait between reads.", rich_help_panel=PORES)
-    ] = 2.0,
-    block_chance: Annotated[
-        float, typer.Option(help="The assumed chance that an ejection blocks a pore.", rich_help_panel=PORES)
-    ] = 0.0,
-    live_share: Annotated[
-        float, typer.Option(help="The share of channels with a working pore.", rich_help_panel=PORES)
-    ] = 1.0,
-    pore_half_life_hours: Annotated[
-        float, typer.Option(help="The half-life of a pore; 0 is for ever.", rich_help_panel=PORES)
-    ] = 0.0,
-    seed: Annotated[int, typer.Option(min=0, help="Chooses the reads and the waits.")] = 0,
-    check_seconds: Annotated[
-        int, typer.Option(min=0, help="Then run the real daemon on the simulator for this long, and compare.")
-    ] = 0,
-) -> None:
-    """Forecast how much wanted RNA a target would gain and lose, and whether it is worth it.
-
-    Give either an earlier run's signal files, best with --labels, or a --composition.
-    """
-    options.use_one_thread()
-    from riser_tools.commands.simulate import checked_settings, parse_composition
-    from riser_tools.forecasting.request import Request, rules_to_try
-
-    settings = checked_settings(
-        replay=inputs or (),
-        labels=labels,
-        only_listed=only_listed,
-        composition=parse_composition(composition) if composition else None,
-        kit=kit,
-        seed=seed,
-        channels=channels,
-        wait_seconds=wait_seconds,
-        block_chance=block_chance,
-        live_share=live_share,
-        pore_half_life_hours=pore_half_life_hours,
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "replay", type=Path, nargs="*", metavar="INPUT", help="POD5, FAST5 or (B)SLOW5 files or folders"
     )
-    rules = rules_to_try(target, mode, eject_other, thresholds, model)
-    request = Request(settings, reads, from_channels, model, rules, chunk_seconds, hours, max_loss)
-    request.answer(output, check_seconds)
+    parser.add_argument(
+        "--target", action=Several, required=True, metavar="NAME", help="the classes to enrich or deplete"
+    )
+    options.add_output(parser, "DIR", "a new folder, for the text, table and plot")
+    options.add_model(parser)
+    add_number(parser, "--seed", bounded(int, 0), 0, "chooses the reads and the waits")
+    add_number(parser, "--check-seconds", bounded(int, 0), 0, "then compare with the daemon, run this long")
+
+    sample = parser.add_argument_group("sample")
+    simulator_options.add_sample(sample)
+    sample.add_argument("--from-channels", metavar="CHANNELS", help="draw only from these, as in mod3=1")
+    sample.add_argument("--kit", help="RNA002 or RNA004, for synthetic reads or files that name none")
+    add_number(sample, "--reads", bounded(int, 1, 20_000), 2000, "the most distinct reads to draw")
+
+    policy = parser.add_argument_group("policy")
+    policy.add_argument("--mode", type=str.lower, default="enrich", help="enrich (the default) or deplete")
+    policy.add_argument(
+        "--thresholds",
+        action=Several,
+        default=["careful", "balanced", "0.8", "0.9", "0.99"],
+        metavar="P",
+        help="presets and probabilities to try (default: %(default)s)",
+    )
+    policy.add_argument(
+        "--chunk-seconds",
+        action=Several,
+        type=float,
+        default=[0.4, 1.0, 2.0],
+        metavar="S",
+        help="chunk lengths to try (default: %(default)s)",
+    )
+    policy.add_argument("--eject-other", action="store_true", help="also eject RNA unlike any known class")
+    add_number(policy, "--max-loss", bounded(float, 0, 1), MAX_LOSS, "the share of wanted reads you can lose")
+
+    pores = parser.add_argument_group("pores")
+    add_number(pores, "--hours", float, 24, "the length of the run")
+    simulator_options.add_settings(pores, PORE_OPTIONS)
+
+
+def run(arguments: Namespace) -> None:
+    # Here --chunk-seconds is a list to try, not the simulator's setting.
+    chunk_seconds = vars(arguments).pop("chunk_seconds")
+    settings, seed = simulator_options.settings_from(vars(arguments)), arguments.seed
+    rules = _rules_to_try(arguments)
+    require_free(arguments.output)
+    if not MIN_HOURS <= arguments.hours <= MAX_HOURS:
+        raise InputError(f"--hours must lie between {MIN_HOURS} and {MAX_HOURS}, not {arguments.hours:g}")
+    pores = PoreSettings(**{name: getattr(settings, name) for name in PoreSettings.model_fields})
+    bundle = load_bundle(arguments.model) if arguments.model else None
+    unread, labels = _sample(arguments, settings, bundle.kit if bundle else RNA002)
+    with busy("Opening the sample"):
+        first = next(unread)
+    assert first.kit is not None
+    bundle = bundle or default_bundle(first.kit)
+    reads: Iterable[SignalRead] = itertools.chain([first], unread)
+    if arguments.check_seconds:
+        reads = list(reads)  # The daemon gets the same reads afterwards.
+    pool = call_pool(counted("Reads", reads), bundle, rules, chunk_seconds, labels)
+    with progress_bar("Runs", None) as advance:
+        forecaster = Forecaster(pool, arguments.hours, seed)
+        forecast = forecaster.sweep(pores, max_loss=arguments.max_loss, advance=advance)
+    with whole_folder(arguments.output) as folder:
+        (folder / "forecast.txt").write_text(wording.text(forecast), "utf-8")
+        (folder / "forecast.tsv").write_text(wording.table(forecast), "utf-8")
+        pictures.save(draw_forecast(forecast), folder / "forecast.png")
+    print(wording.text(forecast), end="", flush=True)
+    if seconds := arguments.check_seconds:
+        print(f"\nThe marked choice in the real daemon, for {seconds} s of real time:", flush=True)
+        with busy("Sequencing"):
+            rows = compare_with_daemon(list(reads), pool, bundle, forecast.best.choice, pores, seconds, seed)
+        print(*rows, sep="\n")
+
+
+def _rules_to_try(arguments: Namespace) -> list[Rule]:
+    fields = {
+        "classes": arguments.target,
+        "mode": arguments.mode,
+        "eject_other": arguments.eject_other,
+        "model": Path(arguments.model or "").name,  # The daemon knows a model by its folder's name.
+    }
+    return [
+        parse_rule(fields | {"preset" if text.isalpha() else "threshold": text.lower()})
+        for text in arguments.thresholds
+    ]
+
+
+def _sample(
+    arguments: Namespace, settings: SimulatorSettings, model_kit: Kit
+) -> tuple[Iterator[SignalRead], dict[str, str] | None]:
+    """The reads that stand for the sample, and their true classes if those are known."""
+    kit, count, seed = kit_named(settings.kit) if settings.kit else None, arguments.reads, arguments.seed
+    if bool(settings.replay) == bool(settings.composition):
+        raise InputError(
+            "give either a --composition or an earlier run's signal files; "
+            "put files before --target, which takes every word after it"
+        )
+    if settings.composition:
+        if settings.labels or settings.only_listed or arguments.from_channels:
+            raise InputError("--labels, --only-listed and --from-channels go with signal files")
+        classes: dict[str, str] = {}
+        return synthetic_reads(kit or model_kit, settings.composition, count, seed, classes), classes
+    if settings.only_listed and not settings.labels:
+        raise InputError("--only-listed needs --labels to list the reads")
+    labels = read_labels(settings.labels) if settings.labels else None
+    listed = labels if settings.only_listed else None
+    return earlier_reads(settings.replay, kit, count, seed, listed, arguments.from_channels), labels

@@ -1,66 +1,50 @@
-"""`riser import`: other tools' published weights, as bundles."""
+"""Make a model from another tool's published weights. TensorFlow is not needed.
 
+'riser' takes RISER's networks, one for each class, named like mRNA_model_RNA002_R9.4.1.pth.
+'deeplexicon' takes DeePlexiCon's barcode network for RNA001 and RNA002, such as resnet20-final.h5.
+"""
+
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from riser_models.bundle import Bundle
+from riser_models.errors import InputError
 from riser_models.inference.targets import has_real_evidence
 from riser_models.io.progress import busy
-from riser_tools.list_options import CommandWithLists
-
-command = typer.Typer(
-    help="Turn RISER's or DeePlexiCon's published weights into a bundle.", no_args_is_help=True
-)
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The new folder to write.")]
+from riser_tools.commands import options
 
 
-@command.command(cls=CommandWithLists, short_help="RISER's networks, for RNA classes.")
-def riser(
-    files: Annotated[
-        list[Path],
-        typer.Argument(metavar="FILE.pth...", help="Weights, named like mRNA_model_RNA002_R9.4.1.pth."),
-    ],
-    output: Output,
-    kit: Annotated[str | None, typer.Option(help="RNA002 or RNA004, if the files' names do not say.")] = None,
-    target: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="A file's class, if its name does not say. Give one for each file, in order."
-        ),
-    ] = None,
-) -> None:
-    """Import RISER's networks, one for each class, with RISER's own preprocessing and rule."""
-    from riser_models.importers.riser import import_riser
-
-    with busy("Importing"):
-        bundle = import_riser(files, output, kit, target or ())
-    _describe(bundle)
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("tool", choices=("riser", "deeplexicon"), help="the tool that the weights come from")
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="the weights")
+    options.add_output(parser, "BUNDLE", "the model's folder, which must be new")
+    parser.add_argument("--kit", help="for riser: RNA002 or RNA004, if the files' names do not say")
+    parser.add_argument(
+        "--target",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="for riser: a file's class, if its name does not say; give one for each file, in order",
+    )
 
 
-@command.command(cls=CommandWithLists, short_help="DeePlexiCon's network, for barcodes.")
-def deeplexicon(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE.h5", help="A whole Keras 2 model, such as resnet20-final.h5.")
-    ],
-    output: Output,
-) -> None:
-    """Import DeePlexiCon's barcode network, for RNA001 and RNA002. TensorFlow is not needed."""
+def run(arguments: Namespace) -> None:
     from riser_models.importers.deeplexicon import import_deeplexicon
 
     with busy("Importing"):
-        bundle = import_deeplexicon(file, output)
-    _describe(bundle)
+        if arguments.tool == "riser":
+            from riser_models.importers.riser import import_riser
 
-
-def _describe(bundle: Bundle) -> None:
+            bundle = import_riser(arguments.files, arguments.output, arguments.kit, arguments.target)
+        elif len(arguments.files) > 1 or arguments.kit or arguments.target:
+            raise InputError("'riser import deeplexicon' takes one file, and no --kit or --target")
+        else:
+            bundle = import_deeplexicon(arguments.files[0], arguments.output)
     manifest = bundle.manifest
     print(f"Wrote {bundle.folder}: {', '.join(manifest.leaves)} on {manifest.kit}.")
     for source in manifest.trained_on:
         print(f"  {source}")
-    if unproven := [leaf for leaf in manifest.leaves if not has_real_evidence(manifest, leaf)]:
+    if unvalidated := [name for name in manifest.leaves if not has_real_evidence(manifest, name)]:
         print(
-            f"There is no evidence from real {manifest.kit} reads for {', '.join(unproven)}. "
+            f"There is no evidence from real {manifest.kit} reads for {', '.join(unvalidated)}. "
             "Run `riser evaluate` on a pilot run before ejecting with it."
         )

@@ -1,61 +1,56 @@
-"""`riser label`: a class or a barcode for each read, from a BAM."""
+"""Label reads by class or by barcode, from a BAM, for 'riser train' and 'riser evaluate'.
+
+Give one of --annotation, --barcode-references and --barcode-tags.
+"""
 
 import itertools
 import sys
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from riser_models.errors import InputError
+from riser_models.io.outputs import require_replaceable, whole_file
 from riser_models.io.progress import busy, progress_bar
-from riser_tools.offline import options
+from riser_models.io.tables import write_rows
+from riser_models.labelling.alignments import drop_surplus, label_reads
+from riser_models.labelling.annotations import read_annotation
+from riser_models.labelling.barcodes import barcodes_from_references, barcodes_from_tags
+from riser_tools.commands import options
 
 
-def command(
-    alignments: Annotated[
-        list[Path], typer.Argument(metavar="BAM...", help="Reads aligned to a genome or a transcriptome.")
-    ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.tsv", help="The table to write.")],
-    annotation: Annotated[
-        Path | None,
-        typer.Option(
-            "--annotation",
-            "--gtf",
-            "--fasta",
-            help="For classes: a GENCODE or Ensembl GTF, or transcript FASTA.",
-        ),
-    ] = None,
-    references: Annotated[
-        Path | None,
-        typer.Option("--barcode-references", help="For barcodes: a table of each reference and its barcode."),
-    ] = None,
-    tags: Annotated[
-        bool, typer.Option("--barcode-tags", help="For barcodes: take Dorado's BC tags.")
-    ] = False,
-    balance: Annotated[
-        bool, typer.Option(help="Keep as many coding reads as non-coding ones. Turn it off to evaluate.")
-    ] = True,
-    seed: Annotated[int, typer.Option(help="Chooses the reads that balancing keeps.")] = 0,
-) -> None:
-    """Label reads by class or by barcode, from a BAM, for 'riser train' and 'riser evaluate'.
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("alignments", type=Path, nargs="+", metavar="BAM", help="reads aligned to a genome or transcriptome")
+    options.add_output(parser, "FILE.tsv", "the table to write")
+    options.add_annotation(parser, "for classes")
+    add("--barcode-references", type=Path, metavar="TABLE", help="for barcodes: each reference's barcode")
+    add("--barcode-tags", action="store_true", help="for barcodes: take Dorado's BC tags")
+    add(
+        "--balance",
+        action=BooleanOptionalAction,
+        default=True,
+        help="keep as many coding reads as non-coding ones (the default); turn it off to evaluate",
+    )
+    options.add_number(parser, "--seed", int, 0, "chooses the reads that balancing keeps")
 
-    Give one of --annotation, --barcode-references and --barcode-tags.
-    """
-    if bool(annotation) + bool(references) + tags != 1:
+
+def run(arguments: Namespace) -> None:
+    annotation, references, output = arguments.annotation, arguments.barcode_references, arguments.output
+    if bool(annotation) + bool(references) + arguments.barcode_tags != 1:
         raise InputError("give one of --annotation, --barcode-references and --barcode-tags")
-    options.require_not_input(output, [*alignments, *filter(None, (annotation, references))])
+    inputs = filter(None, [*arguments.alignments, annotation, references])
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{output} is an input; name another file to write")
+    require_replaceable(output, b"read_id\t")
     if annotation:
-        _label_classes(alignments, annotation, output, balance, seed)
+        _label_classes(arguments.alignments, annotation, output, arguments.balance, arguments.seed)
     else:
-        _label_barcodes(alignments, references, output)
+        _label_barcodes(arguments.alignments, references, output)
 
 
 def _label_barcodes(alignments: list[Path], references: Path | None, output: Path) -> None:
-    from riser_models.labelling.barcodes import barcodes_from_references, barcodes_from_tags
-
     with busy("Reading the alignments"):
         labels = (
             barcodes_from_references(alignments, references) if references else barcodes_from_tags(alignments)
@@ -65,9 +60,6 @@ def _label_barcodes(alignments: list[Path], references: Path | None, output: Pat
 
 
 def _label_classes(alignments: list[Path], annotation: Path, output: Path, balance: bool, seed: int) -> None:
-    from riser_models.labelling.alignments import drop_surplus, label_reads
-    from riser_models.labelling.annotations import read_annotation
-
     with busy("Reading the annotation"):
         known = read_annotation(annotation)
     with progress_bar("Alignments", None) as advance:
@@ -81,9 +73,6 @@ def _label_classes(alignments: list[Path], annotation: Path, output: Path, balan
 
 
 def _save(output: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    from riser_models.io.outputs import whole_file
-    from riser_models.io.tables import write_rows
-
     with busy("Writing the table"), whole_file(output) as staged, staged.open("w", encoding="utf-8") as file:
         write_rows(file, itertools.chain([header], rows))
 

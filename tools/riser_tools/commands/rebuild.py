@@ -1,30 +1,35 @@
-"""`riser rebuild`: make a shipped model again from the public data."""
+"""Make a shipped model again from the public data. It also refits the synthesiser's files in place."""
 
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from riser_models.errors import InputError
 from riser_models.io.outputs import whole_folder
 from riser_models.io.progress import busy
+from riser_tools.commands import options
 
 
-def command(
-    name: Annotated[str, typer.Argument(help="human-rna002, human-rna004 or no-mt-rna002.")],
-    data: Annotated[Path, typer.Option(envvar="RISER_DATA", help="The folder of public data.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The folder to make.")],
-    work: Annotated[Path, typer.Option(help="Where training keeps its checkpoints.")] = Path(
-        "build/training"
-    ),
-) -> None:
-    """For developers: rebuild a shipped model, and refit the synthesiser in place."""
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="human-rna002, human-rna004 or no-mt-rna002")
+    options.add_output(parser, "BUNDLE", "the model's folder, which must be new")
+    options.add_data(parser)
+    parser.add_argument(
+        "--work",
+        type=Path,
+        default="build/training",
+        metavar="DIR",
+        help="checkpoints (default: %(default)s)",
+    )
+
+
+def run(arguments: Namespace) -> None:
     from riser_models.recipes.shipped import rebuild
     from riser_models.recipes.stages import RECIPES
 
-    stage = RECIPES.get(name)
-    if stage is None:
-        raise InputError(f"no recipe is named {name!r}; choose from {', '.join(RECIPES)}")
-    with whole_folder(output) as folder, busy("Rebuilding"):
-        rebuild(stage, data, work, folder)
-    print(f"Wrote {output}. 'riser models {output}' shows its card.")
+    if arguments.name not in RECIPES:
+        raise InputError(f"no recipe is named {arguments.name!r}; choose from {', '.join(RECIPES)}")
+    if arguments.data is None:
+        raise InputError("this needs real reads: set RISER_DATA or --data, as docs/data.md describes")
+    with whole_folder(arguments.output) as folder, busy("Rebuilding"):
+        rebuild(RECIPES[arguments.name], arguments.data, arguments.work, folder)
+    print(f"Wrote {arguments.output}. 'riser models {arguments.output}' shows its card.")

@@ -1,43 +1,46 @@
-"""`riser split`: a FASTQ, BAM or POD5 file for each barcode, class or action."""
+"""Write a file of reads for each barcode, class or action. If interrupted, run it again to resume."""
 
 import sys
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from riser_tools.offline import options
+from riser_tools.commands.options import Several, add_output, add_threads
+from riser_tools.splitting.split import split_reads
 
 
-def command(
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="FASTQ, BAM or POD5 files, or folders of them.")
-    ],
-    calls: Annotated[
-        list[Path],
-        typer.Option(
-            metavar="TABLE...", help="From riser demux or classify, riserctl export or other tools."
-        ),
-    ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder to fill.")],
-    by: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="COLUMN...",
-            help="barcode, class, call, action or any other column; several nest. "
-            "By default, the one of those four that the table has.",
-        ),
-    ] = None,
-    samples: Annotated[
-        Path | None, typer.Option(metavar="SHEET", help="A table of barcode and sample, to name the files.")
-    ] = None,
-    threads: options.Threads = 1,
-) -> None:
-    """Write a file of reads for each barcode, class or action. If interrupted, run it again to resume."""
-    options.use_one_thread()
-    from riser_tools.splitting.split import split_reads
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", type=Path, nargs="+", metavar="INPUT", help="FASTQ, BAM or POD5 files, or folders of them")
+    add(
+        "--calls",
+        action=Several,
+        type=Path,
+        required=True,
+        metavar="TABLE",
+        help="from 'riser demux', 'riser classify', 'riserctl export' or another tool",
+    )
+    add_output(parser, "DIR", "a new folder to fill")
+    add(
+        "--by",
+        action=Several,
+        default=(),
+        metavar="COLUMN",
+        help="barcode, class, call, action or any other column; several make nested folders "
+        "(default: whichever of those four the table has)",
+    )
+    add("--samples", type=Path, metavar="SHEET", help="a table of barcode and sample, to name the files")
+    add_threads(parser)
 
-    counts = split_reads(inputs, calls, output, by or (), samples, threads)
+
+def run(arguments: Namespace) -> None:
+    counts = split_reads(
+        arguments.inputs,
+        arguments.calls,
+        arguments.output,
+        arguments.by,
+        arguments.samples,
+        arguments.threads,
+    )
     for name, count in counts.items():
         print(f"{count:>12,}  {name}")
-    print(f"{sum(counts.values()):,} records in {output}", file=sys.stderr)
+    print(f"{sum(counts.values()):,} records in {arguments.output}", file=sys.stderr)

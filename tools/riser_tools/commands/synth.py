@@ -1,48 +1,42 @@
-"""`riser synth`: labelled synthetic reads, to practise on."""
+"""Write synthetic reads of a human cell line to DIR/reads.pod5, and their true classes to DIR/labels.tsv."""
 
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated
 
-import typer
+import numpy as np
 
-from riser_models.io.outputs import whole_folder
-from riser_models.io.progress import progress_bar
+from riser_models.io.outputs import require_free, whole_folder
+from riser_models.io.progress import counted
 from riser_models.kits import kit_named
+from riser_models.signal_files import SignalRead, write_pod5
+from riser_models.synthesis.library import SyntheticLibrary
+from riser_models.synthesis.recording import recordings
+from riser_tools.commands.options import add_number, add_output, bounded
 
 
-def command(
-    count: Annotated[int, typer.Option("--reads", "-n", min=1, help="The number of reads.")],
-    kit: Annotated[str, typer.Option(help="RNA002 or RNA004.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to make.")],
-    barcodes: Annotated[
-        int, typer.Option(min=0, max=96, help="Spread the reads evenly over this many barcodes.")
-    ] = 0,
-    seed: Annotated[int, typer.Option(min=0, help="Changes the reads, not the barcode set.")] = 0,
-) -> None:
-    """Write synthetic reads of a human cell line to DIR/reads.pod5, and the truth to DIR/labels.tsv."""
-    import numpy as np
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("-n", "--reads", type=bounded(int, 1), required=True, metavar="N", help="how many")
+    parser.add_argument("--kit", required=True, help="RNA002 or RNA004")
+    add_output(parser, "DIR", "the folder to make")
+    add_number(parser, "--barcodes", bounded(int, 0, 96), 0, "spread the reads over this many barcodes")
+    add_number(parser, "--seed", bounded(int, 0), 0, "changes the reads, not the barcode set")
 
-    from riser_models.signal_files import SignalRead, write_pod5
-    from riser_models.synthesis.library import SyntheticLibrary
-    from riser_models.synthesis.recording import BATCH_READS, recordings
 
-    chemistry = kit_named(kit)
-    library = SyntheticLibrary(chemistry, seed, barcodes=[1] * barcodes)
-    rng = np.random.default_rng([seed, chemistry.sample_rate_hz, barcodes])
+def run(arguments: Namespace) -> None:
+    require_free(arguments.output)
+    kit, count = kit_named(arguments.kit), arguments.reads
+    library = SyntheticLibrary(kit, arguments.seed, barcodes=[1] * arguments.barcodes)
+    rng = np.random.default_rng([arguments.seed, kit.sample_rate_hz, arguments.barcodes])
     with (
-        whole_folder(output) as folder,
+        whole_folder(arguments.output) as folder,
         (folder / "labels.tsv").open("w", encoding="utf-8") as labels,
-        progress_bar("Synthesising", count) as advance,
     ):
 
         def reads() -> Iterator[SignalRead]:
             labels.write("read_id\tclass\tbarcode\n")
-            for number, (read, made) in enumerate(recordings(library, count, rng), 1):
-                labels.write(f"{read.read_id}\t{made.leaf}\t{made.barcode}\n")
+            for read, truth in recordings(library, count, rng):
+                labels.write(f"{read.read_id}\t{truth.leaf}\t{truth.barcode}\n")
                 yield read
-                if number % BATCH_READS == 0:
-                    advance(BATCH_READS)
 
-        write_pod5(folder / "reads.pod5", reads())
-    print(f"Wrote {count:,} synthetic {chemistry.name} reads to {output}.")
+        write_pod5(folder / "reads.pod5", counted("Synthesising", reads(), count))
+    print(f"Wrote {count:,} synthetic {kit.name} reads to {arguments.output}.")

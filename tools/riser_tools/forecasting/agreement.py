@@ -22,9 +22,11 @@ class Comparison(NamedTuple):
     observed: float
     forecast: Estimate  # For the luck of the run alone, as both sequence the very same reads.
 
-    @property
-    def agrees(self) -> bool:
-        return self.forecast.low <= self.observed <= self.forecast.high
+    def __str__(self) -> str:
+        value, low, high = self.forecast
+        where = "within" if low <= self.observed <= high else "OUTSIDE"
+        expected = f"{value:,.0f} ({low:,.0f}-{high:,.0f})"
+        return f"{self.measure:<21}{self.observed:>12,.0f}  {where} the forecast's {expected}"
 
 
 def compare_with_daemon(

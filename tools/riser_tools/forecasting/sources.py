@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +13,31 @@ from riser_models.signal_files import Part, SignalRead, split_inputs
 from riser_models.signal_files.reads import EJECTED_END_REASON
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recordings
-from riser_tools.offline.units import Unit
+from riser_tools.batch.units import Unit
+from riserd.policy.selectors import FlowCell, select_channels
+from riserd.run_info import MAX_CHANNELS
 
-# Short stretches of the files, so that the draw spans the whole run.
+# Reads are drawn in short stretches of the files, so that they span the whole run.
 STRETCH_READS = 50
 MAX_EJECTED_SHARE = 0.01
 
 
 def earlier_reads(
-    inputs: Sequence[Path], kit: Kit | None, count: int, seed: int, admits: Callable[[SignalRead], bool]
+    inputs: Sequence[Path],
+    kit: Kit | None,
+    count: int,
+    seed: int,
+    only_ids: Container[str] | None,
+    only_channels: str | None,
 ) -> Iterator[SignalRead]:
+    """Up to `count` reads from across the files. `only_channels` is a selector, such as mod3=1."""
+    chosen = select_channels(only_channels or "all", FlowCell(MAX_CHANNELS))
+    channels = set((np.flatnonzero(chosen) + 1).tolist())
+
+    def admits(read: SignalRead) -> bool:
+        listed = only_ids is None or read.read_id in only_ids
+        return listed and len(read.adc) > 0 and (not only_channels or read.channel in channels)
+
     parts = split_inputs(inputs, STRETCH_READS)
     random.Random(seed).shuffle(parts)
     drawn = ejected = 0

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from riser_models.errors import InputError
 from riser_models.evaluation.estimates import Estimate
-from riser_models.io.outputs import whole_file
-from riser_tools.offline.pictures import save
+from riser_models.io.outputs import require_replaceable, whole_file
+from riser_tools.pictures import require_savable, save
 from riser_tools.reporting.charts import GREY, PALETTE, STYLE, point_with_interval, ratio_axis
 from riser_tools.reproduction.scoring import Score
 
@@ -112,7 +112,14 @@ def draw(scores: Sequence[Score], path: Path) -> None:
         save(figure, path)
 
 
-def around_the_figures(page: Path) -> tuple[str, str]:
+def require_updatable(page: Path) -> None:
+    """Raise now if `update_page` would, so that no long work is wasted."""
+    require_replaceable(page, BEGIN.encode())
+    require_savable(page.with_suffix(".png"))
+    _around_the_figures(page)
+
+
+def _around_the_figures(page: Path) -> tuple[str, str]:
     """The text that stays. A page that does not exist yet has none."""
     before, _, rest = (page.read_text("utf-8") if page.exists() else f"{BEGIN}{END}\n").partition(BEGIN)
     _, found, after = rest.partition(END)
@@ -122,7 +129,7 @@ def around_the_figures(page: Path) -> tuple[str, str]:
 
 
 def update_page(page: Path, text: str, scores: Sequence[Score]) -> None:
-    before, after = around_the_figures(page)
+    before, after = _around_the_figures(page)
     picture = page.with_suffix(".png")
     draw(scores, picture)
     figures = f"{BEGIN}\n{text}\n![Enrichment, depletion and yield of each group]({picture.name})\n{END}"

@@ -14,7 +14,7 @@ from riser_models.io.tables import Row, read_table
 from riser_models.io.text_files import open_text
 from riser_models.labelling.barcodes import barcode_of_row
 from riser_models.labels import READ_ID_COLUMN
-from riser_tools.offline.units import map_units
+from riser_tools.batch.units import map_units
 from riser_tools.splitting.names import require_file_name
 
 MAX_LABELS = 1000

@@ -11,13 +11,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.io.outputs import whole_file
+from riser_models.io.outputs import require_replaceable, whole_file
 from riser_models.io.progress import progress_bar
 from riser_models.io.tables import table_text
-from riser_tools.offline.units import Unit, map_units
+from riser_tools.batch.units import Unit, map_units
 
 
-def write_table(
+def write_read_table(
     job: Callable[[Unit], bytes],
     settings: object,
     units: Sequence[Unit],
@@ -25,8 +25,9 @@ def write_table(
     output: Path,
     header: Sequence[str],
     counted: Sequence[str],
-) -> Counter[str]:
+) -> None:
     """Write the rows that `job` makes of each unit. Returns how many inner cells hold each `counted` word."""
+    require_replaceable(output, table_text([header]).encode())
     counts = Counter(dict.fromkeys(counted, 0))
     with (
         _resumable_results(job, repr((version("riserd"), settings)), units, processes, output) as results,
@@ -37,7 +38,8 @@ def write_table(
         for rows in results:
             file.write(rows)
             counts.update({word: rows.count(f"\t{word}\t".encode()) for word in counted})
-    return counts
+    shares = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+    print(f"{counts.total():,} reads: {shares}", file=sys.stderr)
 
 
 @contextmanager

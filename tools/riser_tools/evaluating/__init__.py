@@ -1,0 +1,1 @@
+"""Shows how models scored on labelled reads, for `riser evaluate` and `riser train`."""

@@ -1,1 +1,0 @@
-"""What the commands that work on signal files are made of."""
