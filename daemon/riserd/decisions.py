@@ -11,7 +11,7 @@ class Action(StrEnum):
 
 
 class Reason(StrEnum):
-    # The model had its say.
+    # The model judged the read, or tried to.
     WANTED = "wanted"
     UNWANTED = "unwanted"
     UNWANTED_BARCODE = "unwanted_barcode"
@@ -21,7 +21,7 @@ class Reason(StrEnum):
     UNSURE = "unsure"
     TOO_OLD = "too_old"
     READ_ENDED = "read_ended"
-    # The run or the user came between.
+    # The state of the run, or a command, decided instead of the model.
     JOINED_LATE = "joined_late"
     NOT_SEQUENCING = "not_sequencing"
     PAUSED = "paused"
@@ -73,3 +73,4 @@ class Decision(NamedTuple):
     barcode: str = ""
     barcode_probability: float | None = None
     barcode_model: str = ""
+    gene: str | None = None

@@ -18,8 +18,8 @@ def served(tmp_path):
     """`start_run` makes the position's next run, and `client` reaches it over gRPC."""
     settings = Settings(state_dir=tmp_path / "state", socket=tmp_path / "s")
     position = SimpleNamespace(run=None, state="sequencing", events=Events("P"))
-    desk = SimpleNamespace(position_meant=lambda name: "P")
-    daemon = SimpleNamespace(settings=settings, desk=desk, events=Events(), positions={"P": position})
+    daemon = SimpleNamespace(settings=settings, events=Events(), positions={"P": position})
+    daemon.position_meant = lambda name: "P"
 
     def start_run(run_id="run", channel_count=90):
         if position.run:

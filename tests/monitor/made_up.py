@@ -34,6 +34,9 @@ class MadeUpRun(Run):
             {
                 "name": name,
                 "target": target,
+                "role": "control" if target == "control" else "target",
+                "mode": "" if target == "control" else target.split()[0],
+                "classes": target.split()[1:],
                 "channels": list(range(1 + turn, self.facts.channel_count + 1, len(targets))),
                 "model": "m",
                 "leaves": LEAVES,

@@ -78,7 +78,7 @@ def test_earlier_runs_can_be_exported_and_a_failure_leaves_the_old_file(served, 
 
     with closing(sqlite3.connect(first.journal)) as journal, journal:
         journal.execute("UPDATE coded_reads SET leaf = 999 WHERE rowid = ?", (first.reads,))
-    for arguments, cause in (({"run": "z"}, "export failed"), ({"run": "q"}, "0 runs match")):
+    for arguments, cause in (({"run": "z"}, "export failed"), ({"run": "q"}, "'q' matches no run")):
         with pytest.raises(Refused, match=cause):
             client.export(folder / "a.csv", **arguments)
     assert [(path.name, path.read_bytes()) for path in folder.iterdir()] == [("a.csv", whole)]

@@ -10,8 +10,6 @@ from riserctl import Refused
 from riserd.api.monitor.stats import get_stats
 from riserd.events import Events
 from riserd.journal.intents import IntentLog
-from riserd.journal.schema import JOURNAL_FILE
-from riserd.journal.tables import Tables
 from riserd.journal.writer import repair_journals
 from tests.live.checks import journal_rows
 from tests.monitor.made_up import LEAVES, TARGETS, MadeUpRun
@@ -151,10 +149,7 @@ def test_the_gap_after_a_crash_starts_at_the_last_row_and_says_what_is_missing(t
     run.journal.note("events", {"at": START, "kind": "control_taken"})
     run.add([run.read(decided_at=START + 1)])
     run.close()
-    folder = run.journal.path.parent
-    tables = Tables(folder / JOURNAL_FILE)
-    IntentLog(folder, tables).append([run.read(answer="unknown", decided_at=START + 2)])
-    tables.close()
+    IntentLog(run.journal.path.parent).append([run.read(answer="unknown", decided_at=START + 2)], 1)
 
     repair_journals(tmp_path, Events())
     gap = journal_rows(tmp_path, "events")[-1]

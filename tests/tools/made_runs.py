@@ -17,6 +17,9 @@ TRANSCRIPT_BASES = 1000
 def group(name, channels, target="control"):
     rule = {"target": [] if target == "control" else [0], "on_threshold": 0.9, "off_threshold": 0.9}
     fields = {"name": name, "target": target, "channels": list(channels), "model": "made"}
+    fields |= (
+        {"role": "target", "mode": target.split()[0]} if rule["target"] else {"role": target, "mode": ""}
+    )
     return fields | {"leaves": LEAVES, "call_rule": rule}
 
 

@@ -215,7 +215,7 @@ def test_the_latest_run_with_reads_is_the_default(tmp_path):
     split_run(tmp_path, run_id="older").save()
     split_run(tmp_path, run_id="newer").save()
     MadeRun(tmp_path / "state", run_id="check").save()
-    assert [run.facts["run_id"] for run in built(tmp_path).runs] == ["newer"]
+    assert [run.run_id for run in built(tmp_path).runs] == ["newer"]
     assert [run.name for run in built(tmp_path, runs=["OLD", "newer"]).runs] == ["X1 older", "X1 newer"]
 
 
@@ -253,7 +253,7 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys):
         ([*ours, "--transcript", "ACTB"], "no read is aligned to a transcript or gene 'ACTB'"),
         (["--pore-scan", scans], "another flow cell: FC-9, not FC-X1"),
         (["--summary", summary], "line 2: sequence_length_template is '1.234'"),
-        (["--run", "X7"], "'X7' names no run; choose from run-1 on X1"),
+        (["--run", "X7"], "'X7' matches no run; try run-1 on X1"),
     ):
         assert report(tmp_path, *options) == 1
         assert message in capsys.readouterr().err

@@ -3,32 +3,27 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from riser_models.errors import InputError
-from riser_protos.v1 import control_pb2 as api
-from riserd.api.status import get_status
+from riserd.api.shared import DaemonView
 from riserd.run import Run
-
-if TYPE_CHECKING:
-    from riserd.daemon import Daemon
 
 # Each metric's name after `riserd_`, with its labels and its help. Counters start afresh with each run.
 METRICS: dict[str, tuple[tuple[str, ...], str]] = {
     "build_info": (("version",), "Always 1."),
-    "healthy": ((), "1 while no alarm stands."),
+    "healthy": ((), "1 while there is no alarm."),
     "minknow_connected": ((), "1 while MinKNOW's manager answers."),
-    "disk_free_bytes": ((), "Room left for the state folder."),
-    "alarm": (("position", "kind"), "1 for each alarm that stands. The daemon's own have no position."),
+    "disk_free_bytes": ((), "Free space on the state folder's disk."),
+    "alarm": (("position", "kind"), "1 for each active alarm. The daemon's own have no position."),
     "position_state": (("position", "state"), "1 for the state that the position is in."),
     "policy_revision": (("position",), "The revision in force."),
     "reads_total": (("position", "group", "action", "reason", "answer"), "Reads of the run, by outcome."),
     "chunks_shed_total": (("position",), "Chunks dropped under overload."),
-    "journal_rows_lost_total": (("position",), "Reads that the journal had no room for."),
+    "journal_rows_lost_total": (("position",), "Reads whose rows could not be written."),
     "last_chunk_timestamp_seconds": (("position",), "When the loop last took a chunk."),
     "last_ejection_timestamp_seconds": (("position",), "When MinKNOW last confirmed an ejection."),
     "lag_seconds": (("position",), "How far the newest chunk was behind the acquisition."),
@@ -39,7 +34,7 @@ Sample = tuple[str, tuple[str, ...], float | None]
 
 
 class Metrics(Collector):
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: DaemonView) -> None:
         self._daemon = daemon
 
     def collect(self) -> Iterator[Metric]:
@@ -55,7 +50,7 @@ class Metrics(Collector):
         yield from families.values()
 
     def _samples(self) -> Iterator[Sample]:
-        status = get_status(self._daemon, api.GetStatusRequest())
+        status = self._daemon.status()
         yield "build_info", (status.version,), 1
         yield "healthy", (), status.healthy
         yield "minknow_connected", (), status.minknow_connected
@@ -85,8 +80,8 @@ def _run_samples(position: str, run: Run) -> Iterator[Sample]:
 
 
 @contextmanager
-def serve_metrics(daemon: "Daemon", port: int) -> Iterator[None]:
-    """On loopback only, because nothing here asks who is calling."""
+def serve_metrics(daemon: DaemonView, port: int) -> Iterator[None]:
+    """On loopback only, because this server has no authentication."""
     registry = CollectorRegistry()
     registry.register(Metrics(daemon))
     ProcessCollector(registry=registry)

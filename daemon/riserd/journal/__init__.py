@@ -1,1 +1,1 @@
-"""The record of a run: one row for each read, its events, and the intents that precede ejections."""
+"""The record of a run: a row for each read, the policies, the events, and the intents to eject."""

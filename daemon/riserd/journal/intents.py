@@ -1,91 +1,131 @@
-"""The append-only record that precedes each request to eject, so that no crash can hide an ejection.
+"""Files of JSON lines beside a journal, which hold rows that it may not have yet.
 
-It is kept in segments of JSON lines. A segment is deleted once the journal holds all of its reads.
+A read's row is appended here before its ejection is requested, so that no crash can hide an ejection. Rows
+that the journal could not take when its run ended are saved here too. A file is named
+`intents-ROWS-TIME.jsonl`: none of its reads is among the journal's first ROWS rows.
 """
 
 import json
+import re
 import threading
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from riserd.decisions import Decision
-from riserd.journal.tables import Tables
+from pydantic import TypeAdapter
 
-FORMAT_VERSION = 1
+from riserd.decisions import Answer, Decision
+from riserd.journal.schema import NOTE_COLUMNS, Note
+
+FORMAT_VERSION = 2
 PATTERN = "intents-*.jsonl"
-SEGMENT_READS = 10_000
+READS_PER_FILE = 10_000
+_DECISION = TypeAdapter(Decision)
+
+
+def new_intents_path(folder: Path, journal_rows: int) -> Path:
+    return folder / PATTERN.replace("*", f"{journal_rows}-{time.time_ns()}")
+
+
+def intent_lines(decisions: Iterable[Decision], notes: Iterable[Note] = ()) -> str:
+    records = [
+        row._asdict() | {"leaf_probabilities": row.leaf_probabilities and row.leaf_probabilities.hex()}
+        for row in decisions
+    ]
+    records += [{"table": table, "values": values} for table, values in notes]
+    return "".join(
+        json.dumps(one | {"format": FORMAT_VERSION}, separators=(",", ":")) + "\n" for one in records
+    )
 
 
 class IntentLog:
-    def __init__(self, folder: Path, tables: Tables) -> None:
+    """Appends intents, and deletes each file once the journal holds all of its reads."""
+
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._tables = tables
         self._lock = threading.Lock()
-        self._segment: Path | None = None
-        self._segment_reads = 0
+        self._path: Path | None = None
+        self._reads_in_file = 0
         self._unjournalled: dict[Path, set[str]] = {}
 
-    def append(self, decisions: Sequence[Decision]) -> None:
-        """Hand the intents to the kernel, or raise OSError. Only one thread may append."""
-        text = "".join(map(_line, decisions))
+    def append(self, decisions: Sequence[Decision], journal_rows: int) -> None:
+        """Write without fsync, or raise OSError. Only one thread may append."""
+        text = intent_lines(decisions)
         with self._lock:
-            if self._segment is None or self._segment_reads >= SEGMENT_READS:
-                # No read of this segment can be among the rows that the journal has so far.
-                name = PATTERN.replace("*", f"{self._tables.row_count}-{time.time_ns()}")
-                self._segment, self._segment_reads = self._folder / name, 0
-            segment = self._segment
-            self._segment_reads += len(decisions)
-            self._unjournalled.setdefault(segment, set()).update(row.read_id for row in decisions)
+            if self._path is None or self._reads_in_file >= READS_PER_FILE:
+                self._path, self._reads_in_file = new_intents_path(self._folder, journal_rows), 0
+            path = self._path
+            self._reads_in_file += len(decisions)
+            self._unjournalled.setdefault(path, set()).update(row.read_id for row in decisions)
         try:
-            with segment.open("a", encoding="utf-8") as file:
+            with path.open("a", encoding="utf-8") as file:
                 file.write(text)
         except OSError:
-            self._segment = None  # Nothing may follow a torn line.
+            self._path = None  # The file may end in half a line, which would garble the next.
             raise
 
     def release(self, read_ids: Iterable[str], closing: bool = False) -> None:
-        """These reads are in the journal now."""
+        """Take note that these reads are in the journal now."""
         journalled = set(read_ids)
         with self._lock:
             for waiting in self._unjournalled.values():
                 waiting -= journalled
-            spent = [
-                segment
-                for segment, waiting in self._unjournalled.items()
-                if not waiting and (closing or segment != self._segment)
+            finished = [
+                path
+                for path, waiting in self._unjournalled.items()
+                if not waiting and (closing or path != self._path)
             ]
-            for segment in spent:
-                del self._unjournalled[segment]
-        for segment in spent:
-            with suppress(OSError):  # One that stays is merely read again at the next start.
-                segment.unlink()
+            for path in finished:
+                del self._unjournalled[path]
+        for path in finished:
+            with suppress(OSError):  # A file that stays is only read again at the next start.
+                path.unlink()
 
 
-def recover_intents(folder: Path, tables: Tables) -> int:
-    """Journal the ejections that a daemon asked for but never recorded. Returns how many there were."""
-    recovered = 0
-    for segment in sorted(folder.glob(PATTERN)):
-        *whole_lines, _torn = segment.read_bytes().split(b"\n")
-        journalled = tables.read_ids_after(int(segment.name.split("-")[1]))
-        # A power cut can leave blocks of zeros where lines were.
-        intents = (_decision(line) for line in whole_lines if b"\0" not in line)
-        missing = [intent for intent in intents if intent.read_id not in journalled]
-        tables.write(missing)
-        segment.unlink()
-        recovered += len(missing)
-    return recovered
+@dataclass
+class Intents:
+    """What the files of one run hold."""
+
+    paths: list[Path] = field(default_factory=list)
+    after_row: int = 0  # None of the reads is among this many first rows of the journal.
+    decisions: dict[str, Decision] = field(default_factory=dict)  # The latest for each read id.
+    notes: list[Note] = field(default_factory=list)
+    garbled_lines: dict[Path, list[int]] = field(default_factory=dict)
 
 
-def _line(decision: Decision) -> str:
-    probabilities = decision.leaf_probabilities and decision.leaf_probabilities.hex()
-    fields = decision._asdict() | {"leaf_probabilities": probabilities, "format": FORMAT_VERSION}
-    return json.dumps(fields, separators=(",", ":")) + "\n"
+def read_intents(folder: Path) -> Intents:
+    """Lines of formats 1 and 2 differ only in the gene, which may be missing."""
+    numbers = {path: [*map(int, re.findall(r"\d+", path.name))] or [0] for path in folder.glob(PATTERN)}
+    intents = Intents(sorted(numbers, key=numbers.__getitem__), min(numbers.values(), default=[0])[0])
+    for path in intents.paths:
+        try:
+            # An unfinished last line is no loss: its ejection was never requested.
+            *lines, _ = path.read_bytes().split(b"\n")
+        except FileNotFoundError:  # A running daemon has just journalled all of it.
+            continue
+        for number, line in enumerate(lines, 1):
+            try:
+                _add_line(intents, line)
+            except (ValueError, KeyError, TypeError):
+                intents.garbled_lines.setdefault(path, []).append(number)
+    return intents
 
 
-def _decision(line: bytes) -> Decision:
-    fields = json.loads(line)
-    del fields["format"]
-    probabilities = fields["leaf_probabilities"]
-    return Decision(**fields | {"leaf_probabilities": probabilities and bytes.fromhex(probabilities)})
+def describe_garbled(path: Path, lines: Sequence[int]) -> str:
+    first = f"line {lines[0]}" + (f" and {len(lines) - 1:,} more" if len(lines) > 1 else "")
+    return f"{first} of {path} cannot be read, so an ejection may be missing from the record for each"
+
+
+def _add_line(intents: Intents, line: bytes) -> None:
+    record = dict(json.loads(line))
+    if record.pop("format") > FORMAT_VERSION:
+        raise ValueError("unknown format")
+    if table := record.get("table"):
+        intents.notes.append((table, {column: record["values"][column] for column in NOTE_COLUMNS[table]}))
+        return
+    stored = record["leaf_probabilities"]
+    checked = {"leaf_probabilities": stored and bytes.fromhex(stored), "answer": Answer(record["answer"])}
+    decision = _DECISION.validate_python(record | checked)
+    intents.decisions[decision.read_id] = decision

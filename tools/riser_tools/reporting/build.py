@@ -13,12 +13,13 @@ from riser_models.io.progress import progress_bar
 from riser_models.labelling.annotations import read_annotation
 from riser_tools.reporting import decisions, history, sequences
 from riser_tools.reporting.comparison import ALIGNMENT, BARCODE_MODEL, MODEL, compare, enrichment_rows
-from riser_tools.reporting.runs import Condition, Run, choose_runs, divide
+from riser_tools.reporting.runs import Condition, ReportedRun, choose_runs, divide
 from riser_tools.reporting.scan import CELL, Tallies, scan
 from riser_tools.reporting.side_files import Alignments, ReadIndex, read_pore_scans, read_summaries
 
 BAM, SUMMARY = "BAM", "sequencing summary"
-MOSTLY = 0.8
+NO_POLICY = "no policy on record"
+MIN_MATCHED_SHARE = 0.8
 MAX_RUNS_NAMED = 5
 
 
@@ -38,10 +39,15 @@ class Sources:
 
 @dataclass
 class Report:
-    runs: list[Run]
+    runs: list[ReportedRun]
     conditions: list[Condition] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)  # Only those that have rows.
+
+    def table(self, name: str, **equal: Any) -> pl.DataFrame:
+        """The rows of a table whose columns have these values."""
+        table = self.tables.get(name, pl.DataFrame())
+        return table.filter(**equal) if equal and len(table) else table
 
 
 def build_report(sources: Sources) -> Report:
@@ -82,28 +88,36 @@ class _Builder:
             report.notes.append(f"Other runs are left out, and --run chooses them. The latest: {named}.")
         self._check_side_files()
         self._analyse()
-        tables = {name: pl.concat(parts, how="diagonal_relaxed") for name, parts in self._parts.items()}
-        report.tables = tables
+        report.tables = {
+            name: pl.concat(parts, how="diagonal_relaxed") for name, parts in self._parts.items()
+        }
         return report
 
-    def _add(self, name: str, rows: pl.DataFrame | Iterable[dict[str, Any]], run: Run | None = None) -> None:
+    def _add(
+        self, name: str, rows: pl.DataFrame | Iterable[dict[str, Any]], run: ReportedRun | None = None
+    ) -> None:
         table = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(list(rows), infer_schema_length=None)
         if table.is_empty():
             return
         if table.schema.get("condition") == pl.Int32:
             labels = {condition.number: condition.label for condition in self._report.conditions}
-            label = pl.col("condition").replace_strict(labels, default="no policy on record")
-            ordered = table if name == "channels" else table.sort("condition", maintain_order=True)
+            label = pl.col("condition").replace_strict(labels, default=NO_POLICY)
+            ordered = (
+                table if name == "channels" else table.sort("condition", nulls_last=True, maintain_order=True)
+            )
             table = ordered.select(label, pl.exclude("condition"))
         self._parts[name].append(table.select(pl.lit(run.name).alias("run"), pl.all()) if run else table)
 
-    def _describe(self, run: Run) -> None:
+    def _describe(self, run: ReportedRun) -> None:
         report = self._report
         conditions, members = divide(run, len(report.conditions), name_the_run=len(report.runs) > 1)
         report.conditions += conditions
-        with progress_bar(f"Reads of {run.name}", run.rows) as advance:
+        with progress_bar(f"Reads of {run.name}", run.reads) as advance:
             tallies = self._tallies[run.name] = scan(run, members, self._indexes, advance)
-        exposure, home = decisions.exposure_of(tallies, members), decisions.homes(run, tallies, members)
+        exposure, main_condition = (
+            decisions.exposure_of(tallies, members),
+            decisions.main_conditions(run, tallies, members),
+        )
         times = decisions.times_to_decision(tallies)
         self._exposures.append(exposure)
         for describe in (history.settings, history.revisions, history.groups, history.interruptions):
@@ -115,13 +129,21 @@ class _Builder:
         self._add("times_to_decision", times, run)
         self._add("decision_quantiles", decisions.decision_quantiles(times), run)
         self._add("barcodes", decisions.barcodes(tallies), run)
-        self._add("channels", decisions.channels(run, tallies, home), run)
+        self._add("channels", decisions.channels(run, tallies, main_condition), run)
         self._add("active_channels", decisions.active_channels(run, tallies, members), run)
         if run.name in self._pore_scans:
-            self._add("available_pores", decisions.available_pores(self._pore_scans[run.name], home), run)
+            self._add(
+                "available_pores", decisions.available_pores(self._pore_scans[run.name], main_condition), run
+            )
         if SUMMARY in tallies.matched:
             self._add("ejections_checked", decisions.ejections_checked(tallies.matched[SUMMARY]), run)
-        if not run.rows:
+        report.notes += [f"On {run.name}, {warning}." for warning in run.warnings]
+        if unknown := tallies.outcomes.filter(pl.col("condition").is_null())["reads"].sum():
+            report.notes.append(
+                f"{unknown:,} reads of {run.name} were decided under a policy that its journal lacks. "
+                f"They are listed as “{NO_POLICY}”, and are left out of enrichment and yield."
+            )
+        if not run.reads:
             report.notes.append(f"The journal of {run.name} holds no reads.")
         if not history.has_ended(run):
             moment = history.timestamp(run.last_record_at)
@@ -130,11 +152,11 @@ class _Builder:
     def _check_side_files(self) -> None:
         runs, notes = self._report.runs, self._report.notes
         for name, index in self._indexes.items():
-            if strangers := index.strangers():
+            if foreign := index.unmatched_files():
                 ours = ", ".join(run.description for run in runs)
                 hint = "; choose its run with --run" if self._left_out else ""
-                raise InputError(f"{strangers[0]} is from another run: none of its reads is in {ours}{hint}")
-            if index.unmatched > (1 - MOSTLY) * len(index):
+                raise InputError(f"{foreign[0]} is from another run: none of its reads is in {ours}{hint}")
+            if index.unmatched > (1 - MIN_MATCHED_SHARE) * len(index):
                 notes.append(
                     f"{index.unmatched:,} of the {len(index):,} reads in the {name} are in no journal of "
                     "this report, and are left out."
@@ -145,7 +167,7 @@ class _Builder:
                 found = len(tallies.matched[name].filter(~pl.col("ejected")))
                 row = {"file": name, "kept_reads": kept, "kept_reads_in_file": found}
                 self._add("files_matched", [row], run)
-                if found < MOSTLY * kept:
+                if found < MIN_MATCHED_SHARE * kept:
                     notes.append(
                         f"The {name} holds only {found:,} of the {kept:,} reads that {run.name} kept, "
                         "so its yields from that file are too low."
@@ -185,7 +207,7 @@ class _Builder:
             self._report.notes.append("Coverage needs reads aligned to transcripts; these are on a genome.")
 
     def _control_for(self, condition: Condition) -> Condition | None:
-        run = self._control_run.name if self._control_run else condition.run
+        run = self._control_run or condition.run
         return next((one for one in self._report.conditions if one.is_control and one.run == run), None)
 
     def _add_enrichment(

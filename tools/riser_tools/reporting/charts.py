@@ -1,4 +1,4 @@
-"""Draws a report's tables. A chart takes its numbers from them and from nowhere else."""
+"""Draws a report's tables, so that every figure in a chart is also in a TSV file."""
 
 import itertools
 import math
@@ -16,9 +16,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFor
 
 from riser_tools.reporting.build import Report
 from riser_tools.reporting.comparison import ANY, BARCODE_MODEL, FAMILIES, UNWANTED, WANTED
-from riser_tools.reporting.history import NOT_SEQUENCING, OUT_OF_CONTROL
+from riser_tools.reporting.history import NOT_SEQUENCING, OUT_OF_CONTROL, SHOWN_AS
+from riser_tools.reporting.runs import condition_label
 from riser_tools.reporting.scan import EJECTED, EJECTION_FAILED, KEPT, WOULD_EJECT
-from riserd.journal.groups import CONTROL
 
 WIDTH = 11
 MAX_PANELS = 12  # The tables hold the rest.
@@ -35,7 +35,7 @@ OUTCOME_COLOURS = {
 }
 OTHER_OUTCOME_COLOURS = ("#56b4e9", "#0072b2", "#f0e442", "#cc79a7", "#332288", "#e69f00", "#882255", "#000")
 SHADES = {OUT_OF_CONTROL: "#fbd5d5", NOT_SEQUENCING: "#e6e8eb"}
-# The ticks in each decade of a ratio's axis, by how far that reaches.
+# The ticks in each decade of a ratio axis, for an axis whose ends differ by more than the first number.
 RATIO_TICKS = (
     (300, (1,)),
     (40, (1, 3)),
@@ -78,7 +78,7 @@ def ratio_axis(axes: Axes, least_reach: float = 1.6) -> None:
 def point_with_interval(
     axes: Axes, place: float, value: float | None, low: float | None, high: float | None, **style: Any
 ) -> None:
-    """Zero and an endless bound have no place on a ratio's axis, so they are arrows at its edges."""
+    """A log axis cannot show zero or an unlimited bound, so they are drawn as arrows at its edges."""
     if value == 0:
         axes.plot(0.01, place, "<", color=style["color"], transform=axes.get_yaxis_transform())
     elif value is not None:
@@ -90,18 +90,16 @@ def point_with_interval(
 
 
 class Charts:
-    """Each method returns a figure, or None if the report has nothing for it."""
+    """Each public method draws the rows that it is given, of which there must be at least one."""
 
     def __init__(self, report: Report) -> None:
-        self._tables = report.tables
+        self._report = report
         self._runs = {run.name: run for run in report.runs}
         hues = itertools.cycle(PALETTE)
         self.colours = {one.label: GREY if one.is_control else next(hues) for one in report.conditions}
 
-    def enrichment(self, source: str, unit: str) -> Figure | None:
-        table = self._rows("enrichment", source=source, unit=unit)
-        if table.is_empty():
-            return None
+    def enrichment(self, table: pl.DataFrame) -> Figure:
+        source, unit = table["source"][0], table["unit"][0]
         main = table.filter(pl.col("class").is_in([WANTED, UNWANTED, *FAMILIES, "ncRNA", ANY]))
         shown = table if source == BARCODE_MODEL else main
         conditions = list(itertools.islice(_by(shown, "condition"), MAX_PANELS))
@@ -109,7 +107,7 @@ class Charts:
         figure = _figure(1.0 + sum(0.25 * height + 0.3 for height in heights))
         panels = figure.subplots(len(conditions), 2, sharex="col", squeeze=False, height_ratios=heights)
         for pair, (label, rows) in zip(panels, conditions, strict=True):
-            classes, colour = rows["class"].unique(maintain_order=True).to_list(), self._colour(label)
+            classes, colour = _distinct(rows, "class"), self._colour(label)
             for axes, measure in zip(pair, ("enrichment", "gain"), strict=True):
                 for row in rows.iter_rows(named=True):
                     accepted = row["among"] == "accepted"
@@ -127,17 +125,14 @@ class Charts:
         marks = [
             panels[0, 0].plot([], "o", color="#24292f", markerfacecolor=face)[0] for face in ("#24292f", "w")
         ]
-        figure.legend(marks, ["accepted reads", "all reads, ejected too"], loc="outside upper right", ncols=2)
+        figure.legend(marks, ["reads not ejected", "all reads"], loc="outside upper right", ncols=2)
         return figure
 
-    def boxes(self, name: str, source: str, axis_label: str) -> Figure | None:
-        table = self._rows(name, source=source)
-        if table.is_empty():
-            return None
-        present = table["class"].unique(maintain_order=True).to_list()
+    def boxes(self, table: pl.DataFrame, axis_label: str) -> Figure:
+        present = _distinct(table, "class")
         families = [family for family in (*FAMILIES, "ncRNA") if family in present]
         classes = families or [name for name in present if name not in (WANTED, UNWANTED)][:MAX_PANELS]
-        conditions = table["condition"].unique(maintain_order=True).to_list()[:MAX_PANELS]
+        conditions = _distinct(table, "condition")[:MAX_PANELS]
         figure = _figure(3.4)
         axes, width = figure.subplots(), 0.8 / len(conditions)
         for row in table.iter_rows(named=True):
@@ -161,10 +156,7 @@ class Charts:
         self._legend(figure, conditions)
         return figure
 
-    def coverage_along(self) -> Figure | None:
-        table = self._rows("coverage_along")
-        if table.is_empty():
-            return None
+    def coverage_along(self, table: pl.DataFrame) -> Figure:
         transcripts = list(_by(table, "transcript"))
         figure, panels = _grid(len(transcripts), 2.9)
         for axes, (name, rows) in zip(panels, transcripts, strict=False):
@@ -173,13 +165,11 @@ class Charts:
             axes.set(title=short(f"{gene} ({leaf})" if gene == name else f"{gene} ({leaf}), {name}"))
             axes.set(xlabel="Bases from the 3' end", ylim=(0, None))
         panels[0].set_ylabel("Depth, % of the condition's reads")
-        self._legend(figure, table["condition"].unique(maintain_order=True).to_list())
+        self._legend(figure, _distinct(table, "condition"))
         return figure
 
-    def outcomes_over_time(self, run: str) -> Figure | None:
-        table = self._rows("outcomes_over_time", run=run)
-        if table.is_empty():
-            return None
+    def outcomes_over_time(self, table: pl.DataFrame) -> Figure:
+        run = table["run"][0]
         conditions = list(itertools.islice(_by(table, "condition"), MAX_PANELS))
         present = table["outcome"].unique().sort().to_list()
         others = [outcome for outcome in present if outcome not in OUTCOME_COLOURS]
@@ -203,14 +193,13 @@ class Charts:
         _patches(figure, colours | shades)
         return figure
 
-    def policy_timeline(self, run: str) -> Figure | None:
-        table = self._rows("groups", run=run)
-        if table.is_empty():
-            return None
-        names = table["group"].unique(maintain_order=True).to_list()[-2 * MAX_PANELS :]
+    def policy_timeline(self, table: pl.DataFrame) -> Figure:
+        run = table["run"][0]
+        names = _distinct(table, "group")[-2 * MAX_PANELS :]
         unit, prefix = self._time_unit(run)[0], f"{run}, " if len(self._runs) > 1 else ""
-        named = pl.format("{}: {}", "group", "target")
-        table = table.with_columns(label=pl.when(target=CONTROL).then("target").otherwise(named))
+        recorded = (group for groups in self._runs[run].groups.values() for group in groups)
+        labels = {(group.name, group.target): condition_label(group) for group in recorded}
+        table = table.with_columns(label=pl.Series([labels[key] for key in table["group", "target"].rows()]))
         colours = {label: self._colour(prefix + label) for label in table["label"]}
         figure = _figure(0.9 + 0.32 * max(len(names), min(len(colours), 2 * MAX_PANELS) + 1))
         axes = figure.subplots()
@@ -223,10 +212,7 @@ class Charts:
         _patches(figure, colours | self._time_axis(axes, run))
         return figure
 
-    def times_to_decision(self, run: str) -> Figure | None:
-        table = self._rows("times_to_decision", run=run)
-        if table.is_empty():
-            return None
+    def times_to_decision(self, table: pl.DataFrame) -> Figure:
         figure = _figure(2.9)
         fates = list(_by(table.sort("fate", maintain_order=True), "fate"))
         for axes, (fate, rows) in zip(
@@ -236,17 +222,15 @@ class Charts:
                 steps = [0, *own["seconds"]], [0, *own["share_by_then"]]
                 axes.step(*steps, where="post", color=self._colour(label), linewidth=1.8)
             axes.set(
-                title=f"{fate.capitalize()} reads called by then", xlabel="Seconds from the read's start"
+                title=f"{fate.capitalize()} reads: share decided by this time",
+                xlabel="Seconds from the read's start",
             )
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.grid()
-        self._legend(figure, table["condition"].unique(maintain_order=True).to_list())
+        self._legend(figure, _distinct(table, "condition"))
         return figure
 
-    def flow_cell(self, run: str) -> Figure | None:
-        table = self._rows("channels", run=run)
-        if table.is_empty() or not table["reads"].sum():
-            return None
+    def flow_cell(self, table: pl.DataFrame) -> Figure:
         rows, columns = table["row"].to_numpy(), table["column"].to_numpy()
         wide = columns.max() > 3 * rows.max()
         figure = _figure(7 if wide else 3.1)
@@ -259,10 +243,10 @@ class Charts:
             axes.set_axis_off()
             return axes.imshow(grid, interpolation="none", **style)
 
-        labels = table["condition"].unique(maintain_order=True).to_list()
+        labels = _distinct(table, "condition")
         hues = ListedColormap([self._colour(label) for label in labels])
-        homes = table["condition"].replace_strict(labels, list(range(len(labels))))
-        draw(panels[0], "Condition", homes, cmap=hues, vmin=-0.5, vmax=len(labels) - 0.5)
+        numbers = table["condition"].replace_strict(labels, list(range(len(labels))))
+        draw(panels[0], "Condition", numbers, cmap=hues, vmin=-0.5, vmax=len(labels) - 0.5)
         reads = table["reads"].replace(0, None).cast(pl.Float64)
         side = "right" if wide else "bottom"
         shades = matplotlib.colormaps["viridis"].with_extremes(bad="white")
@@ -275,21 +259,14 @@ class Charts:
         self._legend(figure, labels, loc="outside lower left", ncols=3)
         return figure
 
-    def over_time(self, name: str, run: str, column: str, axis_label: str) -> Figure | None:
+    def over_time(self, table: pl.DataFrame, column: str, axis_label: str) -> Figure:
         """Active channels by the daemon's clock, or available pores by MinKNOW's."""
-        table = self._rows(name, run=run)
-        if table.is_empty():
-            return None
-        figure = _figure(2.8)
+        run, figure = table["run"][0], _figure(2.8)
         axes = figure.subplots()
         if "bin_seconds" in table.columns:
             seconds = pl.col("seconds") + pl.col("bin_seconds") / 2
             run_seconds = self._runs[run].seconds
-            time = (
-                seconds.clip(upper_bound=run_seconds / 2)
-                if run_seconds < table["bin_seconds"][0]
-                else seconds
-            )
+            time = pl.lit(run_seconds / 2) if run_seconds < table["bin_seconds"][0] else seconds
             self._lines(axes, table.with_columns(time=time / self._time_unit(run)[0]), "time", column, "o")
             self._time_axis(axes, run)
         else:
@@ -298,13 +275,10 @@ class Charts:
             axes.set(xlabel=f"{name} since MinKNOW started the run", xlim=(0, max(axes.get_xlim()[1], 1)))
         axes.set(ylabel=axis_label, ylim=(0, max(1.05, axes.get_ylim()[1])))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        self._legend(figure, table["condition"].unique(maintain_order=True).to_list())
+        self._legend(figure, _distinct(table, "condition"))
         return figure
 
-    def barcodes(self, run: str) -> Figure | None:
-        table = self._rows("barcodes", run=run)
-        if table.is_empty():
-            return None
+    def barcodes(self, table: pl.DataFrame) -> Figure:
         conditions = list(itertools.islice(_by(table, "condition"), MAX_PANELS))
         figure, panels = _grid(len(conditions), 2.6)
         for axes, (label, rows) in zip(panels, conditions, strict=False):
@@ -316,10 +290,6 @@ class Charts:
             axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
         _patches(figure, {"seen": GREY, "kept": PALETTE[2]})
         return figure
-
-    def _rows(self, name: str, **equal: str) -> pl.DataFrame:
-        table = self._tables.get(name, pl.DataFrame())
-        return table.filter(**equal) if equal and not table.is_empty() else table
 
     def _colour(self, label: str) -> str:
         return self.colours.get(label, "#000000")
@@ -341,9 +311,9 @@ class Charts:
         axes.set_xlim(0, max(self._runs[run].seconds, 1) / unit)
         axes.set_xlabel(f"{name} since riserd found the run" if label else "")
         used = {}
-        for row in self._rows("interruptions", run=run).iter_rows(named=True):
+        for row in self._report.table("interruptions", run=run).iter_rows(named=True):
             if row["kind"] in SHADES and row["lasted_seconds"]:
-                used[row["kind"]] = SHADES[row["kind"]]
+                used[SHOWN_AS[row["kind"]]] = SHADES[row["kind"]]
                 span = row["from_seconds"] / unit, (row["from_seconds"] + row["lasted_seconds"]) / unit
                 axes.axvspan(*span, color=SHADES[row["kind"]], linewidth=0, zorder=0)
         return used
@@ -351,6 +321,10 @@ class Charts:
 
 def _unit_for(seconds: float) -> tuple[int, str]:
     return (3600, "Hours") if seconds > 3 * 3600 else (60, "Minutes") if seconds > 180 else (1, "Seconds")
+
+
+def _distinct(table: pl.DataFrame, column: str) -> list[str]:
+    return table[column].unique(maintain_order=True).to_list()
 
 
 def _by(table: pl.DataFrame, column: str) -> Iterator[tuple[str, pl.DataFrame]]:

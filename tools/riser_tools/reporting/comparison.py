@@ -53,9 +53,9 @@ def compare(condition: Condition, control: Condition, exposure: pl.DataFrame) ->
 
 
 def classes_of(condition: Condition | None, leaves: frozenset[str]) -> dict[str, frozenset[str]]:
-    """The sets of leaves worth a figure. "Wanted" needs these leaves to know the condition's target."""
+    """The sets of classes to report on. "Wanted" and "unwanted" need the target to be among `leaves`."""
     families = {name: leaves & (family | {name}) for name, family in FAMILIES.items()}
-    # A published model has a whole family, such as "coding", as one leaf.
+    # A published model has a whole family, such as "coding", as one class.
     parts = (families.get(leaf, leaves & {leaf}) for leaf in (condition.target_leaves if condition else ()))
     named: dict[str, frozenset[str]] = {}
     if condition and (target := frozenset().union(*parts)):

@@ -1,10 +1,10 @@
-"""Tables of one run's decisions, channels and pores. Conditions are still numbers here."""
+"""Tables of one run's decisions, channels and pores. The column `condition` holds numbers, not labels."""
 
 import json
 
 import polars as pl
 
-from riser_tools.reporting.runs import Run
+from riser_tools.reporting.runs import ReportedRun
 from riser_tools.reporting.scan import (
     DECISION_STEPS_PER_SECOND,
     EJECTED,
@@ -37,7 +37,7 @@ def conditions(tallies: Tallies, members: pl.DataFrame, exposure: pl.DataFrame) 
         not_confirmed=pl.col("reads").filter(outcome == EJECTION_FAILED).sum(),
         would_eject=pl.col("reads").filter(outcome == WOULD_EJECT).sum(),
     )
-    # Control channels are everywhere until a target is set, so sizes are those of the main revision.
+    # Control channels are everywhere until a target is set, so take the longest revision's sizes.
     sizes = members.group_by("condition", "revision").agg(channels=pl.len())
     live = exposure.group_by("condition", "revision").agg(
         live_channels=pl.col("channel").n_unique(), channel_hours=pl.col("seconds").sum() / 3600
@@ -52,7 +52,9 @@ def conditions(tallies: Tallies, members: pl.DataFrame, exposure: pl.DataFrame) 
             seconds=(3600 * pl.col("channel_hours") / pl.col("live_channels")).fill_nan(0).sum().round(),
         )
     )
-    return totals.join(counts, on="condition", how="left").fill_null(0)
+    return totals.join(counts, on="condition", how="full", coalesce=True).with_columns(
+        pl.exclude("condition").fill_null(0)
+    )
 
 
 def outcomes(tallies: Tallies) -> pl.DataFrame:
@@ -92,54 +94,56 @@ def decision_quantiles(times: pl.DataFrame) -> pl.DataFrame:
     return times.group_by("condition", "fate").agg(READS, **quantiles).sort("fate")
 
 
-def homes(run: Run, tallies: Tallies, members: pl.DataFrame) -> pl.DataFrame:
-    """Each channel, with the condition that it was longest in."""
+def main_conditions(run: ReportedRun, tallies: Tallies, members: pl.DataFrame) -> pl.DataFrame:
+    """For each channel, the condition in which it spent the most time."""
     lasted = tallies.periods.group_by("revision").agg(pl.col("seconds").sum())
     spent = members.join(lasted, on="revision", how="left").group_by("channel", "condition")
     totals = spent.agg(pl.col("seconds").sum(), pl.col("revision").max()).sort("seconds", "revision")
     longest = totals.group_by("channel").agg(pl.col("condition").last())
-    every = pl.select(channel=pl.int_range(1, run.channel_count + 1, dtype=pl.Int16))
+    every = pl.select(channel=pl.int_range(1, run.info["channel_count"] + 1, dtype=pl.Int16))
     return every.join(longest, on="channel", how="left", maintain_order="left")
 
 
-def channels(run: Run, tallies: Tallies, home: pl.DataFrame) -> pl.DataFrame:
+def channels(run: ReportedRun, tallies: Tallies, main_condition: pl.DataFrame) -> pl.DataFrame:
     counts = tallies.cells.group_by("channel").agg(READS, ejected=pl.col("reads").filter("ejected").sum())
-    table = home.join(counts, on="channel", how="left", maintain_order="left")
-    width = round((1.3 * run.channel_count) ** 0.5)  # For plain rows, where MinKNOW gave no layout.
-    places = json.loads(run.facts.get("layout", "[]")) or [
+    table = main_condition.join(counts, on="channel", how="left", maintain_order="left")
+    width = round((1.3 * run.info["channel_count"]) ** 0.5)  # For plain rows, where MinKNOW gave no layout.
+    places = json.loads(run.info.get("layout", "[]")) or [
         divmod(slot, width)[::-1] for slot in range(len(table))
     ]
     column, row = (pl.Series(axis).rank("dense").cast(pl.Int64) - 1 for axis in zip(*places, strict=True))
     return table.with_columns(pl.col("reads", "ejected").fill_null(0), column=column, row=row)
 
 
-def active_channels(run: Run, tallies: Tallies, members: pl.DataFrame) -> pl.DataFrame:
-    """The channels that gave a read in each spell. A spell that a change or the end cut short is left out."""
-    spell = tallies.activity_seconds
+def active_channels(run: ReportedRun, tallies: Tallies, members: pl.DataFrame) -> pl.DataFrame:
+    """The channels that gave a read in each time bin, among those in one condition for 80% of it."""
+    width = tallies.activity_seconds
     if not run.policies:
         return pl.DataFrame(schema={"condition": pl.Int32})
     starts = [policy["in_force_at"] - run.started_at for policy in run.policies]
-    lives = pl.DataFrame(
+    in_force = pl.DataFrame(
         {
             "revision": pl.Series([policy["revision"] for policy in run.policies], dtype=pl.Int32),
             "since": starts,
             "until": [*starts[1:], run.seconds],
         }
     )
-    overlap = pl.min_horizontal("until", pl.col("seconds") + spell) - pl.max_horizontal("since", "seconds")
-    spells = tallies.activity.select("seconds", "revision").unique().join(lives, on="revision")
-    present = spells.with_columns(overlap=overlap).join(members, on="revision")
+    overlap = pl.min_horizontal("until", pl.col("seconds") + width) - pl.max_horizontal("since", "seconds")
+    bins = tallies.activity.select("seconds", "revision").unique().join(in_force, on="revision")
+    present = bins.with_columns(overlap=overlap).join(members, on="revision")
     keys = "condition", "seconds", "channel"
-    enough = 0.8 * min(spell, run.seconds)
+    enough = 0.8 * min(width, run.seconds)
     assigned = present.group_by(keys).agg(pl.col("overlap").sum()).filter(pl.col("overlap") >= enough)
     active = tallies.activity.select(keys).unique().with_columns(active=1)
     counts = assigned.join(active, on=keys, how="left").group_by("condition", "seconds")
     table = counts.agg(pl.col("active").sum(), channels=pl.len())
-    return table.with_columns(share=pl.col("active") / pl.col("channels"), bin_seconds=spell).sort("seconds")
+    return table.with_columns(share=pl.col("active") / pl.col("channels"), bin_seconds=width).sort("seconds")
 
 
-def available_pores(scans: pl.DataFrame, home: pl.DataFrame) -> pl.DataFrame:
-    counts = scans.join(home, on="channel").group_by("condition", "seconds").agg(pl.col("pores").sum())
+def available_pores(scans: pl.DataFrame, main_condition: pl.DataFrame) -> pl.DataFrame:
+    counts = (
+        scans.join(main_condition, on="channel").group_by("condition", "seconds").agg(pl.col("pores").sum())
+    )
     first = pl.col("pores").first().over("condition")
     return counts.sort("seconds").with_columns(
         share_of_first_scan=pl.when(first > 0).then(pl.col("pores") / first)

@@ -1,23 +1,27 @@
-"""What a journal says of its run as a whole: settings, policies, events and the time out of control."""
+"""Tables about a run as a whole: its settings, policies, events and interruptions."""
 
-import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from riser_tools.reporting.runs import Run
-from riserd.journal.groups import CONTROL
+from riser_tools.reporting.runs import ReportedRun
 
+# The kinds of interruption, as the JSON and TSV files name them.
 OUT_OF_CONTROL, NOT_SEQUENCING, STARTING = "out of control", "not sequencing", "starting"
-# The events that begin a spell, and the spell; None for one that ends it.
-SPELL_AFTER = {
+SHOWN_AS = {
+    OUT_OF_CONTROL: "riserd not receiving reads",
+    NOT_SEQUENCING: "not sequencing",
+    STARTING: "starting",
+}
+# The interruption that each event begins. None for an event that ends one.
+INTERRUPTION_AFTER = {
     "control_lost": OUT_OF_CONTROL,
     "not_sequencing": NOT_SEQUENCING,
     "control_taken": None,
     "sequencing": None,
     "run_ended": None,
 }
-# The stream closes a moment before the news that the run has ended.
+# MinKNOW closes the stream just before it reports a run's end. A gap this short is no interruption.
 LAST_MOMENT_SECONDS = 2.0
 
 Rows = Iterator[dict[str, Any]]
@@ -27,24 +31,24 @@ def timestamp(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
-def has_ended(run: Run) -> bool:
+def has_ended(run: ReportedRun) -> bool:
     return any(event["kind"] == "run_ended" for event in run.events)
 
 
-def settings(run: Run) -> Rows:
-    facts = {
+def settings(run: ReportedRun) -> Rows:
+    info = {
         key: value
-        for key, value in run.facts.items()
+        for key, value in run.info.items()
         if key not in ("first_seen_at", "layout") and value != ""
     }
-    facts |= {key: "yes" if facts[key] else "no" for key in ("simulated", "synthetic") if key in facts}
-    facts["age_limit_seconds"] = ", ".join(f"{seconds:g}" for seconds in sorted(run.age_limits_seconds))
-    facts["sample_rate_hz"] = ", ".join(sorted({f"{rate:g}" for rate in run.sample_rates_hz.values()}))
-    facts |= {"first_seen": timestamp(run.started_at), "last_record": timestamp(run.last_record_at)}
-    return ({"setting": key, "value": str(value)} for key, value in facts.items())
+    info |= {key: "yes" if info[key] else "no" for key in ("simulated", "synthetic") if key in info}
+    info["age_limit_seconds"] = ", ".join(f"{seconds:g}" for seconds in sorted(run.age_limits_seconds))
+    info["sample_rate_hz"] = ", ".join(sorted({f"{rate:g}" for rate in run.sample_rates_hz.values()}))
+    info |= {"first_seen": timestamp(run.started_at), "last_record": timestamp(run.last_record_at)}
+    return ({"setting": key, "value": str(value)} for key, value in info.items())
 
 
-def revisions(run: Run) -> Rows:
+def revisions(run: ReportedRun) -> Rows:
     for policy in run.policies:
         yield {
             "revision": policy["revision"],
@@ -55,60 +59,62 @@ def revisions(run: Run) -> Rows:
         }
 
 
-def groups(run: Run) -> Rows:
-    """Each group, from the revision that brought it as it is to the one that changed it."""
+def groups(run: ReportedRun) -> Rows:
+    """One row for each group and period in which its channels and settings stayed the same."""
     rows: list[dict[str, Any]] = []
-    standing: dict[tuple[object, ...], dict[str, Any]] = {}
+    current: dict[tuple[object, ...], dict[str, Any]] = {}
     for policy in run.policies:
-        since, earlier, standing = round(policy["in_force_at"] - run.started_at, 1), standing, {}
-        presets = {
-            rule["group"] or rule["channels"]: rule for rule in json.loads(policy["policy"]).get("rules", ())
-        }
+        since, earlier, current = round(policy["in_force_at"] - run.started_at, 1), current, {}
         for group in run.groups[policy["revision"]]:
-            rule = presets.get(group.name, {})
             row = {
                 "group": group.name,
                 "target": group.target,
                 "channels": len(group.slots),
                 "model": group.model,
-                "preset": None if group.target == CONTROL or rule.get("threshold") else rule.get("preset"),
+                "preset": group.preset,
                 "ejection_threshold": group.ejection_threshold if group.target_leaves else None,
             }
             key = (*row.values(), group.slots.tobytes())
             if key not in earlier:
                 rows.append(row | {"from_revision": policy["revision"], "from_seconds": since})
-            standing[key] = earlier.pop(key) if key in earlier else rows[-1]
+            current[key] = earlier.pop(key) if key in earlier else rows[-1]
         for row in earlier.values():
             row["to_seconds"] = since
     return ({"to_seconds": round(run.seconds, 1)} | row for row in rows)
 
 
-def events(run: Run) -> Rows:
+def events(run: ReportedRun) -> Rows:
     for event in run.events:
         described = {key: event[key] for key in ("severity", "kind", "message")}
         yield {"seconds": round(event["at"] - run.started_at, 1), **described}
 
 
-def interruptions(run: Run) -> Rows:
-    """The spells in which no read could be ejected. One that the journal never saw end has no length."""
-    spell: tuple[str, float, str] | None = STARTING, run.started_at, "riserd was opening the stream of reads"
-    for event in filter(lambda event: event["kind"] in SPELL_AFTER, run.events):
-        following = SPELL_AFTER[event["kind"]]
-        if spell and spell[0] != following:
-            kind, since, cause = spell
+def interruptions(run: ReportedRun) -> Rows:
+    """The periods in which no read could be ejected. One that the journal never saw end has no length."""
+    ongoing: tuple[str, float, str] | None = (
+        STARTING,
+        run.started_at,
+        "riserd was opening the stream of reads",
+    )
+    for event in filter(lambda event: event["kind"] in INTERRUPTION_AFTER, run.events):
+        following = INTERRUPTION_AFTER[event["kind"]]
+        if ongoing and ongoing[0] != following:
+            kind, since, cause = ongoing
             if event["kind"] == "run_ended" and kind == STARTING:
-                kind, cause = OUT_OF_CONTROL, "riserd never took control"
+                kind, cause = OUT_OF_CONTROL, "riserd never received reads"
             if event["kind"] != "run_ended" or event["at"] - since > LAST_MOMENT_SECONDS:
-                yield _spell(run, kind, since, round(event["at"] - since, 1), cause)
-            spell = None
-        if following and not spell:
-            spell = following, event["at"], event["message"]
-    if spell and spell[0] == STARTING:
-        yield _spell(run, OUT_OF_CONTROL, spell[1], None, "riserd has not taken control")
-    elif spell:
-        yield _spell(run, spell[0], spell[1], None, spell[2])
+                yield _interruption(run, kind, since, round(event["at"] - since, 1), cause)
+            ongoing = None
+        if following and not ongoing:
+            ongoing = following, event["at"], event["message"]
+    if ongoing and ongoing[0] == STARTING:
+        yield _interruption(run, OUT_OF_CONTROL, ongoing[1], None, "riserd has not received reads")
+    elif ongoing:
+        yield _interruption(run, ongoing[0], ongoing[1], None, ongoing[2])
 
 
-def _spell(run: Run, kind: str, since: float, seconds: float | None, cause: str) -> dict[str, Any]:
+def _interruption(
+    run: ReportedRun, kind: str, since: float, seconds: float | None, cause: str
+) -> dict[str, Any]:
     began = round(since - run.started_at, 1)
     return {"kind": kind, "from_seconds": began, "lasted_seconds": seconds, "cause": cause}

@@ -9,7 +9,6 @@ from typing import Any
 
 import jinja2
 import matplotlib
-import polars as pl
 from matplotlib.figure import Figure
 
 from riser_tools.reporting import history
@@ -24,8 +23,7 @@ NOTHING = "\N{EN DASH}"
 
 def render_page(report: Report, tsv_texts: dict[str, str]) -> str:
     def rows(name: str, **equal: Any) -> list[dict[str, Any]]:
-        table = report.tables.get(name, pl.DataFrame())
-        return (table.filter(**equal) if equal and len(table) else table).to_dicts()
+        return report.table(name, **equal).to_dicts()
 
     def download(name: str) -> str:
         return _data_address("text/tab-separated-values", tsv_texts[name].encode())
@@ -46,10 +44,9 @@ def render_page(report: Report, tsv_texts: dict[str, str]) -> str:
         "picture": _picture,
     }
     environment.globals |= {"rows": rows, "download": download, "report": report, "max_rows": MAX_ROWS}
+    environment.globals["interruption_names"] = history.SHOWN_AS
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # The browser draws the text, with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser uses its own fonts.
         return environment.get_template("report.html").render(
             charts=Charts(report),
             headlines=_headlines(report),
@@ -59,7 +56,7 @@ def render_page(report: Report, tsv_texts: dict[str, str]) -> str:
 
 
 def _headlines(report: Report) -> list[dict[str, Any]]:
-    """For each compared condition, its wanted and unwanted RNA, by the best evidence that there is."""
+    """For each compared condition, its wanted and unwanted RNA: by alignment, or else by the model."""
     found = []
     table = report.tables.get("enrichment")
     for _, own in table.group_by("condition", maintain_order=True) if table is not None else ():
@@ -68,10 +65,8 @@ def _headlines(report: Report) -> list[dict[str, Any]]:
         }
         for source in (ALIGNMENT, MODEL):
             if wanted := figures.get((source, WANTED, "reads")):
-                unwanted, bases = (
-                    figures.get((source, UNWANTED, "reads")),
-                    figures.get((source, WANTED, "bases")),
-                )
+                unwanted = figures.get((source, UNWANTED, "reads"))
+                bases = figures.get((source, WANTED, "bases"))
                 found.append({"wanted": wanted, "unwanted": unwanted, "yield": bases or wanted})
                 break
     return found

@@ -15,7 +15,7 @@ SIGNATURE = '{"riser_report": '
 
 
 def companions(page: Path) -> tuple[Path, Path]:
-    """The JSON file and the folder of TSV files. The user never named them, so only ours are replaced."""
+    """The JSON file and the folder of TSV files. A JSON file that is not a report is never replaced."""
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page} must end in .html; the JSON and TSV files are named after it")
     figures, tables = page.with_suffix(".json"), page.with_suffix(".tables")

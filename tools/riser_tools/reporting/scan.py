@@ -1,26 +1,26 @@
-"""One pass over a journal's reads, a slice at a time, that leaves only sums behind."""
+"""Sums up a run's reads in one pass, a slice at a time, so that memory does not grow with the run."""
 
-import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
-from riser_tools.reporting.runs import Run, journal_snapshot
+from riser_tools.reporting.runs import ReportedRun
 from riser_tools.reporting.side_files import ReadIndex
 from riserd.decisions import Action, Answer, Reason
+from riserd.journal.frames import read_frames
 
 SLICE_ROWS = 250_000
 MAX_TIME_BINS = 100
 BIN_SECONDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14400, 86400)
 MIN_ACTIVITY_SECONDS = 60  # A working pore gives a read about this often.
 DECISION_STEPS_PER_SECOND = 10
-# A whole flow cell that is silent for longer than this is being scanned, or is not being followed.
+# A whole flow cell that is silent for longer than this is in a pore scan, or riserd was not receiving.
 MAX_SILENCE_SECONDS = 60
 
-CODES = ("acquisition", "leaf", "barcode", "action", "reason", "answer")
+COLUMNS = ("revision", "channel", "target", "acquisition", "start_sample", "samples", "decided_at")
+COLUMNS_OF_OUTCOME = ("leaf", "barcode", "action", "reason", "answer")
 EJECTED, EJECTION_FAILED, WOULD_EJECT = "ejected", "ejection not confirmed", "would eject"
 VERDICTS = (Reason.WANTED, Reason.UNWANTED, Reason.UNWANTED_BARCODE, Reason.SURPLUS)
 KEPT = "kept: "
@@ -44,29 +44,33 @@ class Tallies:
 
 
 def scan(
-    run: Run, members: pl.DataFrame, indexes: dict[str, ReadIndex], advance: Callable[[int], None]
+    run: ReportedRun, members: pl.DataFrame, indexes: dict[str, ReadIndex], advance: Callable[[int], None]
 ) -> Tallies:
     bin_seconds = next((size for size in BIN_SECONDS if run.seconds / size <= MAX_TIME_BINS), BIN_SECONDS[-1])
     activity_seconds = max(bin_seconds, MIN_ACTIVITY_SECONDS)
     reads = pl.len().cast(pl.Int64).alias("reads")
     called = pl.col("reason").is_in([reason.value for reason in VERDICTS])
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
-    for coded, read_ids in _slices(run, with_read_ids=bool(indexes)):
-        rows = _decode(coded, run).join(
-            members, on=("revision", "channel"), how="left", maintain_order="left"
+    columns = (*COLUMNS, *COLUMNS_OF_OUTCOME, *(["read_id"] if indexes else []))
+    for frame in read_frames(run, columns, SLICE_ROWS):
+        # A read whose target is not the one on record for its revision and channel gets no condition.
+        rows = _with_times(frame, run).join(
+            members, on=("revision", "channel", "target"), how="left", maintain_order="left"
         )
         for name, index in indexes.items():
-            found, columns = index.look_up(read_ids)
-            parts[name].append(rows.select(CELL).filter(found).hstack(columns))
+            found, from_files = index.look_up(rows["read_id"])
+            parts[name].append(rows.select(CELL).filter(found).hstack(from_files))
         binned = pl.col("seconds") // bin_seconds * bin_seconds
-        spell = pl.col("seconds") // activity_seconds * activity_seconds
+        activity_bin = pl.col("seconds") // activity_seconds * activity_seconds
         sequencing = rows.filter(pl.col("reason") != Reason.NOT_SEQUENCING.value)
         molecules = sequencing.filter(pl.col("reason") != Reason.NOT_A_STRAND.value)
         parts["cells"].append(molecules.group_by(CELL).agg(reads))
         barcoded = molecules.filter(pl.col("barcode") != "").with_columns(leaf="barcode")
         parts["barcode_cells"].append(barcoded.group_by(CELL).agg(reads))
-        parts["activity"].append(molecules.select(spell, "revision", "condition", "channel").unique())
-        parts["clock"].append(sequencing.select(*PERIOD, "acquisition", "second").unique())
+        parts["activity"].append(molecules.select(activity_bin, "revision", "condition", "channel").unique())
+        parts["clock"].append(
+            sequencing.drop_nulls("condition").select(*PERIOD, "acquisition", "second").unique()
+        )
         parts["times"].append(rows.filter(called).group_by("condition", "ejected", "step").agg(reads))
         kinds = binned, "condition", "barcode", "action", "reason", "answer"
         parts["outcomes"].append(rows.group_by(kinds).agg(reads))
@@ -85,53 +89,31 @@ def scan(
     )
 
 
-def _slices(run: Run, with_read_ids: bool) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
-    """At least one slice, so that an empty run gives empty frames with all their columns."""
-    columns = {name: name for name in ("revision", "channel", "start_sample", "samples", *CODES)}
-    columns["seconds"] = "max(0, CAST(decided_at - :started_at AS INTEGER))"
-    # A column as one string costs a tenth of what a Python object for each cell would.
-    joined = ", ".join(f"group_concat({column})" for column in columns.values())
-    ids = "group_concat(read_id, char(10))" if with_read_ids else "NULL"
-    query = f"SELECT {ids}, {joined} FROM coded_reads WHERE rowid > :after AND rowid <= :last"
-    for after in range(0, max(run.rows, 1), SLICE_ROWS):
-        bounds = {"after": after, "last": min(after + SLICE_ROWS, run.rows), "started_at": run.started_at}
-        # Rows never change, and a short read lets a running daemon go on folding its write-ahead log.
-        with journal_snapshot(run.path) as journal:
-            read_ids, *texts = journal.execute(query, bounds).fetchone()
-            try:
-                numbers = [np.fromstring(text or "", np.int64, sep=",") for text in texts]
-                coded = pl.DataFrame(dict(zip(columns, numbers, strict=True)))
-            except (ValueError, pl.exceptions.ShapeError) as error:
-                raise sqlite3.DatabaseError("some of its reads are damaged") from error
-        yield coded, pl.Series(read_ids.split("\n") if read_ids else [], dtype=pl.String)
-
-
-def _decode(coded: pl.DataFrame, run: Run) -> pl.DataFrame:
-    names = [run.names.get(code, "") for code in range(max(run.names, default=0) + 1)]
-    spelled = pl.Series(names, dtype=pl.Categorical)
+def _with_times(frame: pl.DataFrame, run: ReportedRun) -> pl.DataFrame:
+    """`seconds` is by the daemon's clock, and `second` and `hour` by MinKNOW's sample counter."""
     # An ejection recovered after a crash can precede the record of its acquisition.
-    usual_hz = next(iter(run.sample_rates_hz.values()), 1.0)
-    rate_hz = pl.Series([run.sample_rates_hz.get(name, usual_hz) for name in names], dtype=pl.Float64)
-    rate_hz = rate_hz.gather(coded["acquisition"])
+    rate_hz = pl.lit(next(iter(run.sample_rates_hz.values()), 1.0))
+    for acquisition, own_hz in run.sample_rates_hz.items():
+        rate_hz = pl.when(acquisition=acquisition).then(own_hz).otherwise(rate_hz)
     second = ((pl.col("start_sample") + pl.col("samples")) / rate_hz).cast(pl.Int32)
-    return coded.with_columns(
-        *(spelled.gather(coded[name]).alias(name) for name in CODES),
+    return frame.with_columns(
         revision=pl.col("revision").cast(pl.Int32),
         channel=pl.col("channel").cast(pl.Int16),
-        seconds=pl.col("seconds").cast(pl.Int32),
+        seconds=(pl.col("decided_at").dt.epoch("us") / 1e6 - run.started_at).clip(0).cast(pl.Int32),
         second=second,
         hour=(second // 3600).cast(pl.Int16),
         step=(pl.col("samples") * DECISION_STEPS_PER_SECOND / rate_hz).round().cast(pl.Int32),
-    ).with_columns(ejected=pl.col("answer") == Answer.SUCCESS.value)
+        ejected=pl.col("answer") == Answer.SUCCESS.value,
+    )
 
 
 def _outcome() -> pl.Expr:
     return (
-        pl.when(pl.col("answer") == Answer.SUCCESS.value)
+        pl.when(answer=Answer.SUCCESS.value)
         .then(pl.lit(EJECTED))
-        .when(pl.col("action") == Action.EJECT.value)
+        .when(action=Action.EJECT.value)
         .then(pl.lit(EJECTION_FAILED))
-        .when(pl.col("action") == Action.WOULD_EJECT.value)
+        .when(action=Action.WOULD_EJECT.value)
         .then(pl.lit(WOULD_EJECT))
         .otherwise(KEPT + pl.col("reason").cast(pl.String))
         .alias("outcome")
@@ -139,7 +121,7 @@ def _outcome() -> pl.Expr:
 
 
 def _sequencing_seconds(clock: pl.DataFrame) -> pl.DataFrame:
-    """The time that each period's decisions span, by the sample counter, less its long silences."""
+    """For each revision and hour, the seconds that its decisions span, leaving out long silences."""
     step = pl.col("second").diff().over(*PERIOD, "acquisition")
     counted = pl.when(step <= MAX_SILENCE_SECONDS).then(step).otherwise(1)
     steps = clock.unique().sort("second").with_columns(seconds=counted)

@@ -24,7 +24,7 @@ from riser_models.labelling.annotations import Annotation
 from riser_models.labelling.genes import Gene
 from riser_models.labels import as_in_signal_files
 from riser_models.signal_files.reads import EJECTED_END_REASON
-from riser_tools.reporting.runs import SHORT_ID, Run
+from riser_tools.reporting.runs import SHORT_ID, ReportedRun
 
 BATCH_READS = 50_000
 MAX_NUMBER = 2**31 - 1
@@ -51,7 +51,7 @@ class ReadIndex:
         columns: Mapping[str, Any],
         advance: Callable[[int], None],
     ) -> None:
-        """Each row is a read's id, a place in its signal, then `columns`. The earliest place counts."""
+        """A row is a read id, a start in its signal, then `columns`. A split read's first piece counts."""
         schema = {"key": pl.String, "place": pl.Float32, **columns}
         batches: list[pl.DataFrame] = []
         for number, path in enumerate(paths):
@@ -85,8 +85,8 @@ class ReadIndex:
         self._found[places[found]] = True
         return pl.Series(found), self._rows[places[found]].drop("key", "file")
 
-    def strangers(self) -> list[Path]:
-        """The files of which no read has been looked up."""
+    def unmatched_files(self) -> list[Path]:
+        """The files none of whose reads has been found by `look_up`."""
         files = self._rows["file"].to_numpy()
         return [self._paths[number] for number in np.setdiff1d(files, files[self._found]).tolist()]
 
@@ -116,7 +116,7 @@ class Alignments:
     def _rows(self, path: Path) -> Iterator[tuple[Any, ...]]:
         for record in primary_records([path]):
             read_id, place = place_in_signal(record)
-            if place > MAX_SPLIT_START_SAMPLES:  # Another molecule than the one that was judged.
+            if place > MAX_SPLIT_START_SAMPLES:  # A later piece, which riserd did not judge.
                 continue
             verdict, bases = self._judge(record), record.infer_read_length() or record.query_length
             if not isinstance(verdict, Gene):
@@ -162,7 +162,7 @@ def _summary_rows(path: Path) -> Iterator[tuple[Any, ...]]:
         )
 
 
-def read_pore_scans(paths: Sequence[Path], runs: Sequence[Run]) -> dict[str, pl.DataFrame]:
+def read_pore_scans(paths: Sequence[Path], runs: Sequence[ReportedRun]) -> dict[str, pl.DataFrame]:
     """For each run, the single pores that each scan found in each channel: seconds, channel, pores."""
     scans: dict[str, pl.DataFrame] = {}
     columns = dict.fromkeys(("channel", "mux_scan_assessment", "seconds_since_start_of_run"), ())
@@ -178,24 +178,24 @@ def read_pore_scans(paths: Sequence[Path], runs: Sequence[Run]) -> dict[str, pl.
         run = _run_of_scan(path, flow_cells - {""}, runs)
         if run.name in scans:
             raise InputError(f"{path} is a second pore scan file for run {run.description}")
-        if strays := [channel for _, channel in pores if not 1 <= channel <= run.channel_count]:
-            raise InputError(f"{path} has a channel {strays[0]}, which run {run.description} has not")
+        if strays := [channel for _, channel in pores if not 1 <= channel <= run.info["channel_count"]]:
+            raise InputError(f"{path} has a channel {strays[0]}, which run {run.description} does not have")
         schema = {"seconds": pl.Float64, "channel": pl.Int16, "pores": pl.Int64}
         scans[run.name] = pl.DataFrame([(*place, n) for place, n in pores.items()], schema, orient="row")
     return scans
 
 
-def _run_of_scan(path: Path, flow_cells: set[str], runs: Sequence[Run]) -> Run:
+def _run_of_scan(path: Path, flow_cells: set[str], runs: Sequence[ReportedRun]) -> ReportedRun:
     """MinKNOW puts the start of the run's id in the file's name, which tells reloads of a flow cell apart."""
-    fitting = [run for run in runs if flow_cells <= {run.facts["flow_cell_id"].upper()}]
-    fitting = fitting or [run for run in runs if not run.facts["flow_cell_id"]]
+    fitting = [run for run in runs if flow_cells <= {run.info["flow_cell_id"].upper()}]
+    fitting = fitting or [run for run in runs if not run.info["flow_cell_id"]]
     if not fitting:
-        ours = ", ".join(run.facts["flow_cell_id"] for run in runs)
+        ours = ", ".join(run.info["flow_cell_id"] for run in runs)
         raise InputError(f"{path} is from another flow cell: {', '.join(sorted(flow_cells))}, not {ours}")
     named = [
         run
         for run in fitting
-        if any(key[:SHORT_ID] in path.name for key in (run.facts["run_id"], *run.sample_rates_hz))
+        if any(key[:SHORT_ID] in path.name for key in (run.run_id, *run.sample_rates_hz))
     ]
     if len(named or fitting) > 1:
         raise InputError(f"cannot tell which run {path} is from; put the run's id in the file's name")

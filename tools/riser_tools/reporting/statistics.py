@@ -26,7 +26,7 @@ def finite(value: float) -> float | None:
 
 
 def interval(resampled: Doubles) -> tuple[float | None, float | None]:
-    """The 95% percentile interval. A bound is None if it is endless, or if resampling can say nothing."""
+    """The 95% percentile interval. A bound is None if it is infinite, or if the resamples do not vary."""
     defined = resampled[1:][~np.isnan(resampled[1:])]
     if len(defined) < RESAMPLES / 2 or defined.min() == defined.max():
         return None, None

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,8 @@ from riser_models.arrays import Bools, Ints
 from riser_models.errors import InputError
 from riser_protos.v1 import monitor_pb2 as api
 from riserd.decisions import Action, Answer
-from riserd.journal.kinds import Column
-from riserd.journal.schema import read_journal
-from riserd.journal.windows import RESOLUTION_SECONDS, count_steps, counted_period
+from riserd.journal.counts import Column
+from riserd.journal.reader import RESOLUTION_SECONDS, reading, tallied_period, tallies_between
 from riserd.journal.writer import Journal
 
 MAX_ROWS = 2000
@@ -29,8 +28,8 @@ ANSWER_COUNTS = {
 
 
 @dataclass(frozen=True)
-class Window:
-    """Its ends are multiples of the journal's resolution. A step of 0 asks for one that suits the period."""
+class TimeRange:
+    """Its ends are multiples of the journal's resolution. A step of 0 means: choose one; None: no steps."""
 
     since: int | None = None
     until: int | None = None
@@ -47,10 +46,10 @@ class Cells:
         return Cells({name: column.take(rows) for name, column in self.columns.items()}, self.reads[rows])
 
     def only(self, column: str, values: Collection[object]) -> "Cells":
-        """No values at all means any."""
+        """The cells that have one of these values, or all cells if no value is given."""
         return self.where(self.columns[column].among(*values)) if values else self
 
-    def partition(self, names: Sequence[str]) -> tuple[list[tuple[object, ...]], Ints]:
+    def partition(self, names: Sequence[str]) -> tuple[list[tuple[Any, ...]], Ints]:
         """The combinations of these columns' values that occur, and each cell's index among them."""
         columns = [self.columns[name] for name in names]
         shape = [max(1, len(column.values)) for column in columns]
@@ -63,7 +62,7 @@ class Cells:
         return list(zip(*values, strict=True)), part_of_cell
 
     def sums(self, name: str, part_of_cell: Ints, only: Bools | bool = True) -> list[tuple[int, str, int]]:
-        """Part, value of the column, and reads, wherever there are any."""
+        """Sum the reads by part and by the column's value. Each result is a part, a value and a sum."""
         column = self.columns[name]
         width = max(1, len(column.values))
         sums = np.bincount(part_of_cell * width + column.codes, self.reads * only)
@@ -98,7 +97,7 @@ class Cells:
                         getattr(parts[part], field)[value] = reads
 
 
-def requested_window(request: api.GetStatsRequest, by_time: bool, now: float) -> Window:
+def requested_range(request: api.GetStatsRequest, by_time: bool, now: float) -> TimeRange:
     given = {field.name: value for field, value in request.ListFields()}
     since, until, last = (given.get(name) for name in ("since", "until", "last_seconds"))
     if not all(0 <= time < 1e11 for time in (since, until, last) if time is not None):
@@ -116,27 +115,24 @@ def requested_window(request: api.GetStatsRequest, by_time: bool, now: float) ->
         return None if time is None else way(time / RESOLUTION_SECONDS) * RESOLUTION_SECONDS
 
     step = request.step_seconds if by_time else None
-    return Window(rounded(since, math.floor), rounded(until, math.ceil), step)
+    return TimeRange(rounded(since, math.floor), rounded(until, math.ceil), step)
 
 
-def cells_within(journal: Journal, window: Window) -> tuple[Cells, int | None]:
-    """The cells, and the step that was used. The whole run's come from memory."""
-    if window == Window():
-        reads = journal.reads_by_kind()
-        columns = {
-            name: Column(one.values, one.codes[: len(reads)]) for name, one in journal.kinds.columns().items()
-        }
-        return Cells(columns, reads), None
-    with closing(read_journal(journal.path)) as database:
-        start, end = counted_period(database)
-        start, end = max(start, window.since or 0), min(end, end if window.until is None else window.until)
-        step = window.step_seconds
+def cells_within(journal: Journal, within: TimeRange) -> tuple[Cells, int | None]:
+    """The cells, and the step in seconds. A whole run is counted from memory, and a range from the disk."""
+    if within == TimeRange():
+        reads = journal.kinds.reads()  # First, because the loop may add a kind at any moment.
+        return Cells(journal.kinds.columns(), reads).where(reads > 0), None
+    with reading(journal.path) as database:
+        start, end = tallied_period(database)
+        start, end = max(start, within.since or 0), min(end, end if within.until is None else within.until)
+        step = within.step_seconds
         if step == 0:
             fitting = (one for one in DEFAULT_STEP_SECONDS if one * DEFAULT_STEPS >= end - start)
             step = next(fitting, DEFAULT_STEP_SECONDS[-1])
         times = range(start - start % step, end, step) if step else range(start, start + 1)
         if len(times) > MAX_ROWS:
             raise InputError(f"that is over {MAX_ROWS:,} steps; choose a longer step or a shorter window")
-        steps, kinds, reads = count_steps(database, [start, *times[1:], end] if start < end else [])
+        steps, kinds, reads = tallies_between(database, [start, *times[1:], end] if start < end else [])
     columns = {name: column.take(kinds) for name, column in journal.kinds.columns().items()}
     return Cells(columns | {"time": Column(list(times), steps)}, reads), step

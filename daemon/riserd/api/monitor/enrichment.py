@@ -1,8 +1,8 @@
-"""A group against the control channels, by the model's own calls.
+"""Estimates a group's enrichment against the control channels, from the model's own calls.
 
-A read under a target is judged only until that target is settled, and a control read until its class is, so
-their classes cannot be compared. But all channels draw on one library. So the control channels give the
-mix, and the group gives only what does not depend on a class: its reads, and how many were ejected.
+The model stops sooner on a read under a target than on a control read, so their classes cannot be compared.
+But all channels sample one library. So the control channels give the library's composition, and the group
+gives only its numbers of reads and of ejections. docs/monitoring.md has the formulas.
 """
 
 import math
@@ -16,7 +16,7 @@ from riser_models.evaluation.estimates import Estimate, Z, share
 from riser_protos.v1 import monitor_pb2 as api
 from riserd.api.monitor.cells import Cells
 from riserd.decisions import Answer
-from riserd.journal.groups import CONTROL, RecordedGroup
+from riserd.journal.schema import GroupRole, RecordedGroup
 
 BASIS = "model calls"
 MIN_READS = 20
@@ -25,12 +25,12 @@ GroupKey = tuple[str, str]  # Name and target.
 
 
 @dataclass
-class _Seen:
+class _GroupCounts:
     """The reads of one group under one revision."""
 
     reads: int = 0
     leaves: Counter[str] = field(default_factory=Counter)
-    ejected: int = 0  # Of those that have a leaf.
+    ejected: int = 0  # Among the reads that have a class.
 
 
 @dataclass
@@ -43,7 +43,7 @@ class _Comparison:
     control_reads: int = 0
     control_judged: int = 0
     control_on_target: int = 0
-    expected_reads: float = 0  # Had its channels given as many as the control channels.
+    expected_reads: float = 0  # If each of its channels gave as many reads as a control channel.
     latest: tuple[RecordedGroup, ...] = ()  # The group, then its controls.
 
 
@@ -51,7 +51,7 @@ def enrichments(
     cells: Cells, groups: Mapping[int, Sequence[RecordedGroup]], reads_of_slot: Sequence[int]
 ) -> dict[GroupKey, api.Enrichment]:
     keys, part_of_cell = cells.partition(("revision", "group_name"))
-    seen: dict[object, _Seen] = defaultdict(_Seen)
+    seen: dict[object, _GroupCounts] = defaultdict(_GroupCounts)
     for part, leaf, reads in cells.sums("leaf", part_of_cell):
         seen[keys[part]].reads += reads
         seen[keys[part]].leaves[leaf] = reads if leaf else 0
@@ -60,7 +60,7 @@ def enrichments(
 
     comparisons: dict[GroupKey, _Comparison] = defaultdict(_Comparison)
     for revision, members in groups.items():
-        all_controls = [(one, seen[revision, one.name]) for one in members if one.target == CONTROL]
+        all_controls = [(one, seen[revision, one.name]) for one in members if one.role == GroupRole.CONTROL]
         for group in members:
             controls = [(one, counts) for one, counts in all_controls if one.model == group.model]
             if group.target_leaves and controls and not group.selects_barcodes:
@@ -75,7 +75,10 @@ def enrichments(
 
 
 def _add(
-    sums: _Comparison, group: RecordedGroup, own: _Seen, controls: Sequence[tuple[RecordedGroup, _Seen]]
+    sums: _Comparison,
+    group: RecordedGroup,
+    own: _GroupCounts,
+    controls: Sequence[tuple[RecordedGroup, _GroupCounts]],
 ) -> None:
     control_reads = sum(counts.reads for _, counts in controls)
     sums.reads += own.reads
@@ -91,10 +94,10 @@ def _add(
 
 
 def _estimate(sums: _Comparison, reads_of_slot: Sequence[int]) -> api.Enrichment:
-    depletes = sums.latest[0].depletes
+    depletes = sums.latest[0].mode == "deplete"
 
     def wanted_kept(target: float, ejected: float) -> float:
-        """Of the wanted reads. Ejections are taken to hit unwanted ones for as long as there are any."""
+        """The share of wanted reads kept, assuming that ejections hit unwanted reads while any remain."""
         return min(1, (1 - ejected) / (1 - target if depletes else target))
 
     def share_ratio(target: float, ejected: float) -> float:
@@ -105,8 +108,8 @@ def _estimate(sums: _Comparison, reads_of_slot: Sequence[int]) -> api.Enrichment
     assert target and ejected
     ratio = _combine(share_ratio, target, ejected)
     yield_ratio = None
-    if pace := _pace(sums, reads_of_slot):
-        yield_ratio = _combine(lambda rate, *shares: rate * wanted_kept(*shares), pace, target, ejected)
+    if rate_ratio := _read_rate_ratio(sums, reads_of_slot):
+        yield_ratio = _combine(lambda rate, *shares: rate * wanted_kept(*shares), rate_ratio, target, ejected)
     return api.Enrichment(
         basis=BASIS,
         control_share=target.value,
@@ -117,8 +120,8 @@ def _estimate(sums: _Comparison, reads_of_slot: Sequence[int]) -> api.Enrichment
     )
 
 
-def _pace(sums: _Comparison, reads_of_slot: Sequence[int]) -> Estimate | None:
-    """Reads for each channel, against control. Channels differ, which no number of reads averages out."""
+def _read_rate_ratio(sums: _Comparison, reads_of_slot: Sequence[int]) -> Estimate | None:
+    """Reads per channel, relative to control. The interval includes the variation between channels."""
     group, *controls = sums.latest
     by_channel = [reads_of_slot[slot] for one in controls for slot in one.slots.tolist()]
     if sums.control_reads < len(by_channel):
@@ -126,7 +129,7 @@ def _pace(sums: _Comparison, reads_of_slot: Sequence[int]) -> Estimate | None:
     mean = sum(by_channel) / len(by_channel)
     beyond_chance = max(0, float(np.var(by_channel)) - mean) / mean**2 if mean else 0
     between_channels = beyond_chance * (1 / len(group.slots) + 1 / len(by_channel))
-    # A read counts when it is decided, which is later on control channels: up to one more or less for each.
+    # Control reads are decided later, so each channel may gain or lose one at the ends of the period.
     at_the_edges = (len(by_channel) / sums.control_reads / Z) ** 2
     variance = 1 / sums.reads + 1 / sums.control_reads + between_channels + at_the_edges
     factor = math.exp(Z * math.sqrt(variance))

@@ -1,85 +1,72 @@
-"""ListRuns and Export. A file is made by a process of its own, which shares no interpreter with the loop."""
+"""ListRuns and Export. An export runs in a child process, so that the loop keeps the GIL."""
 
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from pathlib import Path
-from sqlite3 import Error as SqliteError
-from urllib.parse import unquote
 
 from riser_models.errors import InputError
 from riser_protos.v1 import monitor_pb2 as api
-from riserd.journal.schema import journal_paths, read_journal
+from riserd.journal.reader import ListedRun, find_run, list_runs
+from riserd.journal.schema import journal_paths
 
 PIECE_BYTES = 1 << 20
 
 
-def list_runs(state_dir: Path, position: str) -> list[api.RecordedRun]:
-    """Also those of a position that MinKNOW no longer offers."""
-    runs = [_describe(path) for path in journal_paths(state_dir)]
-    chosen = [run for run in runs if position.casefold() in ("", run.position.casefold())]
-    return sorted(chosen, key=lambda run: run.first_seen_at)
+def describe_runs(state_dir: Path, position: str) -> list[api.RecordedRun]:
+    return [
+        api.RecordedRun(
+            position=run.position,
+            run_id=run.run_id,
+            sample_id=run.info.get("sample_id", ""),
+            kit=run.info.get("kit", ""),
+            first_seen_at=run.started_at,
+            reads=run.rows,
+            journal=str(run.path),
+            problem=run.problem,
+        )
+        for run in _runs_on(state_dir, position)
+    ]
 
 
-def _describe(path: Path) -> api.RecordedRun:
-    position, run_id = map(unquote, path.parts[-3:-1])
-    run = api.RecordedRun(position=position, run_id=run_id, journal=str(path))
-    try:
-        with closing(read_journal(path)) as journal:
-            facts = dict(journal.execute("SELECT key, value FROM run").fetchall())
-            run.reads = journal.execute("SELECT max(rowid) FROM coded_reads").fetchone()[0] or 0
-    except (InputError, SqliteError) as error:
-        run.problem = str(error)
-    else:
-        run.sample_id, run.kit = facts.get("sample_id", ""), facts.get("kit", "")
-        run.first_seen_at = facts.get("first_seen_at", 0)
-    return run
+def _runs_on(state_dir: Path, position: str) -> list[ListedRun]:
+    """The position need not be one that MinKNOW still offers. An empty name means all."""
+    runs = list_runs(journal_paths(state_dir))
+    return [run for run in runs if position.casefold() in ("", run.position.casefold())]
 
 
-def journal_meant(state_dir: Path, position: str, run_id: str) -> Path:
-    runs = list_runs(state_dir, position)
-    if run_id:
-        exact = [run for run in runs if run.run_id == run_id]
-        runs = exact or [run for run in runs if run.run_id.casefold().startswith(run_id.casefold())]
-        if len(runs) != 1:
-            raise InputError(f"{len(runs)} runs match {run_id[:64]!r}; riserctl runs lists them all")
+def _requested_run(state_dir: Path, request: api.ExportRequest) -> ListedRun:
+    runs = _runs_on(state_dir, request.position)
     if not runs:
-        raise InputError(f"no run has been recorded{f' on {position[:64]}' if position else ''}")
+        raise InputError(f"no run has been recorded on {request.position[:64] or 'any position'}")
+    if request.run_id:
+        return find_run(runs, request.run_id)
     if len(positions := sorted({run.position for run in runs})) > 1:
         raise InputError(f"there are several positions; choose --position from {', '.join(positions)}")
-    if unreadable := [run.problem for run in runs if run.problem and not run_id]:
-        raise InputError(f"name the run, as the latest is in doubt: {unreadable[0]}")
-    return Path(runs[-1].journal)
+    if problems := [run.problem for run in runs if run.problem]:
+        raise InputError(f"cannot tell which run is the latest, so name one with --run: {problems[0]}")
+    return runs[-1]
 
 
 def export(
-    journal: Path, request: api.ExportRequest, on_end: Callable[[Callable[[], None]], object]
+    state_dir: Path, request: api.ExportRequest, on_end: Callable[[Callable[[], None]], object]
 ) -> Iterator[api.ExportPiece]:
-    """`on_end` takes what to do when the call ends, as when the client goes away."""
+    """`on_end` registers a callback for the end of the call, which includes the client going away."""
+    journal = _requested_run(state_dir, request).path
     if not request.format.isalnum() and request.format:
         raise InputError(f"unknown format {request.format[:64]!r}")
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "riserd.journal.export",
-        str(journal),
-        request.format[:64],
-        str(request.since),
-    ]
+    command = [sys.executable, "-P", "-m", "riserd.journal.export"]
+    command += [str(journal), request.format[:64], str(request.since)]
     with (
-        tempfile.TemporaryFile() as complaints,
-        subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=complaints
-        ) as child,
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as child,
     ):
         assert child.stdout is not None
         on_end(child.kill)
         while data := child.stdout.read(PIECE_BYTES):
             yield api.ExportPiece(data=data)
         if child.wait():
-            complaints.seek(0)
-            *_, cause = f"it was stopped\n{complaints.read().decode(errors='replace')}".splitlines()
+            errors.seek(0)
+            *_, cause = f"it was stopped\n{errors.read().decode(errors='replace')}".splitlines()
             raise InputError(f"the export failed: {cause}")

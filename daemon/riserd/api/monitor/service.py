@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import grpc
 
@@ -11,20 +10,17 @@ from riser_protos.v1 import monitor_pb2 as api
 from riser_protos.v1 import monitor_pb2_grpc
 from riserd.api.monitor import exports, streams
 from riserd.api.monitor.stats import get_stats
-from riserd.api.service import refusals
+from riserd.api.shared import DaemonView, refusals
 from riserd.events import Events
 from riserd.run import Run
 
-if TYPE_CHECKING:
-    from riserd.daemon import Daemon
-
-# Each stream holds a thread. The server has this many beyond those for other calls, which so never starve.
+# Each stream occupies a thread. The server has this many extra threads, so streams never delay other calls.
 MAX_STREAMS = 32
 MAX_EXPORTS = 2
 
 
 class MonitorService(monitor_pb2_grpc.MonitorServicer):
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: DaemonView) -> None:
         self._daemon = daemon
         self._streams = threading.Semaphore(MAX_STREAMS)
         self._exports = threading.Semaphore(MAX_EXPORTS)
@@ -50,7 +46,7 @@ class MonitorService(monitor_pb2_grpc.MonitorServicer):
         self, request: api.StreamEventsRequest, context: grpc.ServicerContext
     ) -> Iterator[api.Events]:
         def sources() -> dict[str, Events]:
-            wanted = request.position and self._daemon.desk.position_meant(request.position)
+            wanted = request.position and self._daemon.position_meant(request.position)
             positions = self._daemon.positions.items()
             return {"": self._daemon.events} | {
                 name: one.events for name, one in positions if wanted in ("", name)
@@ -61,28 +57,29 @@ class MonitorService(monitor_pb2_grpc.MonitorServicer):
 
     def ListRuns(self, request: api.ListRunsRequest, context: grpc.ServicerContext) -> api.RecordedRuns:
         with refusals(context):
-            return api.RecordedRuns(runs=exports.list_runs(self._daemon.settings.state_dir, request.position))
+            return api.RecordedRuns(
+                runs=exports.describe_runs(self._daemon.settings.state_dir, request.position)
+            )
 
     def Export(self, request: api.ExportRequest, context: grpc.ServicerContext) -> Iterator[api.ExportPiece]:
-        with self._stream(context), _one_of(self._exports, f"{MAX_EXPORTS} exports", context):
-            journal = exports.journal_meant(self._daemon.settings.state_dir, request.position, request.run_id)
-            yield from exports.export(journal, request, context.add_callback)
+        with self._stream(context), _take_slot(self._exports, f"{MAX_EXPORTS} exports", context):
+            yield from exports.export(self._daemon.settings.state_dir, request, context.add_callback)
 
     def _stats(self, request: api.GetStatsRequest) -> api.Stats:
-        name = self._daemon.desk.position_meant(request.position)
+        name = self._daemon.position_meant(request.position)
         position = self._daemon.positions.get(name)
         stats = get_stats(position.run if position else None, request)
         stats.position, stats.state = name, position.state if position else ""
         return stats
 
     def _run_on(self, name: str) -> Run | None:
-        position = self._daemon.positions.get(self._daemon.desk.position_meant(name))
+        position = self._daemon.positions.get(self._daemon.position_meant(name))
         return position.run if position else None
 
     @contextmanager
     def _stream(self, context: grpc.ServicerContext) -> Iterator[threading.Event]:
         """Gives an event that is set when the call has ended."""
-        with _one_of(self._streams, f"{MAX_STREAMS} streams", context), refusals(context):
+        with _take_slot(self._streams, f"{MAX_STREAMS} streams", context), refusals(context):
             ended = threading.Event()
             context.add_callback(ended.set)
             if not context.is_active():
@@ -91,10 +88,10 @@ class MonitorService(monitor_pb2_grpc.MonitorServicer):
 
 
 @contextmanager
-def _one_of(places: threading.Semaphore, limit: str, context: grpc.ServicerContext) -> Iterator[None]:
-    if not places.acquire(blocking=False):
+def _take_slot(slots: threading.Semaphore, limit: str, context: grpc.ServicerContext) -> Iterator[None]:
+    if not slots.acquire(blocking=False):
         context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{limit} are open already; close one, or wait")
     try:
         yield
     finally:
-        places.release()
+        slots.release()

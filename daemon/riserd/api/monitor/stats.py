@@ -1,4 +1,4 @@
-"""GetStats, from the tallies that the journal keeps as it goes. No read's row is looked at."""
+"""GetStats. It uses the journal's tallies and never the rows of reads, so a long run costs no more."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,12 +8,12 @@ import numpy as np
 
 from riser_models.errors import InputError
 from riser_protos.v1 import monitor_pb2 as api
-from riserd.api.monitor.cells import MAX_ROWS, Cells, cells_within, requested_window
+from riserd.api.monitor.cells import MAX_ROWS, Cells, cells_within, requested_range
 from riserd.api.monitor.enrichment import enrichments
-from riserd.journal.groups import RecordedGroup
+from riserd.journal.schema import RecordedGroup
 from riserd.run import Run
 
-# What a user may break reads down by: the columns that it takes, and their names in a row.
+# What a user may break reads down by: the journal's columns, each with its field in a `StatsRow`.
 KEYS = {
     "time": {"time": "time"},
     "revision": {"revision": "revision"},
@@ -32,21 +32,21 @@ LATENCY_PERCENTILES = {
 def get_stats(run: Run | None, request: api.GetStatsRequest) -> api.Stats:
     now = time.time()
     by = _look_up("breakdown", request.by, {key: [key] for key in KEYS})
-    window = requested_window(request, "time" in by, now)
-    stats = api.Stats(total=api.Counts(), at=now, since=window.since, until=window.until)
+    within = requested_range(request, "time" in by, now)
+    stats = api.Stats(total=api.Counts(), at=now, since=within.since, until=within.until)
     if run is None:
         return stats
 
-    cells, step_seconds = cells_within(run.journal, window)
+    cells, step_seconds = cells_within(run.journal, within)
     groups = run.journal.groups
     cells = cells.only("revision", request.revisions)
     enriched = enrichments(cells, groups, run.journal.activity.reads)
-    everyone = [group for members in groups.values() for group in members]
-    names = _look_up("group", request.groups, {group.name: [group.name] for group in everyone})
-    cells = _of_classes_and_barcodes(cells.only("group_name", names), request, everyone)
+    all_groups = [group for members in groups.values() for group in members]
+    names = _look_up("group", request.groups, {group.name: [group.name] for group in all_groups})
+    cells = _of_classes_and_barcodes(cells.only("group_name", names), request, all_groups)
 
-    standing = [group for group in groups.get(run.revision.number, ()) if not names or group.name in names]
-    _add_groups(stats, cells, standing)
+    current = [group for group in groups.get(run.revision.number, ()) if not names or group.name in names]
+    _add_groups(stats, cells, current, all_groups)
     for entry in stats.groups:
         if enrichment := enriched.get((entry.group.name, entry.group.target)):
             entry.enrichment.CopyFrom(enrichment)
@@ -54,7 +54,7 @@ def get_stats(run: Run | None, request: api.GetStatsRequest) -> api.Stats:
         _add_rows(
             stats, cells, {name: field for key in KEYS if key in by for name, field in KEYS[key].items()}
         )
-    _add_channels(stats, run, standing, request.with_channels)
+    _add_channels(stats, run, current, request.with_channels)
     latencies = run.gauges.latencies_ms(list(LATENCY_PERCENTILES.values()))
     gauges: dict[str, Any] = dict(zip(LATENCY_PERCENTILES, latencies, strict=False))
     stats.MergeFrom(
@@ -88,7 +88,7 @@ def _of_classes_and_barcodes(
     if request.classes:
         models = {group.model: group for group in groups}.values()
         leaves: dict[str, Sequence[str]] = {leaf: [leaf] for model in models for leaf in model.leaves}
-        targets = {name: members for model in models for name, members in model.classes.items()}
+        targets = {name: members for model in models for name, members in model.leaves_by_target.items()}
         cells = cells.only("leaf", _look_up("class", request.classes, leaves | targets))
     if request.barcodes:
         barcodes = [*(name for group in groups for name in group.barcodes), *cells.columns["barcode"].values]
@@ -97,19 +97,18 @@ def _of_classes_and_barcodes(
     return cells
 
 
-def _add_groups(stats: api.Stats, cells: Cells, standing: Sequence[RecordedGroup]) -> None:
-    """The standing groups come first, in the policy's order."""
-    for group in standing:
-        size = len(group.slots)
-        stats.groups.add(
-            group={"name": group.name, "target": group.target, "channel_count": size, "model": group.model}
-        )
-    entries: dict[object, api.GroupStats] = {(one.group.name, one.group.target): one for one in stats.groups}
+def _add_groups(
+    stats: api.Stats, cells: Cells, current: Sequence[RecordedGroup], all_groups: Sequence[RecordedGroup]
+) -> None:
+    """The current groups come first, in the policy's order, and then the earlier ones that had reads."""
     keys, part_of_cell = cells.partition(("group_name", "target"))
-    for name, target in sorted(set(keys) - entries.keys()):
-        entries[name, target] = stats.groups.add(group={"name": name, "target": target})
-    for entry in stats.groups:
-        entry.counts.SetInParent()
+    listed = dict.fromkeys([*((group.name, group.target) for group in current), *sorted(keys)])
+    entries = {key: stats.groups.add(group={"name": key[0], "target": key[1]}, counts={}) for key in listed}
+    for group in (*all_groups, *current):
+        if entry := entries.get((group.name, group.target)):
+            entry.group.role, entry.group.mode, entry.group.dry_run = group.role, group.mode, group.dry_run
+    for entry, group in zip(stats.groups, current, strict=False):
+        entry.group.channel_count, entry.group.model = len(group.slots), group.model
     cells.count(part_of_cell, [entries[key].counts for key in keys])
     cells.count(np.zeros_like(part_of_cell), [stats.total])
 
@@ -125,11 +124,11 @@ def _add_rows(stats: api.Stats, cells: Cells, fields: Mapping[str, str]) -> None
     cells.count(part_of_cell, [rows[key].counts for key in keys])
 
 
-def _add_channels(stats: api.Stats, run: Run, standing: Sequence[RecordedGroup], each: bool) -> None:
+def _add_channels(stats: api.Stats, run: Run, current: Sequence[RecordedGroup], each: bool) -> None:
     activity, channel_count = run.journal.activity, run.facts.channel_count
     active = activity.active(channel_count, stats.at)
     group_of_slot = np.full(channel_count, -1)
-    for index, group in enumerate(standing):
+    for index, group in enumerate(current):
         group_of_slot[group.slots] = index
         stats.groups[index].active_channels = int(active[group.slots].sum())
     stats.channel_count, stats.active_channels = channel_count, int(active.sum())

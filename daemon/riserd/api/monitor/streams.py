@@ -77,7 +77,7 @@ def _polls(ended: threading.Event) -> Iterator[bool]:
 
 
 def _encode(batch: Written, run_id: str) -> api.Decisions:
-    """Once for all subscribers, so that thirty cost the loop no more than one."""
+    """Each batch is encoded once, however many subscribers there are."""
     with _encoding:
         if batch not in _encoded:
             message = _encoded[batch] = api.Decisions(run_id=run_id)
