@@ -1,7 +1,7 @@
 """Calls the barcodes of recorded reads. `riser demux`, calibration and measurement all go through here."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +14,9 @@ from riser_models.inference.barcodes import (
     UNCLASSIFIED,
     barcode_names,
     barcode_rule,
-    refuse_synthetic_model,
 )
 from riser_models.inference.calling import Call, Caller
-from riser_models.playback import LIVE_SAMPLES, feed
+from riser_models.playback import LIVE_SAMPLES, feed, suited
 from riser_models.signal_files import SignalRead
 
 BATCH_READS = 128
@@ -55,7 +54,7 @@ class BarcodePlayer:
         self._caller.set_rule(np.arange(BATCH_READS), rule)
 
     def play(self, reads: Iterable[SignalRead]) -> BarcodeCalls:
-        calls = feed(self._caller, self._checked(reads), self._chunk_samples, whole_chunks=False)
+        calls = feed(self._caller, suited(self.bundle, reads), self._chunk_samples, whole_chunks=False)
         leaves = np.array([call.leaf_probabilities for call in calls], np.float32)
         probabilities = np.nan_to_num(
             leaves.reshape(-1, len(self.bundle.manifest.leaves))[:, : len(self.names)]
@@ -63,12 +62,3 @@ class BarcodePlayer:
         called = [call.call == Call.ON_TARGET for call in calls]
         barcodes = np.where(called, probabilities.argmax(axis=1), UNCLASSIFIED)
         return BarcodeCalls([call.read_id for call in calls], barcodes, probabilities)
-
-    def _checked(self, reads: Iterable[SignalRead]) -> Iterator[SignalRead]:
-        passed = None
-        for read in reads:
-            if (kind := (read.kit, read.sample_rate_hz, read.synthetic)) != passed:
-                refuse_synthetic_model(self.bundle.manifest, read.synthetic, f"read {read.read_id}")
-                self.bundle.require_chemistry(read.kit, read.sample_rate_hz, f"read {read.read_id}")
-                passed = kind
-            yield read

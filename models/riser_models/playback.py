@@ -3,7 +3,7 @@
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,14 +13,14 @@ from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import refuse_synthetic_model
 from riser_models.inference.calling import Call, Caller, CallRule
-from riser_models.inference.step import NOT_FOUND
+from riser_models.inference.step import NOT_FOUND, Evidence
 from riser_models.kits import KITS, SAMPLE_RATE_TOLERANCE
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of, is_calibrated
 
 BATCH_READS = 256
 MIN_CHUNK_SECONDS, MAX_CHUNK_SECONDS = 0.01, 60.0
-# No live call, on any kit, rests on a later sample.
+# The age limit of the slowest kit: no live call needs more of a read than this.
 LIVE_SAMPLES = math.ceil(
     max(kit.max_age_seconds * kit.sample_rate_hz for kit in KITS) * (1 + SAMPLE_RATE_TOLERANCE)
 )
@@ -43,14 +43,11 @@ class ReadCall:
 class Player:
     """One bundle, ready to call recorded reads of its kit. Not thread-safe.
 
-    With `full_window` it hears each read to its end, however old, and gives its last word.
+    With `full_window` it ignores the age limit and never stops early: the last frame makes the call.
     """
 
     def __init__(self, bundle: Bundle, chunk_seconds: float = 1.0, full_window: bool = False) -> None:
-        if not MIN_CHUNK_SECONDS <= chunk_seconds <= MAX_CHUNK_SECONDS:
-            raise InputError(
-                f"chunks must last {MIN_CHUNK_SECONDS:g} to {MAX_CHUNK_SECONDS:g} s, not {chunk_seconds:g}"
-            )
+        require_chunk_length(chunk_seconds)
         self.bundle = bundle
         self.chunk_seconds = chunk_seconds
         self.full_window = full_window
@@ -60,22 +57,65 @@ class Player:
         """One result for each read, in order."""
         self._caller.set_rule(np.arange(BATCH_READS), rule)
         calls = []
-        kinds = itertools.groupby(reads, lambda read: (read.kit, read.sample_rate_hz, read.synthetic))
-        for (kit, rate_hz, synthetic), alike in kinds:
-            first = next(alike)
-            refuse_synthetic_model(self.bundle.manifest, synthetic, f"read {first.read_id}")
-            self.bundle.require_chemistry(kit, rate_hz, f"read {first.read_id}")
+        for rate_hz, alike in itertools.groupby(suited(self.bundle, reads), lambda read: read.sample_rate_hz):
             if not self.full_window:
                 self._caller.max_samples = round(self.bundle.kit.max_age_seconds * rate_hz)
-            run = itertools.chain([first], alike)
-            calls += feed(self._caller, run, round(self.chunk_seconds * rate_hz), not self.full_window)
+            calls += feed(self._caller, alike, round(self.chunk_seconds * rate_hz), not self.full_window)
         return calls
+
+
+class MultiRuleCaller(Caller):
+    """Runs the model once, and records the call that each of several rules would make of each slot's read.
+
+    A read ends when every rule has called it, unless `stop_early` is turned off.
+    """
+
+    def __init__(self, bundle: Bundle, rules: Sequence[CallRule], max_samples: int) -> None:
+        model, class_count = bundle.open_model(BATCH_READS), len(bundle.manifest.leaves)
+        super().__init__(model, class_count, max_samples)
+        self._by_rule = [Caller(model, class_count, max_samples) for _ in rules]
+        for caller, rule in zip(self._by_rule, rules, strict=True):
+            caller.set_rule(np.arange(BATCH_READS), rule)
+        self.calls = np.zeros((len(rules), BATCH_READS), np.int8)
+        self.decided_at_samples = np.zeros((len(rules), BATCH_READS), np.int64)
+
+    def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
+        super().begin(slots, offset, scale)
+        self.calls[:, slots] = Call.UNDECIDED
+
+    def _weigh(self, evidence: Evidence) -> Ints:
+        for caller, calls, decided_at in zip(self._by_rule, self.calls, self.decided_at_samples, strict=True):
+            frames = calls[evidence.slots] == Call.UNDECIDED
+            slots, ends = evidence.slots[frames], evidence.end_samples[frames]
+            sure = caller._weigh(Evidence(slots, ends, evidence.probabilities[frames]))
+            calls[sure], decided_at[sure] = caller.call[sure], self.samples_seen[sure]
+        if self.stop_early:
+            return np.flatnonzero((self.calls != Call.UNDECIDED).all(axis=0))
+        return super()._weigh(evidence)
+
+
+def require_chunk_length(seconds: float) -> None:
+    if not MIN_CHUNK_SECONDS <= seconds <= MAX_CHUNK_SECONDS:
+        raise InputError(
+            f"chunks must last {MIN_CHUNK_SECONDS:g} to {MAX_CHUNK_SECONDS:g} s, not {seconds:g}"
+        )
+
+
+def suited(bundle: Bundle, reads: Iterable[SignalRead]) -> Iterator[SignalRead]:
+    """The reads, refusing any of another chemistry, and real ones if the model is for synthetic signal."""
+    checked = None
+    for read in reads:
+        if (kind := (read.kit, read.sample_rate_hz, read.synthetic)) != checked:
+            refuse_synthetic_model(bundle.manifest, read.synthetic, f"read {read.read_id}")
+            bundle.require_chemistry(read.kit, read.sample_rate_hz, f"read {read.read_id}")
+            checked = kind
+        yield read
 
 
 def feed(
     caller: Caller, reads: Iterable[SignalRead], chunk_samples: int, whole_chunks: bool
 ) -> list[ReadCall]:
-    """Keep every slot of `caller` busy until the reads run out. Only the reads in slots are in memory.
+    """Play the reads through the slots of `caller`, filled in order. Only the reads in slots are in memory.
 
     Live, a read's last, unfinished chunk arrives too late to matter, so `whole_chunks` leaves it out.
     """

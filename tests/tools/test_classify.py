@@ -1,5 +1,7 @@
 import csv
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,7 +23,9 @@ ROOT = Path(__file__).parents[2]
 RISER = """
 import os, sys, time, tests.level_model
 from riser_tools.cli import main
+from riser_tools.batch import tables
 from riser_tools.batch.units import Unit
+tables.CHECKPOINT_SECONDS = 0
 reads = Unit.reads
 def held(unit, max_samples):
     while unit.read_count < 1000 and os.path.exists(os.environ["HOLD"]):
@@ -52,6 +56,11 @@ def classify(*arguments):
 def rows_of(path):
     with path.open() as file:
         return list(csv.DictReader(file, delimiter="\t"))
+
+
+def units_done(output):
+    checkpoint = output.with_name(f".{output.name}.resume") / "work/checkpoint.json"
+    return json.loads(checkpoint.read_text())[1] if checkpoint.exists() else 0
 
 
 def test_the_table(tmp_path, model):
@@ -146,7 +155,7 @@ def test_workers_end_with_an_interrupted_run_and_the_next_one_resumes(tmp_path, 
     hold.touch()
     with subprocess.Popen(command, **launch) as process:
         try:
-            while process.poll() is None and len(list(tmp_path.glob(".calls.tsv.resume/[!.]*"))) < 2:
+            while process.poll() is None and units_done(output) < 2:
                 time.sleep(0.02)
             process.send_signal(stop)
             assert "Traceback" not in process.stderr.read()  # Returns once every worker has let go of it.
@@ -172,18 +181,36 @@ def test_real_files_of_every_format_and_both_kits_with_the_shipped_models(tmp_pa
     assert sum(bool(row["probability"]) for row in rows) > 0.5 * len(rows)
 
 
-def test_work_done_for_another_target_is_not_resumed(tmp_path, model, many_reads, monkeypatch):
+@pytest.fixture
+def interrupted(tmp_path, model, many_reads, monkeypatch):
+    """The arguments, up to the target's name, of a run for mtRNA that was stopped in its third unit."""
     work = Classification.__call__
 
-    def interrupted(job, unit):
+    def interrupt(job, unit):
         if unit.read_count < 1000:
             raise KeyboardInterrupt
         return work(job, unit)
 
-    arguments = [many_reads, "--model", model, "-o", tmp_path / "o", "--target"]
+    shutil.copy(many_reads, tmp_path / "a.pod5")
+    arguments = [tmp_path, "--model", model, "-o", tmp_path / "o", "--target"]
     with monkeypatch.context() as patch:
-        patch.setattr(Classification, "__call__", interrupted)
+        patch.setattr(Classification, "__call__", interrupt)
         assert classify(*arguments, "mtRNA") != 0
-    assert len(list(tmp_path.glob(".o.resume/*"))) == 2
-    assert classify(*arguments, "coding") == 0
+    assert units_done(tmp_path / "o") == 2
+    return arguments
+
+
+@pytest.mark.parametrize(("written", "resumes", "rows"), [("b.pod5", True, 2101), ("a.pod5", False, 1)])
+def test_work_is_resumed_after_a_file_is_added_but_not_after_one_changes(
+    tmp_path, interrupted, capsys, written, resumes, rows
+):
+    write_pod5(tmp_path / written, [level_read(9999)])
+    assert classify(*interrupted, "mtRNA") == 0
+    messages = capsys.readouterr().err
+    assert ("Resuming: 2,000" in messages, len(rows_of(tmp_path / "o"))) == (resumes, rows)
+    assert messages.splitlines()[-1].startswith(f"{rows:,} reads: ")
+
+
+def test_work_done_for_another_target_is_not_resumed(tmp_path, interrupted):
+    assert classify(*interrupted, "coding") == 0
     assert [row["call"] for row in rows_of(tmp_path / "o")] == ["on_target", "on_target", "off_target"] * 700

@@ -43,20 +43,18 @@ def pool(bundle):
     return call_pool(reads, bundle, [ENRICH], [1.0], labels)
 
 
-def test_one_hearing_gives_each_rule_the_calls_of_riser_classify(bundle, monkeypatch):
+def test_one_pass_of_the_model_gives_each_rule_the_calls_of_riser_classify(bundle, monkeypatch):
     rng = np.random.default_rng(0)
     reads = [
         level_read(number, rng.choice(["mRNA", "mt_rRNA", "other"]), *rng.integers(1, (20_000, 8000)))
         for number in range(270)
     ]
     rules = [Rule(classes=("mtRNA",), threshold=threshold) for threshold in (0.8, 0.99, 0.99999)]
-    samples_heard, step = [], LevelModel.step
+    samples_fed, step = [], LevelModel.step
     with monkeypatch.context() as patch:
-        patch.setattr(
-            LevelModel, "step", lambda *each: samples_heard.extend(map(len, each[2])) or step(*each)
-        )
+        patch.setattr(LevelModel, "step", lambda *each: samples_fed.extend(map(len, each[2])) or step(*each))
         called = call_pool(reads, bundle, rules, [0.7], labels={})
-    assert sum(samples_heard) <= sum(len(read.adc) for read in reads)
+    assert sum(samples_fed) <= sum(len(read.adc) for read in reads)
     for rule in rules:
         calls = Player(bundle, 0.7).play(reads, bundle.target(rule.classes, threshold=rule.threshold).rule)
         expected = [each.decided_at_sample if each.call == Call.OFF_TARGET else KEPT for each in calls]

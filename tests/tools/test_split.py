@@ -11,8 +11,9 @@ import pysam
 import pytest
 
 from riser_models.signal_files import split_inputs, write_pod5
+from riser_tools.batch.resuming import PartialOutput
 from riser_tools.cli import main
-from riser_tools.splitting import bam, call_tables, fastq, pod5_repacking, staging
+from riser_tools.splitting import bam, call_tables, fastq, pod5_repacking
 from riser_tools.splitting.split import split_reads
 from tests.level_model import level_read
 
@@ -323,7 +324,7 @@ def test_a_changed_table_is_read_again_after_an_interruption(tmp_path, monkeypat
 
     write_fastq(tmp_path / "reads.fq")
     with monkeypatch.context() as patch:
-        patch.setattr(staging.Staging, "add", interrupt)
+        patch.setattr(PartialOutput, "add", interrupt)
         assert split("reads.fq") != 0
     (tmp_path / "calls.tsv").write_text(f"read_id\tbarcode\n{IDS[1]}\tbc_7\n")
     assert split("reads.fq") == 0
@@ -337,7 +338,7 @@ def test_an_interrupted_split_resumes_to_the_same_result(tmp_path, monkeypatch, 
     read = pod5_reads if name.endswith("pod5") else lambda path: path.read_bytes()
     assert split(name) == 0
     whole = outputs((tmp_path / "out").rename(tmp_path / "whole"), read)
-    add = staging.Staging.add
+    add = PartialOutput.add
 
     def interrupt_third_piece(self, *arguments):
         before = self.progress
@@ -347,7 +348,7 @@ def test_an_interrupted_split_resumes_to_the_same_result(tmp_path, monkeypatch, 
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(staging.Staging, "add", interrupt_third_piece)
+        patch.setattr(PartialOutput, "add", interrupt_third_piece)
         assert split(name, "--threads", threads) != 0
     assert not (tmp_path / "out").exists()
     monkeypatch.delattr(call_tables, "read_calls")  # The table as loaded was kept.

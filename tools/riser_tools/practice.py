@@ -1,11 +1,11 @@
 """A simulator and a real daemon to practise on, started with one call."""
 
+import atexit
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -139,6 +139,5 @@ def start_practice(directory: Path | None = None, **settings: Any) -> Practice:
     stack = ExitStack()
     bench = stack.enter_context(practice(directory, **settings))
     bench._resources.push(stack)
-    # Python waits for the simulator's gRPC threads before it calls what `atexit` holds, and would hang.
-    threading._register_atexit(bench.close)  # type: ignore[attr-defined]
+    atexit.register(bench.close)
     return bench

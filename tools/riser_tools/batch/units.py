@@ -33,14 +33,18 @@ _cancelled = c_bool(False)
 
 @dataclass(frozen=True)
 class Unit:
-    """A part of a large file, or several small files."""
+    """A unit of work: a part of a large file, or several small files."""
 
     parts: tuple[Part, ...]
-    assumed_kit: Kit | None
+    assumed_kit: Kit | None  # For reads whose file names no kit.
 
     @property
     def read_count(self) -> int:
         return sum(part.read_count for part in self.parts)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [part.path for part in self.parts]
 
     def reads(self, max_samples: int | None = None) -> Iterator[SignalRead]:
         for part in self.parts:
@@ -53,7 +57,7 @@ class Unit:
 
 
 def plan_units(inputs: Sequence[Path], kit_name: str | None = None) -> list[Unit]:
-    """The units do not depend on the number of processes, so neither do the results."""
+    """Cut the input into units. They do not depend on the number of processes, so neither do results."""
     kit = kit_named(kit_name) if kit_name else None
     groups: list[list[Part]] = []
     room = 0
@@ -103,6 +107,7 @@ def _start_worker(job: Callable[[Any], Any], cancelled: c_bool) -> None:
 
 
 def _end_with_parent() -> None:
+    """A worker whose parent was killed would otherwise wait for work for ever."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()

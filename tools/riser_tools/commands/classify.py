@@ -10,7 +10,7 @@ from riser_models.inference.calling import Call, CallRule
 from riser_models.io.tables import table_text
 from riser_models.kits import Kit
 from riser_models.playback import LIVE_SAMPLES, Player, ReadCall
-from riser_tools.batch.read_table import write_read_table
+from riser_tools.batch.tables import write_read_table
 from riser_tools.batch.units import Unit, plan_units
 from riser_tools.commands import options
 

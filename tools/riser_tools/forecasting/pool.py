@@ -1,4 +1,4 @@
-"""What a forecast needs of each distinct read: its length, its worth, and when each rule ejects it."""
+"""The reads that a forecast draws from: their lengths, which are wanted, and when each is ejected."""
 
 import itertools
 from collections import defaultdict
@@ -13,18 +13,18 @@ from riser_models.arrays import Bools, Ints
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.evaluation.truth import is_in_target
-from riser_models.inference.barcodes import refuse_synthetic_model
 from riser_models.kits import Kit
-from riser_models.playback import MAX_CHUNK_SECONDS, MIN_CHUNK_SECONDS
+from riser_models.playback import BATCH_READS, MultiRuleCaller, feed, require_chunk_length, suited
 from riser_models.signal_files import SignalRead
-from riser_tools.forecasting.hearing import BATCH_READS, Hearing
 from riserd.policy.groups import Group, resolve_group
 from riserd.policy.rules import Rule
 
-KEPT = -1
+KEPT = -1  # In place of the sample at which a read is ejected.
 
 
 class Choice(NamedTuple):
+    """One combination of the settings that a forecast compares."""
+
     rule: Rule
     chunk_seconds: float
 
@@ -42,13 +42,13 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class Pool:
-    """Arrays by read. A read that is neither wanted nor unwanted still takes up a pore."""
+    """Arrays with an entry for each read. One that is neither wanted nor unwanted still takes up a pore."""
 
     kit: Kit
     sample_rate_hz: float
     synthetic: bool
-    labelled: bool  # Otherwise the model's last word on each read stands in for the truth.
-    samples: Ints
+    labelled: bool  # Otherwise the model's final probability for each read stands in for the truth.
+    samples: Ints  # The whole length.
     tail_end: Ints
     wanted: Bools
     unwanted: Bools
@@ -56,7 +56,10 @@ class Pool:
     warnings: tuple[str, ...] = ()
 
     def ejections(self, choice: Choice, window: Window | None = None) -> Ints:
-        """With a window, the same reads are ejected, but at the first chunk that completes it."""
+        """The sample at which each read is ejected, or KEPT.
+
+        With a window, the same reads are ejected, but at the first chunk that completes it.
+        """
         decided_at = self.decided_at[choice]
         if window is None:
             return decided_at
@@ -72,41 +75,37 @@ def call_pool(
     chunk_seconds: Sequence[float],
     labels: Mapping[str, str] | None = None,
 ) -> Pool:
-    """The rules differ only in their thresholds. The model hears each read once for each chunk length."""
-    if not all(MIN_CHUNK_SECONDS <= seconds <= MAX_CHUNK_SECONDS for seconds in chunk_seconds):
-        raise InputError(f"chunks must last {MIN_CHUNK_SECONDS:g} to {MAX_CHUNK_SECONDS:g} s")
+    """Run the model over the reads, once for each chunk length. The rules differ only in thresholds."""
+    for seconds in chunk_seconds:
+        require_chunk_length(seconds)
     groups = [resolve_group(rule, bundle, real_device=False) for rule in dict.fromkeys(rules)]
     if not (target := groups[0].target):
         raise InputError("control channels eject nothing, so there is nothing to forecast; name a class")
-    unread = iter(reads)
+    unread = suited(bundle, reads)
     batch = list(itertools.islice(unread, BATCH_READS))
     rate_hz, synthetic = batch[0].sample_rate_hz, False
-    hearing = Hearing(bundle, rate_hz)
-    judges = [hearing.judge(group.call_rule) for group in groups]
-    last_word = hearing.judge(target.rule, stop_early=False)
+    # A chunk that ends right at the age limit reaches the daemon too late.
+    max_samples = round(bundle.kit.max_age_seconds * rate_hz) - 1
+    caller = MultiRuleCaller(bundle, [group.call_rule for group in groups], max_samples)
+    caller.set_rule(np.arange(BATCH_READS), target.rule)
     side_of = cache(lambda label: _side_of_label(label, groups[0]))
     samples, tail_end, sides = [], [], []
     decided_at = defaultdict(list)
     while batch:
-        for read in batch:
-            bundle.require_chemistry(read.kit, read.sample_rate_hz, f"read {read.read_id}")
-            refuse_synthetic_model(bundle.manifest, read.synthetic, f"read {read.read_id}")
-            synthetic |= read.synthetic
-        slots = np.arange(len(batch))
+        slots = np.arange(len(batch))  # A batch fits the caller, so each read keeps the slot of its index.
         for number, seconds in enumerate(sorted(set(chunk_seconds))):
-            needs_last_word = labels is None and number == 0
-            hearing.play(batch, round(seconds * rate_hz), judges + [last_word] * needs_last_word)
-            for group, judge in zip(groups, judges, strict=True):
-                ejected = judge.call[slots] == group.unwanted_call
-                decided_at[Choice(group.rule, seconds)].append(
-                    np.where(ejected, judge.samples_seen[slots], KEPT)
-                )
-        tail_end.append(hearing.model.tail_end[slots])
-        samples += [len(read.adc) for read in batch]
-        if labels is None:
-            sides += last_word.probability[slots].tolist()
-        else:
+            caller.stop_early = labels is not None or number > 0
+            feed(caller, batch, round(seconds * rate_hz), whole_chunks=True)
+            if not caller.stop_early:
+                sides += caller.probability[slots].tolist()
+            for group, calls, at in zip(groups, caller.calls, caller.decided_at_samples, strict=True):
+                ejections = np.where(calls == group.unwanted_call, at, KEPT)
+                decided_at[Choice(group.rule, seconds)].append(ejections[slots])
+        if labels is not None:
             sides += [side_of(labels.get(read.read_id, "")) for read in batch]
+        tail_end.append(caller.model.tail_end[slots])
+        samples += [len(read.adc) for read in batch]
+        synthetic |= any(read.synthetic for read in batch)
         batch = list(itertools.islice(unread, BATCH_READS))
 
     inside, outside = np.array(sides) >= 0.5, np.array(sides) < 0.5
@@ -126,7 +125,7 @@ def call_pool(
 
 
 def _side_of_label(label: str, group: Group) -> float:
-    """1 inside the target and 0 outside it. NaN where the model does not know the label, or it straddles."""
+    """1 inside the target and 0 outside it. NaN if the label is unknown, or covers classes on both sides."""
     assert group.target is not None
     sides = [is_in_target(label, name, group.bundle.manifest) for name in group.target.names]
     return 1.0 if any(sides) else np.nan if None in sides else 0.0

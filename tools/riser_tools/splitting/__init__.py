@@ -1,1 +1,1 @@
-"""Deals the records of FASTQ, BAM and POD5 files into a file for each barcode, class or action."""
+"""`riser split`: copies the records of FASTQ, BAM or POD5 files to a file for each barcode or class."""

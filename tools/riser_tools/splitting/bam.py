@@ -11,20 +11,20 @@ import pysam
 from isal import igzip, isal_zlib
 
 from riser_models.errors import InputError
-from riser_tools.splitting.calls import Router
-from riser_tools.splitting.dealing import (
+from riser_tools.splitting.routing import Router
+from riser_tools.splitting.splitter import (
     BLOCK_BYTES,
     COMPRESSION_LEVEL,
     DAMAGE,
     Block,
-    Dealer,
-    Share,
+    Records,
+    Splitter,
     by_output,
 )
 
 EOF_MARKER_BYTES = 28
 BGZF_CONTENT_BYTES = 0xFF00  # As in htslib, so that a block fits in 64 KiB even if it will not compress.
-# A gzip header with the extra field "BC", which the block's size less one completes.
+# A gzip header with the extra field "BC", to be followed by the block's size minus one.
 _BGZF_START = bytes.fromhex("1f8b0804 00000000 00ff 0600 4243 0200")
 _GZIP_HEADER_BYTES = 10
 _DAMAGE = (OSError, ValueError, *DAMAGE)
@@ -34,7 +34,7 @@ _LENGTHS = struct.Struct("<12xB3xH2xI12x")
 _VALUE_BYTES = dict(zip(b"AcCsSiIf", (1, 1, 1, 2, 2, 4, 4, 4), strict=True))
 
 
-class BamDealer(Dealer):
+class BamSplitter(Splitter):
     suffix = ".bam"
 
     def __init__(self, paths: Sequence[Path], router: Router) -> None:
@@ -43,7 +43,7 @@ class BamDealer(Dealer):
         with tempfile.NamedTemporaryFile() as scratch:
             pysam.AlignmentFile(scratch.name, "wb", header=_joint_header(paths)).close()
             empty = scratch.read()
-        self.prologue, self.epilogue = empty[:-EOF_MARKER_BYTES], empty[-EOF_MARKER_BYTES:]
+        self.header, self.footer = empty[:-EOF_MARKER_BYTES], empty[-EOF_MARKER_BYTES:]
 
     def pieces(self) -> Iterator[Block]:
         for path in self._paths:
@@ -61,7 +61,7 @@ class BamDealer(Dealer):
                 if content:
                     raise ValueError("its last record is cut short")
 
-    def deal(self, block: Block) -> dict[int, Share]:
+    def split(self, block: Block) -> dict[int, Records]:
         bounds = _record_bounds(block.content)
         records = [block.content[start:end] for start, end in itertools.pairwise(bounds)]
         try:
@@ -71,8 +71,10 @@ class BamDealer(Dealer):
                 f"{block.path} has a damaged record after number {block.records_before}"
             ) from error
         outputs = self._router.route([own for own, _ in ids], [parent for _, parent in ids])
-        dealt = by_output(records, outputs)
-        return {output: Share(len(its), _compressed(b"".join(its))) for output, its in dealt.items()}
+        grouped = by_output(records, outputs)
+        return {
+            output: Records(len(group), _compressed(b"".join(group))) for output, group in grouped.items()
+        }
 
 
 @contextmanager
@@ -88,7 +90,7 @@ def _opened(path: Path) -> Iterator[pysam.AlignmentFile]:
 
 
 def _joint_header(paths: Sequence[Path]) -> pysam.AlignmentHeader:
-    """Records name their reference by its number, so all files must list the same ones."""
+    """One header for all the files. Records give their reference by number, so those lists must agree."""
     lines: dict[str, str] = {}
     references = None
     for path in paths:
@@ -97,7 +99,7 @@ def _joint_header(paths: Sequence[Path]) -> pysam.AlignmentHeader:
         references = references or (header.references, header.lengths)
         if references != (header.references, header.lengths):
             raise InputError(
-                f"{paths[0]} and {path} are not aligned to the same references; split them apart"
+                f"{paths[0]} and {path} are not aligned to the same references; split them separately"
             )
         for line in filter(None, str(header).splitlines()):
             kind, *fields = line.split("\t")
@@ -110,6 +112,7 @@ def _joint_header(paths: Sequence[Path]) -> pysam.AlignmentHeader:
 
 
 def _record_bounds(content: bytes) -> list[int]:
+    """0, and the offset at which each whole record ends."""
     bounds = [0]
     while (start := bounds[-1] + _SIZE.size) <= len(content):
         if (end := start + _SIZE.unpack_from(content, bounds[-1])[0]) > len(content):
@@ -119,7 +122,7 @@ def _record_bounds(content: bytes) -> list[int]:
 
 
 def _ids(record: bytes) -> tuple[bytes, bytes]:
-    """The read's name, and its `pi` tag if it has one."""
+    """The read's name, and its `pi` tag: the id of the read that Dorado cut it from, or else empty."""
     name_bytes, operations, bases = _LENGTHS.unpack_from(record)
     name = record[_LENGTHS.size : _LENGTHS.size + name_bytes - 1]
     at = _LENGTHS.size + name_bytes + 4 * operations + (bases + 1) // 2 + bases
@@ -140,6 +143,7 @@ def _ids(record: bytes) -> tuple[bytes, bytes]:
 
 
 def _compressed(records: bytes) -> bytes:
+    """As BGZF blocks."""
     parts: list[bytes] = []
     for start in range(0, len(records), BGZF_CONTENT_BYTES):
         content = memoryview(records)[start : start + BGZF_CONTENT_BYTES]

@@ -1,4 +1,4 @@
-"""Reads one column of a table of calls, a piece of the table in each process."""
+"""Reads one column of a table of calls. A large table is cut into pieces, for several processes."""
 
 import hashlib
 import itertools
@@ -25,13 +25,13 @@ USUAL_COLUMNS = {
     "call": (),
     "action": ("decision",),
 }
-NOT_A_CALL = "try_again"  # RISER has a row for each look at a read.
+NOT_A_CALL = "try_again"  # RISER writes a row each time that it assesses a read, decided or not.
 KEY_BYTES = 16
 PIECE_CHARACTERS = 2**18
 
 
 class Calls(NamedTuple):
-    """Each read's key, and the number of its cell among the distinct `cells`."""
+    """For each row, the hash of its read id and the index of its value among the distinct `cells`."""
 
     keys: bytearray
     numbers: "array[int]"
@@ -50,7 +50,7 @@ def read_calls(path: Path, column: str, processes: int) -> list[Calls]:
         try:
             return list(map_units(job, _pieces(path, first.line), processes))
         except InputError:
-            pass  # The cut fell within quotes, or else reading the whole table names the line at fault.
+            pass  # Either a cut fell within quotes, or the table is bad and a whole read will name the line.
     return [_gather(path, column)]
 
 
@@ -86,7 +86,10 @@ def _gather(path: Path, column: str, after_line: int = 0) -> Calls:
 
 
 def _pieces(path: Path, top_lines: int) -> Iterator[tuple[str, bool]]:
-    """Whole tables, which all begin with the lines down to the first row; and whether each repeats those."""
+    """Pieces that each parse as a table, since each begins with the file's `top_lines`, header included.
+
+    Those lines hold the first row, so each piece comes with a flag that says whether to skip it.
+    """
     with open_text(path) as text:
         top = "".join(itertools.islice(text, top_lines))
         yield top, False

@@ -9,14 +9,14 @@ from isal import igzip
 
 from riser_models.arrays import Bools
 from riser_models.errors import InputError
-from riser_tools.splitting.calls import Router
-from riser_tools.splitting.dealing import (
+from riser_tools.splitting.routing import Router
+from riser_tools.splitting.splitter import (
     BLOCK_BYTES,
     COMPRESSION_LEVEL,
     DAMAGE,
     Block,
-    Dealer,
-    Share,
+    Records,
+    Splitter,
     by_output,
 )
 
@@ -25,7 +25,7 @@ _PARENT = re.compile(rb"\s(?:pi:Z:|parent_read_id=)(\S+)")
 _READ_ID = re.compile(rb"@(\S+)")
 
 
-class FastqDealer(Dealer):
+class FastqSplitter(Splitter):
     def __init__(self, paths: Sequence[Path], router: Router) -> None:
         self._paths, self._router = paths, router
         self._gzipped = any(map(_is_gzipped, paths))
@@ -38,16 +38,16 @@ class FastqDealer(Dealer):
             except DAMAGE as error:
                 raise InputError(f"{path} is truncated or damaged: {error}") from error
 
-    def deal(self, block: Block) -> dict[int, Share]:
+    def split(self, block: Block) -> dict[int, Records]:
         text = block.content
         line_starts = [0, *(np.flatnonzero(_line_ends(text)) + 1).tolist()]
         records, read_ids, parent_ids = [], [], []
         for line in range(0, len(line_starts) - 1, 4):
             start, bases, plus, qualities, end = line_starts[line : line + 5]
             named = _READ_ID.match(text, start)
-            alike = plus - bases == end - qualities
-            alike = alike or len(text[bases:plus].rstrip()) == len(text[qualities:end].rstrip())
-            if named and alike and text.startswith(b"+", plus):
+            same_length = plus - bases == end - qualities
+            same_length = same_length or len(text[bases:plus].rstrip()) == len(text[qualities:end].rstrip())
+            if named and same_length and text.startswith(b"+", plus):
                 parent = _PARENT.search(text, named.end(), bases)
                 records.append(text[start:end])
                 read_ids.append(named[1])
@@ -57,10 +57,13 @@ class FastqDealer(Dealer):
                     f"{block.path}, line {4 * block.records_before + line + 1}: cut short, or not a FASTQ "
                     "record of four lines with a quality for each base"
                 )
-        dealt = by_output(records, self._router.route(read_ids, parent_ids))
-        return {output: Share(len(its), self._packed(b"".join(its))) for output, its in dealt.items()}
+        grouped = by_output(records, self._router.route(read_ids, parent_ids))
+        return {
+            output: Records(len(group), self._compressed(b"".join(group)))
+            for output, group in grouped.items()
+        }
 
-    def _packed(self, text: bytes) -> bytes:
+    def _compressed(self, text: bytes) -> bytes:
         return igzip.compress(text, COMPRESSION_LEVEL, mtime=0) if self._gzipped else text
 
 
@@ -73,7 +76,7 @@ def _line_ends(text: bytes) -> Bools:
 
 
 def _blocks(path: Path) -> Iterator[Block]:
-    """Each has a multiple of four whole lines. Empty ones stand for any that the file's end lacks."""
+    """Blocks of a multiple of four lines. The last is padded with empty lines if the file is cut short."""
     records_before = 0
     with igzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
         while content := file.read(BLOCK_BYTES):

@@ -24,7 +24,7 @@ _NUMBERED_BARCODE = re.compile(r"(?:.*barcode|bc)?[ _-]?0*(\d+)(?:\.0)?")
 
 
 def folded(name: str) -> str:
-    """Names that are equal once folded are one file on some disks."""
+    """The name as a disk that ignores case and trailing dots would compare it."""
     return unicodedata.normalize("NFKC", name).casefold().rstrip(". ")
 
 
@@ -51,6 +51,8 @@ def require_file_name(name: str, source: str) -> None:
 
 
 class SampleSheet:
+    """The sample name of each barcode."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._rows: dict[str, tuple[str, str]] = {}
@@ -66,7 +68,7 @@ class SampleSheet:
                 raise InputError(f"{source}: barcode {barcode} is both {earlier!r} and {sample!r}")
 
     def rename(self, barcodes: Sequence[str]) -> list[str]:
-        """Each barcode's sample, or its own name if the sheet gives none. No two come out alike."""
+        """Each barcode's sample name, or its own if the sheet gives none. Names that collide are refused."""
         keys = [barcode_key(barcode) for barcode in barcodes]
         if self._rows.keys().isdisjoint(keys):
             raise InputError(
@@ -84,5 +86,6 @@ class SampleSheet:
         return [named[key][1] for key in keys]
 
     def never_called(self, barcodes: Sequence[str]) -> list[str]:
+        """The sheet's samples whose barcodes are not among these."""
         called = set(map(barcode_key, barcodes))
         return [f"{sample} ({barcode})" for key, (barcode, sample) in self._rows.items() if key not in called]

@@ -13,30 +13,32 @@ from riser_models.errors import InputError
 from riser_models.signal_files import Part, split_inputs
 from riser_models.signal_files.pod5_files import DAMAGE, end_reasons
 from riser_models.signal_files.pod5_writer import SOFTWARE
-from riser_tools.splitting.calls import Router
-from riser_tools.splitting.dealing import Dealer, Share
+from riser_tools.splitting.routing import Router
+from riser_tools.splitting.splitter import Records, Splitter
 
 POLL_SECONDS = 0.001
 
 
-class Pod5Dealer(Dealer):
+class Pod5Splitter(Splitter):
     """Nothing can be appended to a POD5 file, so a piece of work is one whole output, written in place."""
 
     suffix = ".pod5"
 
-    def __init__(self, paths: Sequence[Path], router: Router, path_of: Callable[[int, str], Path]) -> None:
-        self._path_of = path_of
+    def __init__(self, paths: Sequence[Path], router: Router, path_of: Callable[[str], Path]) -> None:
+        self._router, self._path_of = router, path_of
         self._outputs = {
             part: router.route([read_id.encode() for read_id, _ in end_reasons(part)]).astype(np.int32)
             for part in split_inputs(paths)
         }
 
     def pieces(self) -> Iterator[int]:
-        return iter(sorted({output for its in self._outputs.values() for output in np.unique(its).tolist()}))
+        return iter(
+            sorted({output for each in self._outputs.values() for output in np.unique(each).tolist()})
+        )
 
-    def deal(self, output: int) -> dict[int, Share]:
+    def split(self, output: int) -> dict[int, Records]:
         repacker = pod5.repack.Repacker()
-        with pod5.Writer(self._path_of(output, self.suffix), SOFTWARE) as writer:
+        with pod5.Writer(self._path_of(self._router.stem_of(output) + self.suffix), SOFTWARE) as writer:
             target = repacker.add_output(writer, check_duplicate_read_ids=False)
             try:
                 for part, outputs in self._outputs.items():
@@ -53,7 +55,7 @@ class Pod5Dealer(Dealer):
             copied = written.num_reads
         if copied != sum(np.count_nonzero(outputs == output) for outputs in self._outputs.values()):
             raise OSError(f"the POD5 library did not copy every read to {writer.path.name}")
-        return {output: Share(copied, b"")}
+        return {output: Records(copied, b"")}
 
 
 def _copy(repacker: pod5.repack.Repacker, target: object, part: Part, rows: np.ndarray) -> None:
@@ -65,7 +67,7 @@ def _copy(repacker: pod5.repack.Repacker, target: object, part: Part, rows: np.n
             repacker._repacker.add_selected_reads_to_output(
                 target, file.inner_file_reader, counts, rows.astype(np.uint32)
             )
-        # Waiting for the file to be let go keeps the signal in flight to one part's worth.
+        # Wait until the repacker has closed the file, so that memory holds the signal of one part only.
         while not repacker.is_complete and repacker.currently_open_file_reader_count:
             time.sleep(POLL_SECONDS)
     except DAMAGE as error:

@@ -1,10 +1,10 @@
 """One split, from the inputs to the folder of outputs."""
 
-import hashlib
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,13 +13,13 @@ from riser_models.io.outputs import require_free
 from riser_models.io.progress import progress_bar
 from riser_models.io.tables import table_text
 from riser_models.signal_files import find_files
-from riser_tools.splitting import calls
-from riser_tools.splitting.calls import Router
-from riser_tools.splitting.dealing import Dealer, deal_in_order
+from riser_tools.batch.resuming import PartialOutput, durable_file, fingerprint_of, resumable
+from riser_tools.splitting import routing
 from riser_tools.splitting.names import COUNTS_FILE, SampleSheet
-from riser_tools.splitting.staging import Staging, kept_calls, resume_folder, staged_outputs
+from riser_tools.splitting.routing import Column, Router
+from riser_tools.splitting.splitter import Splitter, split_in_order
 
-PIECES_VERSION = 2  # Raise it if inputs are cut another way, so that no older checkpoint is trusted.
+CHECKPOINT_SECONDS = 5.0
 FORMATS = {"FASTQ": (".fastq", ".fq", ".fastq.gz", ".fq.gz"), "BAM": (".bam",), "POD5": (".pod5",)}
 
 
@@ -35,62 +35,82 @@ def split_reads(
     require_free(output)
     kind, paths = _find_inputs(inputs)
     samples = SampleSheet(sheet) if sheet else None
-    columns = calls.column_names(tables, by, bool(sheet))
-    fingerprint = _fingerprint([*paths, *tables, *filter(None, [sheet])], columns)
-    if (kept := kept_calls(resume_folder(output), fingerprint)).exists():
-        router = Router(calls.read_columns(columns, kept), samples)
-    else:
-        router = Router([calls.Column.of_tables(tables, name, threads) for name in columns], samples)
-    with staged_outputs(output, fingerprint, router) as staging:
-        dealer = _dealer(kind, paths, router, staging)
-        _deal_all(dealer, staging, threads)
-        records = dict(sorted(staging.progress.records.items()))
-        if not any(records):
-            found = (
-                f"none of the {records[0]:,} records is in {', '.join(map(str, tables))}" if records else ""
-            )
-            raise InputError(f"{', '.join(map(str, inputs))}: {found or 'no records'}")
-        names = {number: f"{router.stem_of(number)}{dealer.suffix}" for number in records}
+    columns = routing.column_names(tables, by, bool(sheet))
+    # A missing table is left for its reader to report.
+    sources = [*paths, *filter(Path.exists, tables), *filter(None, [sheet])]
+    fingerprint = fingerprint_of((version("riserd"), columns), sources)
+    with resumable(output, lambda _: fingerprint, CHECKPOINT_SECONDS) as partial:
+        router = Router(_load_columns(tables, columns, threads, partial), samples)
+        splitter = _splitter(kind, paths, router, partial.path_of)
+        _split_the_rest(splitter, router, partial, threads)
+        records = dict(sorted((int(number), count) for number, count in partial.progress.counts.items()))
+        if not any(records):  # Output number 0 is for the reads that no table lists.
+            listed = ", ".join(map(str, tables))
+            fault = f"none of the {records[0]:,} records is in {listed}" if records else "no records"
+            raise InputError(f"{', '.join(map(str, inputs))}: {fault}")
+        names = {number: router.stem_of(number) + splitter.suffix for number in records}
         for name in names.values():
-            with (staging.files / name).open("ab") as file:
-                file.write(dealer.epilogue)
+            with partial.path_of(name).open("ab") as file:
+                file.write(splitter.footer)
         rows = [(*router.labels_of(number), names[number], count) for number, count in records.items()]
-        header = (*columns, "file", "records")
-        (staging.files / COUNTS_FILE).write_text(table_text([header, *rows]), "utf-8")
+        partial.path_of(COUNTS_FILE).write_text(table_text([(*columns, "file", "records"), *rows]), "utf-8")
+        require_free(output)
+        partial.files.replace(output.resolve())
     if router.never_called:
         print(f"No read was called as {', '.join(router.never_called)}.", file=sys.stderr)
     return {names[number]: count for number, count in records.items()}
 
 
-def _deal_all(dealer: Dealer, staging: Staging, threads: int) -> None:
-    done = sum(staging.progress.records.values())
-    if done:
+def _load_columns(
+    tables: Sequence[Path], names: Sequence[str], processes: int, partial: PartialOutput
+) -> list[Column]:
+    """Large tables are slow to read, so the result is saved with the first checkpoint, for a resumed run."""
+    saved = partial.folder / "columns.npy"
+    if saved.exists():
+        return routing.read_columns(names, saved)
+    columns = [Column.of_tables(tables, name, processes) for name in names]
+
+    def save_once() -> None:
+        if not saved.exists():
+            with durable_file(saved) as file:
+                routing.write_columns(columns, file)
+
+    partial.after_checkpoint = save_once
+    return columns
+
+
+def _split_the_rest(splitter: Splitter, router: Router, partial: PartialOutput, threads: int) -> None:
+    if done := partial.progress.counts.total():
         print(f"Resuming: {done:,} records are done already.", file=sys.stderr)
-    pending = dealer.pieces()
-    for _ in itertools.islice(pending, staging.progress.pieces_done):
-        pass  # Here, where Ctrl-C can cut it short.
+    pending = splitter.pieces()
+    for _ in itertools.islice(pending, partial.progress.pieces_done):
+        pass  # Finished pieces are skipped in this thread, where Ctrl-C can cut it short.
+    name_of = cache(lambda number: router.stem_of(number) + splitter.suffix)
     with (
         progress_bar("Records", None) as advance,
-        closing(deal_in_order(dealer, pending, threads)) as dealt,
+        closing(split_in_order(splitter, pending, threads)) as results,
     ):
         advance(done)
-        for shares in dealt:
-            staging.add(shares, dealer)
-            advance(sum(share.records for share in shares.values()))
+        for result in results:
+            contents = {name_of(number): records.content for number, records in result.items()}
+            counts = {str(number): records.number for number, records in result.items()}
+            partial.add(contents, counts, splitter.header)
+            advance(sum(counts.values()))
 
 
-def _dealer(kind: str, paths: Sequence[Path], router: Router, staging: Staging) -> Dealer:
+def _splitter(kind: str, paths: Sequence[Path], router: Router, path_of: Callable[[str], Path]) -> Splitter:
+    """Only the library of the format in use is imported, since that is much of a short split's time."""
     if kind == "POD5":
-        from riser_tools.splitting.pod5_repacking import Pod5Dealer
+        from riser_tools.splitting.pod5_repacking import Pod5Splitter
 
-        return Pod5Dealer(paths, router, staging.path_of)
+        return Pod5Splitter(paths, router, path_of)
     if kind == "BAM":
-        from riser_tools.splitting.bam import BamDealer
+        from riser_tools.splitting.bam import BamSplitter
 
-        return BamDealer(paths, router)
-    from riser_tools.splitting.fastq import FastqDealer
+        return BamSplitter(paths, router)
+    from riser_tools.splitting.fastq import FastqSplitter
 
-    return FastqDealer(paths, router)
+    return FastqSplitter(paths, router)
 
 
 def _find_inputs(inputs: Sequence[Path]) -> tuple[str, list[Path]]:
@@ -100,9 +120,3 @@ def _find_inputs(inputs: Sequence[Path]) -> tuple[str, list[Path]]:
         examples = " and ".join(f"{kind} ({path})" for kind, path in kinds.items())
         raise InputError(f"the input mixes {examples}; split one format at a time")
     return next(iter(kinds)), paths
-
-
-def _fingerprint(paths: Sequence[Path], columns: Sequence[str]) -> str:
-    present = filter(Path.exists, paths)  # A missing table is reported by its reader.
-    versions = [(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in present]
-    return hashlib.sha256(repr((version("riserd"), PIECES_VERSION, versions, columns)).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Tables of calls, held as 18 bytes for each read, and the output that they give each record."""
+"""Looks up the output file for each record, in tables of calls held as 18 bytes for each read."""
 
 import math
 from collections import Counter
@@ -22,12 +22,12 @@ _NOT_LISTED = 0
 
 
 class Column(NamedTuple):
-    """One column of the tables that have it. `labels[0]` is for the reads that they do not list."""
+    """One column to split by, joined over all tables. `labels[0]` is for the reads that none lists."""
 
     name: str
     labels: list[str]
-    keys: np.ndarray  # Sorted.
-    numbers: np.ndarray
+    keys: np.ndarray  # Hashes of the read ids, sorted.
+    numbers: np.ndarray  # For each key, the index of its label.
 
     @classmethod
     def of_tables(cls, tables: Sequence[Path], name: str, processes: int) -> Self:
@@ -35,7 +35,7 @@ class Column(NamedTuple):
         if not any(number_of):
             raise InputError(f"no read of {', '.join(map(str, tables))} has a value in a column named {name}")
 
-        # Spellings of one label all become the commonest.
+        # Where a label is spelt in several ways, such as bc_1 and BC01, the commonest spelling is used.
         labels = [cell or UNCLASSIFIED_NAME for cell in number_of]
         counts = Counter(dict(zip(labels, np.bincount(numbers).tolist(), strict=True)))
         meaning = barcode_key if name == BARCODE else folded
@@ -66,7 +66,7 @@ class Column(NamedTuple):
 
 
 class Router:
-    """Gives each record an output's number. Several columns nest: `liver/mRNA`."""
+    """Numbers the output files, one for each combination of labels. Several columns nest: `liver/mRNA`."""
 
     def __init__(self, columns: Sequence[Column], sheet: SampleSheet | None) -> None:
         self.columns, names = columns, [column.name for column in columns]
@@ -81,7 +81,7 @@ class Router:
             self.never_called = sheet.never_called(barcodes)
 
     def route(self, read_ids: Sequence[bytes], parent_ids: Sequence[bytes] = ()) -> Ints:
-        """A read whose own id is not listed follows its parent. Output 0 is for those listed nowhere."""
+        """Each read's output, or 0 if unlisted. A read that is not listed itself goes by its parent's id."""
         own = np.array([key_of(read_id) for read_id in read_ids], _KEY)
         children = [row for row, parent in enumerate(parent_ids) if parent]
         parents = np.array([key_of(parent_ids[row]) for row in children], _KEY)
@@ -97,11 +97,13 @@ class Router:
         return [column.labels[number] for column, number in zip(self.columns, numbers, strict=True)]
 
     def stem_of(self, output: int) -> str:
+        """The file's path without its suffix, with sample names in place of barcodes."""
         numbers = np.unravel_index(output, self._shape)
         return "/".join(names[number] for names, number in zip(self._names, numbers, strict=True))
 
 
 def column_names(tables: Sequence[Path], by: Sequence[str], with_sheet: bool) -> list[str]:
+    """The columns to split by: those asked for, or else the only usual one that the tables have."""
     names = list(dict.fromkeys(map(str.casefold, by))) or [BARCODE if with_sheet else _only_column(tables)]
     if with_sheet and BARCODE not in names:
         raise InputError("a sample sheet names barcodes, so add barcode to --by")
@@ -122,7 +124,7 @@ def read_columns(names: Sequence[str], path: Path) -> list[Column]:
 def _joined(
     tables: Sequence[Path], name: str, processes: int
 ) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
-    """Every read's key and the number of its cell; and each cell's number."""
+    """Every read's key, the index of its label, and the index of each distinct label."""
     keys, numbers = bytearray(), [np.empty(0, np.uint16)]
     number_of: dict[str, int] = {}
     for path in tables:
