@@ -86,7 +86,7 @@ def write_readfish(run: RunRecord, since: float, output: BinaryIO) -> None:
 
 
 def _groups(run: RunRecord) -> dict[tuple[int, str], RecordedGroup]:
-    return {(number, group.name): group for number, groups in run.groups.items() for group in groups}
+    return {(number, group.name): group for number, one in run.revisions.items() for group in one.groups}
 
 
 def _pages(run: RunRecord, since: float) -> Iterator[pl.DataFrame]:

@@ -3,6 +3,7 @@
 import json
 import re
 import sqlite3
+from collections.abc import Mapping
 from typing import Any
 
 from riserd.journal.schema import GENE_TALLIES_TABLE, READS_VIEW, GroupRole
@@ -26,7 +27,7 @@ def migrate(journal: sqlite3.Connection) -> None:
         journal.execute(update, (upgraded_groups(row), row["revision"]))
 
 
-def upgraded_groups(row: sqlite3.Row) -> str:
+def upgraded_groups(row: Mapping[str, Any]) -> str:
     """The JSON of `policies.groups`, with the fields that format 1 had only in a label or in the policy."""
     rules = {_group_name(rule): rule for rule in json.loads(row["policy"]).get("rules", ())}
     groups = []

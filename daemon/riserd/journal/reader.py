@@ -6,11 +6,11 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -21,7 +21,7 @@ from riserd.database import side_file
 from riserd.decisions import Decision
 from riserd.journal import format_1
 from riserd.journal.intents import Intents, describe_garbled, read_intents
-from riserd.journal.schema import SPANS_SECONDS, RecordedGroup, parse_groups, read_journal
+from riserd.journal.schema import SPANS_SECONDS, RecordedRevision, journal_paths, parse_revision, read_journal
 
 RESOLUTION_SECONDS = SPANS_SECONDS[0]
 MAX_RUNS_NAMED = 10
@@ -73,8 +73,7 @@ class RunRecord(ListedRun):
     """A journal at one moment, but for its rows of reads."""
 
     format_version: int
-    policies: list[dict[str, Any]]
-    groups: dict[int, list[RecordedGroup]]  # By revision.
+    revisions: dict[int, RecordedRevision]
     events: list[dict[str, Any]]
     sample_rates_hz: dict[str, float]  # By acquisition.
     age_limits_seconds: set[float]
@@ -128,15 +127,13 @@ def read_run(path: Path) -> RunRecord:
         raise InputError(f"cannot read the intents beside {path}: {error}") from error
     with reading(path) as journal:
         listed, unjournalled = _listed(path, journal), missing_reads(journal, intents)
-        policies = list(policy_rows(journal))
         events = [dict(row) for row in journal.execute("SELECT * FROM events ORDER BY at, rowid")]
         ages = journal.execute("SELECT round(max_age_samples / sample_rate_hz, 1) FROM acquisitions")
         times = [listed.started_at, last_read_at(journal), *(event["at"] for event in events)]
         return RunRecord(
             **vars(listed),
             format_version=_value(journal, "PRAGMA user_version"),
-            policies=policies,
-            groups={policy["revision"]: parse_groups(policy["groups"]) for policy in policies},
+            revisions=recorded_revisions(journal),
             events=events,
             sample_rates_hz=dict(journal.execute("SELECT acquisition, sample_rate_hz FROM acquisitions")),
             age_limits_seconds={seconds for (seconds,) in ages if seconds},
@@ -147,29 +144,32 @@ def read_run(path: Path) -> RunRecord:
         )
 
 
-class LastRevision(NamedTuple):
-    position: str
-    run_id: str
-    number: int
-    changed_at: float
-    policy: str  # JSON, like the next.
-    groups: str
+def newest_revision(state_dir: Path) -> int:
+    """The highest revision that any readable journal or intent mentions, or 0."""
+    numbers = [0]
+    for path in journal_paths(state_dir):
+        with suppress(InputError), reading(path) as journal:
+            numbers += [_value(journal, f"SELECT max(revision) FROM {one}") for one in ("policies", "kinds")]
+            numbers += [row.revision for row in read_intents(path.parent).decisions.values()]
+    return max(numbers)
 
 
-def last_revision(path: Path) -> LastRevision | None:
-    """The highest revision that a journal holds, for checking the policy store."""
-    with reading(path) as journal:
-        run = _listed(path, journal)
-        row = next(policy_rows(journal, newest_first=True), None)
-    columns = "revision", "changed_at", "policy", "groups"
-    return LastRevision(run.position, run.run_id, *(row[name] for name in columns)) if row else None
+def last_revisions(state_dir: Path) -> dict[tuple[str, str], RecordedRevision]:
+    """The highest revision in each readable journal, by position and run id."""
+    found = {}
+    for path in journal_paths(state_dir):
+        with suppress(InputError), reading(path) as journal:
+            run = _listed(path, journal)
+            for revision in recorded_revisions(journal, "DESC LIMIT 1").values():
+                found[run.position, run.run_id] = revision
+    return found
 
 
-def policy_rows(journal: sqlite3.Connection, newest_first: bool = False) -> Iterator[dict[str, Any]]:
-    """The rows of `policies`, in the current format."""
-    is_format_1 = _value(journal, "PRAGMA user_version") == 1
-    for row in journal.execute(f"SELECT * FROM policies ORDER BY revision {'DESC' * newest_first}"):
-        yield dict(row) | ({"groups": format_1.upgraded_groups(row)} if is_format_1 else {})
+def recorded_revisions(journal: sqlite3.Connection, order: str = "ASC") -> dict[int, RecordedRevision]:
+    rows = list(map(dict, journal.execute(f"SELECT * FROM policies ORDER BY revision {order}")))
+    if _value(journal, "PRAGMA user_version") == 1:
+        rows = [row | {"groups": format_1.upgraded_groups(row)} for row in rows]
+    return {row["revision"]: parse_revision(row) for row in rows}
 
 
 def missing_reads(journal: sqlite3.Connection, intents: Intents) -> list[Decision]:

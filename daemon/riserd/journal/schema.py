@@ -2,7 +2,8 @@
 
 import json
 import sqlite3
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,50 +44,53 @@ class GroupRole(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class RecordedGroup:
-    """A group of channels in one revision."""
+    """A group of channels in one revision. All but the first three fields are keys of its stored JSON."""
 
+    slots: NDArray[np.int16]  # Channel numbers less one.
+    target_leaves: Sequence[str]
+    ejection_threshold: float
     name: str
     target: str  # For display only.
-    role: GroupRole
+    role: str  # A `GroupRole`.
     mode: str  # "enrich", "deplete" or empty.
-    dry_run: bool
-    classes: tuple[str, ...]  # As the user named them.
-    preset: str | None
-    slots: NDArray[np.int16]  # Channel numbers less one.
     model: str
-    leaves: tuple[str, ...]  # All of the model's classes, in the order of a read's probabilities.
-    leaves_by_target: dict[str, list[str]]
-    target_leaves: tuple[str, ...]
-    ejection_threshold: float
-    barcodes: tuple[str, ...]
-    selects_barcodes: bool
+    leaves: Sequence[str]  # All of the model's classes, in the order of a read's probabilities.
+    targets: dict[str, list[str]] = field(default_factory=dict)  # The model's names for sets of classes.
+    classes: Sequence[str] = ()  # The classes or sets that the user named.
+    preset: str | None = None
+    dry_run: bool = False
+    barcodes: Sequence[str] = ()
+    selects_barcodes: bool = False
+    model_sha256: dict[str, str] = field(default_factory=dict)
+    barcode_model_sha256: dict[str, str] = field(default_factory=dict)
 
 
-def parse_groups(text: str) -> list[RecordedGroup]:
-    """From the JSON in `policies.groups`. Groups with no channels are left out."""
-    return [
-        RecordedGroup(
-            name=group["name"],
-            target=group["target"],
-            role=GroupRole(group["role"]),
-            mode=group["mode"],
-            dry_run=group.get("dry_run", False),
-            classes=tuple(group.get("classes", ())),
-            preset=group.get("preset"),
-            slots=np.array(group["channels"], np.int16) - 1,
-            model=group["model"],
-            leaves=tuple(group["leaves"]),
-            leaves_by_target=group.get("targets", {}),
-            target_leaves=tuple(group["leaves"][index] for index in group["call_rule"]["target"]),
-            ejection_threshold=group["call_rule"][
-                "on_threshold" if group["mode"] == "deplete" else "off_threshold"
-            ],
-            barcodes=tuple(group.get("barcodes", ())),
-            selects_barcodes=group.get("selects_barcodes", False),
-        )
-        for group in json.loads(text)
-        if group["channels"]
-    ]
+@dataclass(frozen=True)
+class RecordedRevision:
+    """A row of `policies`."""
+
+    revision: int
+    author: str
+    changed_at: float
+    in_force_at: float
+    summary: str
+    policy: str  # JSON, as in the policy store.
+    groups: list[RecordedGroup]  # Only those that have channels.
+
+
+def parse_revision(row: Mapping[str, Any]) -> RecordedRevision:
+    groups = [_parse_group(group) for group in json.loads(row["groups"]) if group["channels"]]
+    return RecordedRevision(**{**row, "groups": groups})
+
+
+def _parse_group(stored: dict[str, Any]) -> RecordedGroup:
+    call_rule = stored["call_rule"]
+    return RecordedGroup(
+        **{key: value for key, value in stored.items() if key in RecordedGroup.__annotations__},
+        slots=np.array(stored["channels"], np.int16) - 1,
+        target_leaves=[stored["leaves"][index] for index in call_rule["target"]],
+        ejection_threshold=call_rule["on_threshold" if stored["mode"] == "deplete" else "off_threshold"],
+    )
 
 
 # A row for one of these tables: the table's name, and the values by column.
@@ -94,7 +98,7 @@ Note = tuple[str, dict[str, Any]]
 NOTE_COLUMNS = {
     "run": ("key", "value"),
     "acquisitions": ("acquisition", "sample_rate_hz", "max_age_samples"),
-    "policies": ("revision", "author", "changed_at", "in_force_at", "summary", "policy", "groups"),
+    "policies": tuple(RecordedRevision.__annotations__),
     "events": ("at", "severity", "kind", "message"),
 }
 

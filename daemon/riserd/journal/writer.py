@@ -25,7 +25,7 @@ from riserd.journal.schema import (
     Kind,
     Note,
     journal_paths,
-    parse_groups,
+    parse_revision,
 )
 from riserd.journal.tables import Tables, kind_of
 from riserd.retry import explain, start_thread
@@ -83,8 +83,8 @@ class Journal:
 
     def _load(self, database: sqlite3.Connection) -> None:
         """Take up the counts of a run that an earlier daemon began."""
-        # By revision. It is replaced, never changed, because other threads read it.
-        self.groups = {row["revision"]: parse_groups(row["groups"]) for row in reader.policy_rows(database)}
+        # This is replaced, never changed, because other threads read it.
+        self.revisions = reader.recorded_revisions(database)
         totals = "SELECT kind, sum(reads) FROM tallies WHERE span = ? GROUP BY kind"
         for number, reads in database.execute(totals, (SPANS_SECONDS[-1],)):
             self.kinds.add(self.kinds.listed[number], reads)
@@ -96,11 +96,6 @@ class Journal:
         self.activity.add(row[:4] for row in latest)
         # By channel. These reads may still be in their pores, and must not be judged twice.
         self.last_read_ids: dict[int, str] = {row["channel"]: row["read_id"] for row in latest}
-
-    @property
-    def newest_revision(self) -> int:
-        """The highest that a policy or a read of this run has."""
-        return max([0, *self.groups, *(kind.revision for kind in self.kinds.listed)])
 
     def record_intents(self, decisions: Sequence[Decision]) -> bool:
         """Record these ejections. If this returns False, they must not be requested."""
@@ -132,7 +127,7 @@ class Journal:
         row: dict[str, Any] = {column: values.get(column) for column in NOTE_COLUMNS[table]}
         with self._lock:
             if table == "policies":
-                self.groups = self.groups | {row["revision"]: parse_groups(row["groups"])}
+                self.revisions = self.revisions | {row["revision"]: parse_revision(row)}
             self._notes.append((table, row))
             self._bound_queues()
 

@@ -197,7 +197,7 @@ class Charts:
         run = table["run"][0]
         names = _distinct(table, "group")[-2 * MAX_PANELS :]
         unit, prefix = self._time_unit(run)[0], f"{run}, " if len(self._runs) > 1 else ""
-        recorded = (group for groups in self._runs[run].groups.values() for group in groups)
+        recorded = (group for revision in self._runs[run].revisions.values() for group in revision.groups)
         labels = {(group.name, group.target): condition_label(group) for group in recorded}
         table = table.with_columns(label=pl.Series([labels[key] for key in table["group", "target"].rows()]))
         colours = {label: self._colour(prefix + label) for label in table["label"]}

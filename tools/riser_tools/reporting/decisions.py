@@ -118,12 +118,12 @@ def channels(run: ReportedRun, tallies: Tallies, main_condition: pl.DataFrame) -
 def active_channels(run: ReportedRun, tallies: Tallies, members: pl.DataFrame) -> pl.DataFrame:
     """The channels that gave a read in each time bin, among those in one condition for 80% of it."""
     width = tallies.activity_seconds
-    if not run.policies:
+    if not run.revisions:
         return pl.DataFrame(schema={"condition": pl.Int32})
-    starts = [policy["in_force_at"] - run.started_at for policy in run.policies]
+    starts = [revision.in_force_at - run.started_at for revision in run.revisions.values()]
     in_force = pl.DataFrame(
         {
-            "revision": pl.Series([policy["revision"] for policy in run.policies], dtype=pl.Int32),
+            "revision": pl.Series(list(run.revisions), dtype=pl.Int32),
             "since": starts,
             "until": [*starts[1:], run.seconds],
         }

@@ -49,13 +49,13 @@ def settings(run: ReportedRun) -> Rows:
 
 
 def revisions(run: ReportedRun) -> Rows:
-    for policy in run.policies:
+    for policy in run.revisions.values():
         yield {
-            "revision": policy["revision"],
-            "seconds": round(policy["in_force_at"] - run.started_at, 1),
-            "in_force": timestamp(policy["in_force_at"]),
-            "author": policy["author"],
-            "change": policy["summary"] or ("" if policy["revision"] else "no policy"),
+            "revision": policy.revision,
+            "seconds": round(policy.in_force_at - run.started_at, 1),
+            "in_force": timestamp(policy.in_force_at),
+            "author": policy.author,
+            "change": policy.summary or ("" if policy.revision else "no policy"),
         }
 
 
@@ -63,9 +63,9 @@ def groups(run: ReportedRun) -> Rows:
     """One row for each group and period in which its channels and settings stayed the same."""
     rows: list[dict[str, Any]] = []
     current: dict[tuple[object, ...], dict[str, Any]] = {}
-    for policy in run.policies:
-        since, earlier, current = round(policy["in_force_at"] - run.started_at, 1), current, {}
-        for group in run.groups[policy["revision"]]:
+    for policy in run.revisions.values():
+        since, earlier, current = round(policy.in_force_at - run.started_at, 1), current, {}
+        for group in policy.groups:
             row = {
                 "group": group.name,
                 "target": group.target,
@@ -76,7 +76,7 @@ def groups(run: ReportedRun) -> Rows:
             }
             key = (*row.values(), group.slots.tobytes())
             if key not in earlier:
-                rows.append(row | {"from_revision": policy["revision"], "from_seconds": since})
+                rows.append(row | {"from_revision": policy.revision, "from_seconds": since})
             current[key] = earlier.pop(key) if key in earlier else rows[-1]
         for row in earlier.values():
             row["to_seconds"] = since

@@ -77,8 +77,8 @@ def divide(run: ReportedRun, first_number: int, name_the_run: bool) -> tuple[lis
     """A run's conditions, and the one that each channel belongs to in each revision."""
     conditions: dict[object, Condition] = {}
     members = [pl.DataFrame(schema=MEMBER_COLUMNS)]
-    for revision, groups in run.groups.items():
-        for group in groups:
+    for revision, recorded in run.revisions.items():
+        for group in recorded.groups:
             is_control = group.role == GroupRole.CONTROL
             key = None if is_control else (group.name, group.target, group.model, group.ejection_threshold)
             if key not in conditions:

@@ -38,7 +38,7 @@ def get_stats(run: Run | None, request: api.GetStatsRequest) -> api.Stats:
         return stats
 
     cells, step_seconds = cells_within(run.journal, within)
-    groups = run.journal.groups
+    groups = {number: revision.groups for number, revision in run.journal.revisions.items()}
     cells = cells.only("revision", request.revisions)
     enriched = enrichments(cells, groups, run.journal.activity.reads)
     all_groups = [group for members in groups.values() for group in members]
@@ -88,7 +88,7 @@ def _of_classes_and_barcodes(
     if request.classes:
         models = {group.model: group for group in groups}.values()
         leaves: dict[str, Sequence[str]] = {leaf: [leaf] for model in models for leaf in model.leaves}
-        targets = {name: members for model in models for name, members in model.leaves_by_target.items()}
+        targets = {name: members for model in models for name, members in model.targets.items()}
         cells = cells.only("leaf", _look_up("class", request.classes, leaves | targets))
     if request.barcodes:
         barcodes = [*(name for group in groups for name in group.barcodes), *cells.columns["barcode"].values]
