@@ -10,10 +10,8 @@ import numpy as np
 import pytest
 
 from riser_models.bundle import load_bundle
-from riser_models.inference.architectures.deeplexicon import open_for_whole_reads
 from riser_models.published import example
-from riser_models.published.adapter import b_roll
-from riser_models.published.gasf import gasf_cosines, gasf_image
+from riser_models.published.deeplexicon.preprocessing import b_roll, gasf_cosines, gasf_image
 from riser_models.signal_files import read_signals
 from riser_tools.cli import main
 
@@ -72,6 +70,7 @@ def test_an_import_predicts_what_keras_does(keras_folder, reads, name, tmp_path)
 
     signals, offsets, scales = zip(*reads[: len(expected)], strict=True)
     slots = np.arange(len(expected))
-    model = open_for_whole_reads(load_bundle(tmp_path / "b"), len(slots))
+    model = load_bundle(tmp_path / "b").open_model(len(slots))
+    assert model.take_whole_reads()
     model.begin(slots, np.array(offsets), np.array(scales))
     np.testing.assert_allclose(model.step(slots, signals).probabilities, expected, rtol=0, atol=1e-4)

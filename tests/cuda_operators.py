@@ -3,20 +3,10 @@
 import onnx
 
 CUDA_OPERATORS = {
-    *("Add", "AveragePool", "BatchNormalization", "Cast", "Concat", "Conv", "DequantizeLinear", "Flatten"),
-    *(
-        "Gather",
-        "Gemm",
-        "GlobalAveragePool",
-        "Identity",
-        "LSTM",
-        "MatMul",
-        "MaxPool",
-        "Mul",
-        "QuantizeLinear",
-    ),
-    *("ReduceMax", "ReduceMean", "Relu", "Reshape", "ScatterND", "Shape", "Slice", "Softmax", "Squeeze"),
-    *("ConstantOfShape", "Div", "Expand", "Pad", "QuantizeLinear", "Split", "Sub", "Transpose", "Unsqueeze"),
+    *("Add", "AveragePool", "BatchNormalization", "Cast", "Concat", "ConstantOfShape", "Conv", "Div"),
+    *("DequantizeLinear", "Expand", "Flatten", "Gather", "Gemm", "GlobalAveragePool", "Identity", "LSTM"),
+    *("MatMul", "MaxPool", "Mul", "Pad", "QuantizeLinear", "ReduceMax", "ReduceMean", "Relu", "Reshape"),
+    *("ScatterND", "Shape", "Slice", "Softmax", "Split", "Squeeze", "Sub", "Transpose", "Unsqueeze"),
 }
 
 

@@ -10,10 +10,10 @@ from importlib.util import module_from_spec
 
 import numpy as np
 
-from riser_models.bundle import seal_bundle
+from riser_models.bundle import export_bundle
+from riser_models.inference.manifest import Manifest
 from riser_models.inference.step import Evidence, Model
 from riser_models.kits import RNA002
-from riser_models.manifest import Manifest
 from riser_models.signal_files import SignalRead
 
 LEVELS_PA = {"mRNA": 60, "globin": 80, "mt_rRNA": 100, "other": 120}
@@ -25,24 +25,24 @@ LOG_ODDS_PER_FRAME = 0.25
 class LevelModel(Model):
     def __init__(self, slot_count):
         super().__init__(slot_count)
-        self.heard = [np.empty(0)] * slot_count
+        self.signal_pa = [np.empty(0)] * slot_count
 
     def begin(self, slots, offset, scale):
         super().begin(slots, offset, scale)
         for slot in slots:
-            self.heard[slot] = np.empty(0)
+            self.signal_pa[slot] = np.empty(0)
 
     def step(self, slots, chunks):
         owners, ends, probabilities = [], [], []
         for slot, chunk in zip(slots, chunks, strict=True):
-            before = len(self.heard[slot])
-            heard = self.heard[slot] = np.append(
-                self.heard[slot], (chunk + self.offset[slot]) * self.scale[slot]
+            before = len(self.signal_pa[slot])
+            signal_pa = self.signal_pa[slot] = np.append(
+                self.signal_pa[slot], (chunk + self.offset[slot]) * self.scale[slot]
             )
-            if len(heard) >= TAIL_END:
+            if len(signal_pa) >= TAIL_END:
                 self.tail_start[slot], self.tail_end[slot] = TAIL_START, TAIL_END
-            frame_ends = np.arange(TAIL_END + FRAME_SAMPLES, len(heard) + 1, FRAME_SAMPLES)
-            votes = np.abs(heard[frame_ends - 1, None] - list(LEVELS_PA.values())) < 10
+            frame_ends = np.arange(TAIL_END + FRAME_SAMPLES, len(signal_pa) + 1, FRAME_SAMPLES)
+            votes = np.abs(signal_pa[frame_ends - 1, None] - list(LEVELS_PA.values())) < 10
             logits = LOG_ODDS_PER_FRAME * votes.cumsum(axis=0)[frame_ends > before]
             odds = np.exp(logits - logits.max(axis=1, keepdims=True))
             owners.append(np.full(len(odds), slot))
@@ -74,10 +74,10 @@ def level_bundle(folder, kit=RNA002):
         sample_rate_hz=kit.sample_rate_hz,
         organism="none",
         architecture="levels",
-        leaves=tuple(LEVELS_PA),
-        spared_leaves=("other",),
+        classes=tuple(LEVELS_PA),
+        spared_classes=("other",),
         targets={"coding": ("mRNA", "globin"), "globin": ("globin",), "mtRNA": ("mt_rRNA",)},
         trained_on=("nothing",),
     )
     known = level_read(0)
-    return seal_bundle(folder, manifest, known.adc, known.offset, known.scale)
+    return export_bundle(folder, manifest, known.adc, known.offset, known.scale)

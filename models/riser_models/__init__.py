@@ -1,6 +1,6 @@
-"""Kits, signal files, bundles, inference, synthesis, training and importers."""
+"""Everything about raw signal and models: reading it, calling it, synthesising it and training on it."""
 
 import os
 
-# ONNX Runtime would report its use to Microsoft. It reads this as it is imported.
+# Stops ONNX Runtime from sending usage data to Microsoft. It must be set before that library is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -1,4 +1,4 @@
-"""The direct RNA chemistries, and how to tell them from what a run or a file says of itself."""
+"""The direct RNA kits, and how to recognise one from the metadata of a run or a file."""
 
 import re
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ SAMPLE_RATE_TOLERANCE = 0.01
 
 @dataclass(frozen=True)
 class Kit:
-    """One chemistry. `max_age_seconds` is how long after its first sample a read may still be ejected."""
+    """One sequencing chemistry."""
 
     name: str
     sample_rate_hz: int
     bases_per_second: int
-    max_age_seconds: float
-    products: str
+    max_age_seconds: float  # How long after its first sample a read may still be ejected.
+    products: str  # A regular expression for the product codes of its kits and flow cells.
 
     def runs_at(self, sample_rate_hz: float) -> bool:
         return abs(sample_rate_hz / self.sample_rate_hz - 1) <= SAMPLE_RATE_TOLERANCE
@@ -29,7 +29,7 @@ KITS = (RNA002, RNA004)
 
 
 def identify_kit(*descriptions: str) -> Kit | None:
-    """The kit that the first telling description (kit code, protocol id, flow cell product) names."""
+    """The kit named by the first description that names any: a kit code, protocol id or flow cell code."""
     for description in descriptions:
         for kit in KITS:
             if re.search(kit.products, description, re.IGNORECASE):

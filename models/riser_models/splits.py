@@ -1,16 +1,6 @@
-"""A split of reads that depends on nothing but their ids, so that every command agrees on it."""
+# TRANSITIONAL file: an old import path, kept until its users have moved.
+from riser_models.labelling.holdout import Part as Part
+from riser_models.labelling.holdout import hashed as hashed
+from riser_models.labelling.holdout import part_of as part_of
 
-import hashlib
-from typing import Literal
-
-Part = Literal["train", "calibration", "test"]
-_PARTS: tuple[Part, ...] = ("train", "train", "calibration", "test", "test")
-
-
-def hashed(read_id: str) -> bytes:
-    return hashlib.sha256(read_id.encode()).digest()
-
-
-def part_of(read_id: str) -> Part:
-    """The split of the public reads behind the shipped models, which keeps many for testing."""
-    return _PARTS[hashed(read_id)[0] * len(_PARTS) // 256]
+__all__ = ["Part", "hashed", "part_of"]

@@ -2,16 +2,18 @@ import itertools
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from riser_models.bundle import KNOWN_ANSWER_FILE, default_bundle, load_bundle, save_bundle
-from riser_models.calibration import calibrate
+from riser_models.bundle import KNOWN_ANSWER_FILE, default_bundle, load_bundle, save_bundle, shipped_names
+from riser_models.bundle.calibration import calibrate
+from riser_models.bundle.card import card
 from riser_models.errors import InputError
 from riser_models.inference.calling import Call
+from riser_models.inference.manifest import PRESETS
 from riser_models.kits import RNA002, RNA004, identify_kit
-from riser_models.manifest import PRESETS
 from riser_models.playback import Player
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recorded
@@ -68,20 +70,20 @@ def test_other_chemistry_is_refused():
             bundle.require_chemistry(kit, rate_hz, "the run")
 
 
-def test_every_union_of_targets_states_its_loss_leaf_by_leaf():
+def test_every_union_of_targets_states_its_loss_class_by_class():
     bundle = default_bundle(RNA002)
     for size, preset in itertools.product(range(1, 7), PRESETS):
         for names in itertools.combinations(bundle.manifest.targets, size):
             target = bundle.target([name.upper() for name in names], preset)
-            assert tuple(loss.leaf for loss in target.loss_if_enriched) == target.leaves
-            assert {loss.leaf for loss in target.loss_if_depleted} == {*bundle.manifest.leaves} - {
-                *target.leaves
+            assert tuple(loss.class_name for loss in target.loss_if_enriched) == target.classes
+            assert {loss.class_name for loss in target.loss_if_depleted} == {*bundle.manifest.classes} - {
+                *target.classes
             }
 
 
 def test_unfamiliar_rna_is_spared_unless_the_user_says_otherwise():
     bundle = default_bundle(RNA002)
-    foreign = np.float32([[leaf == "other" for leaf in bundle.manifest.leaves]])
+    foreign = np.float32([[leaf == "other" for leaf in bundle.manifest.classes]])
     assert not bundle.target(["coding"]).rule.judge(foreign)[2].any()
     assert bundle.target(["coding"], spare_other=False).rule.judge(foreign)[2].all()
 
@@ -92,11 +94,11 @@ def test_calibration_predicts_what_the_live_rule_does(copy):
         np.random.default_rng(0),
     )
     reads = [recorded(read.signal_pa[: len(read.signal_pa) // 3012 * 3012], RNA002, rng) for read in made]
-    leaves = np.array([read.leaf for read in made])
+    classes = np.array([read.leaf for read in made])
     bundle = load_bundle(copy)
     bundle = replace(bundle, manifest=bundle.manifest.model_copy(update={"validation": ()}))
     bundle = calibrate(
-        bundle, reads, {read.read_id: str(leaf) for read, leaf in zip(reads, leaves, strict=True)}
+        bundle, reads, {read.read_id: str(leaf) for read, leaf in zip(reads, classes, strict=True)}
     )
     lost = []
     for choice in ({"preset": "careful"}, {"preset": "balanced"}, {"threshold": 0.7}):
@@ -107,6 +109,41 @@ def test_calibration_predicts_what_the_live_rule_does(copy):
             (target.loss_if_depleted, Call.ON_TARGET),
         ):
             for loss in losses:
-                assert loss.share == pytest.approx(np.mean(calls[leaves == loss.leaf] == call), abs=1e-3)
+                assert loss.share == pytest.approx(
+                    np.mean(calls[classes == loss.class_name] == call), abs=1e-3
+                )
         lost.append(sum(loss.share for loss in (*target.loss_if_enriched, *target.loss_if_depleted)))
     assert lost[0] < lost[1]
+
+
+RELEASED = Path(__file__).with_name("bundles_0_2_0")  # Small bundles, each written by riserd 0.2.0.
+
+
+@pytest.mark.parametrize("name", ["classes", "barcodes", "riser", "deeplexicon"])
+def test_a_bundle_of_0_2_0_gives_its_known_answer_and_is_saved_unchanged(name, tmp_path):
+    bundle = load_bundle(shutil.copytree(RELEASED / name, tmp_path / name))
+    bundle.open_model(2)
+    save_bundle(bundle)
+    for file in ("manifest.json", "calibration.json"):
+        assert (bundle.folder / file).read_bytes() == (RELEASED / name / file).read_bytes()
+
+
+def test_a_class_bundle_of_0_2_0_gives_the_rule_that_it_gave_then():
+    target = load_bundle(RELEASED / "classes").target(["mtRNA"])
+    assert (target.classes, target.unvalidated) == (("mt_mRNA", "mt_rRNA"), ())
+    assert target.operating_point.called_off["mt_mRNA"] == 0.0025
+    assert target.rule.as_stored() == {
+        "target": (2, 5),
+        "on_threshold": 0.9985,
+        "off_threshold": 0.9959,
+        "spared": (6,),
+        "prior": pytest.approx(0.216066),
+        "leaves_exclusive": True,
+        "wary": False,
+    }
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_shipped_cards_are_up_to_date(name):
+    bundle = load_bundle(name)
+    assert (bundle.folder / "CARD.md").read_text("utf-8") == card(bundle)

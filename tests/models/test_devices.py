@@ -35,14 +35,16 @@ class Unfused(Runtime):
 def test_state_kept_by_the_runtime_gives_the_very_same_evidence(name):
     bundle = load_bundle(name)
     known = KnownAnswer.load(bundle.folder)
-    expected, found = (known.rehearse(bundle.open_model(5, runtime)) for runtime in (Runtime(), Resident()))
+    expected, found = (
+        known.replay_in_chunks(bundle.open_model(5, runtime)) for runtime in (Runtime(), Resident())
+    )
     assert len(expected)
     np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("name", shipped_names())
 def test_a_device_that_only_rounds_differently_is_accepted(name):
-    load_bundle(name).require_as_on_cpu(Unfused())
+    load_bundle(name).require_same_as_cpu(Unfused())
 
 
 @pytest.mark.parametrize("name", STREAMING)
@@ -58,8 +60,8 @@ def test_a_device_that_mishandles_state_is_refused(name, fault, monkeypatch):
         monkeypatch.setattr(DeviceStates, "reset", lambda *_: None)
     else:
         monkeypatch.setattr(DeviceStates, "advance", forgetful)
-    with pytest.raises(InputError, match="loses track"):
-        load_bundle(name).require_as_on_cpu(Resident())
+    with pytest.raises(InputError, match="mishandles state"):
+        load_bundle(name).require_same_as_cpu(Resident())
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED_BUNDLES.glob("*/*.onnx")), ids=lambda path: path.stem)

@@ -7,7 +7,7 @@ from riser_models.bundle import load_bundle
 from riser_models.errors import InputError
 from riser_models.evaluation import evaluate, read_tail_ends, record
 from riser_models.evaluation.estimates import auroc, median, roc_curve, share
-from riser_models.manifest import Validation
+from riser_models.inference.manifest import Validation
 from tests.level_model import level_bundle, level_read
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from riser_models.bundle import load_bundle
-from riser_models.importers.deeplexicon import import_network
 from riser_models.inference.targets import has_real_evidence
 from riser_models.labelling.barcodes import read_barcode_labels
+from riser_models.published.deeplexicon.importer import import_network
+from riser_models.published.deeplexicon.networks import resnet_v2
 from riser_models.signal_files import read_signals, write_pod5
-from riser_models.training.published.image_networks import resnet_v2
 from riser_tools.cli import main
 
 SHIPPED = "synthetic4-rna002"

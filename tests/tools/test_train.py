@@ -10,7 +10,7 @@ import torch
 from riser_models.bundle import load_bundle
 from riser_models.kits import RNA002
 from riser_models.signal_files import read_signals
-from riser_models.training.material import from_sequences
+from riser_models.training.from_sequences import from_sequences
 from riser_tools.cli import main
 
 
@@ -82,8 +82,8 @@ def test_a_target_is_learnt_from_sequence(tmp_path):
 def test_the_background_leaves_out_what_is_in_the_target(tmp_path):
     (tmp_path / "target.fa").write_text(f">a\n{sequence(0, 500)}\n")
     (tmp_path / "rest.fa").write_text(f">a\n{sequence(0, 500)[100:]}\n>b\n{sequence(1, 700)}\n")
-    material = from_sequences([("t", tmp_path / "target.fa")], tmp_path / "rest.fa", RNA002, 0, 200)
-    lengths, leaves = np.diff(material.transcriptome.ends, prepend=0), material.transcriptome.leaves
+    data = from_sequences([("t", tmp_path / "target.fa")], tmp_path / "rest.fa", RNA002, 0, 200)
+    lengths, leaves = np.diff(data.transcriptome.ends, prepend=0), data.transcriptome.leaves
     assert lengths[leaves == 1].tolist() == [701]
 
 

@@ -1,11 +1,15 @@
-"""A bundle is a folder: ONNX graphs, a manifest, a calibration, and a known input with its answer."""
+"""Loads and saves bundles. A bundle is a folder that holds one model.
+
+It has ONNX graphs, a manifest, calibrated thresholds, and a test read with the output expected for it (the
+known answer).
+"""
 
 import hashlib
 import importlib
 import importlib.util
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -14,17 +18,18 @@ from riser_models.arrays import Adc
 from riser_models.bundle.known_answer import KNOWN_ANSWER_FILE, KnownAnswer, agree
 from riser_models.errors import InputError
 from riser_models.inference.calling import Caller
+from riser_models.inference.manifest import FORMAT_VERSION, Calibration, Manifest
 from riser_models.inference.runtime import Runtime, cuda_obstacle
 from riser_models.inference.step import Model
 from riser_models.inference.targets import Target, resolve_target
 from riser_models.io.outputs import whole_file
 from riser_models.kits import Kit, kit_named
-from riser_models.manifest import FORMAT_VERSION, Calibration, Manifest
 
 SHIPPED_BUNDLES = Path(__file__).parents[1] / "bundles"
 MANIFEST_FILE = "manifest.json"
 CALIBRATION_FILE = "calibration.json"
 CPU = Runtime()
+PUBLISHED_ARCHITECTURES = ("riser", "deeplexicon")
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,10 @@ class Bundle:
     ) -> Target:
         return resolve_target(self.manifest, self.calibration, names, preset, threshold, spare_other)
 
+    def updated(self, **fields: object) -> "Bundle":
+        """Save the bundle in its folder with these fields of its manifest changed."""
+        return save_bundle(replace(self, manifest=self.manifest.model_copy(update=fields)))
+
     def open_model(self, slot_count: int, runtime: Runtime = CPU) -> Model:
         """Load the graphs, and check that they give the bundle's known answer on this runtime."""
         model = _build_model(self.folder, self.manifest, slot_count, runtime)
@@ -68,7 +77,7 @@ class Bundle:
         self, slot_count: int, max_samples: int, runtime: Runtime = CPU, stop_early: bool = True
     ) -> Caller:
         model = self.open_model(slot_count, runtime)
-        return Caller(model, len(self.manifest.leaves), max_samples, stop_early)
+        return Caller(model, len(self.manifest.classes), max_samples, stop_early)
 
     def best_runtime(self, threads: int = 1) -> Runtime:
         """CUDA if this bundle gives its known answer there; otherwise the CPU, with the reason."""
@@ -76,19 +85,21 @@ class Bundle:
         if obstacle is None:
             cuda = Runtime("cuda", "the model gave its known answer on CUDA", threads)
             try:
-                self.require_as_on_cpu(cuda)
+                self.require_same_as_cpu(cuda)
             except Exception as error:  # ONNX Runtime's errors have no narrower common base.
                 obstacle = f"CUDA failed: {error}"
             else:
                 return cuda
         return Runtime("cpu", obstacle, threads)
 
-    def require_as_on_cpu(self, runtime: Runtime) -> None:
-        """The known answer is one step of one read, so it cannot show that a device keeps state rightly."""
+    def require_same_as_cpu(self, runtime: Runtime) -> None:
+        """Check that `runtime` carries state from chunk to chunk, which the one-step known answer cannot."""
         known = KnownAnswer.load(self.folder)
-        expected, found = (known.rehearse(self.open_model(2, each)) for each in (CPU, runtime))
+        expected, found = (known.replay_in_chunks(self.open_model(2, each)) for each in (CPU, runtime))
         if not agree(found, expected):
-            raise InputError(f"model {self.manifest.name} loses track of its reads on {runtime.device}")
+            raise InputError(
+                f"model {self.manifest.name} mishandles state between chunks on {runtime.device}"
+            )
 
 
 def shipped_names() -> list[str]:
@@ -123,8 +134,11 @@ def load_bundle(name_or_path: str | Path) -> Bundle:
     return Bundle(folder, manifest, calibration)
 
 
-def seal_bundle(folder: Path, manifest: Manifest, adc: Adc, offset: float, scale: float) -> Bundle:
-    """Make a bundle of a folder of graphs. The read given, a synthetic one, becomes its known input."""
+def export_bundle(folder: Path, manifest: Manifest, adc: Adc, offset: float, scale: float) -> Bundle:
+    """Complete a folder of ONNX graphs as a bundle, with this read as the input of its known answer.
+
+    The read is stored in the bundle, so it should be a synthetic one.
+    """
     KnownAnswer.of(_build_model(folder, manifest, 1, CPU), adc, offset, scale).save(folder)
     return save_bundle(Bundle(folder, manifest, Calibration()))
 
@@ -154,8 +168,18 @@ def _digest(path: Path) -> str:
 
 
 def _build_model(folder: Path, manifest: Manifest, slot_count: int, runtime: Runtime) -> Model:
-    module = f"riser_models.inference.architectures.{manifest.architecture}"
+    """Architectures are plug-ins, found by name, so that only the one in use is imported."""
+    name = manifest.architecture
+    published = name in PUBLISHED_ARCHITECTURES
+    module = (
+        f"riser_models.published.{name}.model"
+        if published
+        else f"riser_models.inference.architectures.{name}"
+    )
     if importlib.util.find_spec(module) is None:
-        raise InputError(f"bundle {folder} has the unknown architecture {manifest.architecture!r}")
+        raise InputError(f"bundle {folder} has the unknown architecture {name!r}")
     model: Model = importlib.import_module(module).build(folder, manifest, slot_count, runtime)
     return model
+
+
+seal_bundle = export_bundle  # TRANSITIONAL

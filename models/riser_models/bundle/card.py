@@ -1,35 +1,39 @@
-"""A bundle's card, as Markdown that also reads well in a terminal."""
+"""Writes a model's card: what it was trained on and how well it does, as Markdown that suits a terminal."""
 
 from collections.abc import Mapping, Sequence
 
 from riser_models.bundle import Bundle
+from riser_models.inference.manifest import Validation
 from riser_models.inference.targets import has_real_evidence
 from riser_models.io.outputs import whole_file
-from riser_models.manifest import Validation
 
 CARD_FILE = "CARD.md"
+# The title and format of each table column, by its key in `Validation.figures`.
 _FIGURES = {
-    "target_called_on": ("Found", "{:.1%}"),
-    "target_called_off": ("Lost", "{:.1%}"),
-    "other_called_on": ("False", "{:.1%}"),
-    "other_called_off": ("Dismissed", "{:.1%}"),
+    "target_called_on": ("Sensitivity", "{:.1%}"),
+    "target_called_off": ("False neg.", "{:.1%}"),
+    "other_called_on": ("False pos.", "{:.1%}"),
+    "other_called_off": ("Specificity", "{:.1%}"),
     "balanced_accuracy": ("Accuracy", "{:.1%}"),
     "auroc": ("AUROC", "{:.3f}"),
 }
-_KEY = (
-    "Calls are live ones, with the default preset. Found and lost: the target's reads called on and off\n"
-    "target. False and dismissed: the other reads called on and off target. Accuracy (balanced) and AUROC\n"
-    "are over the full window. A weak result (over 5% wrong calls, or an AUROC under 0.9) is no evidence."
-)
+_KEY = """\
+- Reads: how many were in the target, and how many outside it.
+- Sensitivity and false negatives: the shares of the target's reads called on and off target.
+- False positives and specificity: the shares of the other reads called on and off target.
+- Those four are of calls as made live, with the default preset. The remaining reads stay undecided.
+- Accuracy (balanced) and AUROC use each read's last probability, however late it comes.
+- A result with over 5% wrong calls, or an AUROC under 0.9, is marked as failed and validates nothing."""
 _BARCODE_FIGURES = {
     "accuracy": ("Accuracy", "{:.1%}"),
     "recovery": ("Recovery", "{:.1%}"),
-    "target_called_off": ("Lost", "{:.1%}"),
+    "target_called_off": ("Miscalled", "{:.1%}"),
 }
-_BARCODE_KEY = (
-    "Accuracy: the calls of a barcode that are right. Recovery: its reads that get any call.\n"
-    "Lost: its reads called as another barcode."
-)
+_BARCODE_KEY = """\
+- Reads: how many had this barcode, and how many had another.
+- Accuracy: of the reads called as this barcode, the share that have it.
+- Recovery: of the reads that have it, the share called as any barcode.
+- Miscalled: of the reads that have it, the share called as another barcode."""
 _SYNTHETIC = (
     "Trained on synthetic barcodes, for rehearsal only: it is refused on real reads and real devices."
 )
@@ -40,7 +44,7 @@ def card(bundle: Bundle) -> str:
     unproven = [name for name in manifest.targets if not has_real_evidence(manifest, name)]
     barcodes = manifest.task == "barcode"
     columns, key = (_BARCODE_FIGURES, _BARCODE_KEY) if barcodes else (_FIGURES, _KEY)
-    targets = [(name, ", ".join(leaves)) for name, leaves in manifest.targets.items()]
+    targets = [(name, ", ".join(classes)) for name, classes in manifest.targets.items()]
     sections = [
         f"# {manifest.name}",
         f"A {manifest.task} model for {manifest.kit} at {manifest.sample_rate_hz} Hz. "
@@ -48,14 +52,16 @@ def card(bundle: Bundle) -> str:
         *[_SYNTHETIC] * manifest.synthetic,
         f"Barcodes: {', '.join(manifest.targets)}."
         if barcodes
-        else _aligned_table([("Target", "Leaves"), *targets]),
-        f"No evidence from real reads: {', '.join(unproven) or 'none of the targets'}.",
+        else _aligned_table([("Target", "Classes"), *targets]),
+        f"No evidence from real reads: {', '.join(unproven)}."
+        if unproven
+        else "Every target has evidence from real reads.",
         "## Trained on",
         _bullets(manifest.trained_on),
     ]
     for signal, source in dict.fromkeys((entry.signal, entry.source) for entry in manifest.validation):
         entries = [entry for entry in manifest.validation if (entry.signal, entry.source) == (signal, source)]
-        header = ("Target", "Reads in, out", *(title for title, _ in columns.values()))
+        header = ("Target", "Reads", *(title for title, _ in columns.values()))
         rows = (_row(entry, columns) for entry in entries)
         sections += [f"## {signal.capitalize()} signal: {source}", _aligned_table([header, *rows])]
     if manifest.validation:
@@ -76,7 +82,7 @@ def _row(entry: Validation, columns: Mapping[str, tuple[str, str]]) -> tuple[str
         for name, (_, form) in columns.items()
     )
     return (
-        entry.target + " (weak)" * (not entry.passed),
+        entry.target + " (failed)" * (not entry.passed),
         f"{entry.target_reads}, {entry.other_reads}",
         *figures,
     )

@@ -1,4 +1,4 @@
-"""A synthetic read with a model's answer to it, to show that the model still computes the same."""
+"""A synthetic read stored with a model's output for it, to check at load that the model still works."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +10,14 @@ from riser_models.arrays import Adc, Floats
 from riser_models.inference.step import Model
 
 KNOWN_ANSWER_FILE = "known_answer.npz"
-# Where devices round an 8-bit value differently, single frames can move a lot, but the mean moves by 2%.
+# Devices round 8-bit values differently. That can move single frames a lot, but the mean by only about 2%.
 MAX_MEAN_LOG_RATIO = 0.08
 NEGLIGIBLE_PROBABILITY = 1e-4
-REHEARSAL_CHUNKS = 16
+REPLAY_CHUNKS = 16
 
 
 def agree(found: Floats, expected: Floats) -> bool:
-    """By ratio, since a call turns on how small the smaller probabilities are."""
+    """Whether two sets of probabilities match. Ratios are compared, since calls depend on the small ones."""
     if found.shape != expected.shape:
         return False
     ratios = (found + NEGLIGIBLE_PROBABILITY) / (expected + NEGLIGIBLE_PROBABILITY)
@@ -35,7 +35,7 @@ class KnownAnswer:
         calibration = np.array([offset, scale], np.float32)
         answer = _answer(model, adc, calibration)
         if not len(answer):
-            raise ValueError("the model has nothing to say of the known input, so it would check nothing")
+            raise ValueError("the model gives no output for this read, so it cannot serve as a known answer")
         return cls(adc, calibration, answer)
 
     @classmethod
@@ -49,12 +49,12 @@ class KnownAnswer:
     def is_given_by(self, model: Model) -> bool:
         return agree(_answer(model, self.adc, self.calibration), self.answer)
 
-    def rehearse(self, model: Model) -> Floats:
-        """The evidence as the read passes in chunks through two slots, the second at half the pace."""
+    def replay_in_chunks(self, model: Model) -> Floats:
+        """The probabilities when the read goes through two slots at once, the second in half-size chunks."""
         slots = np.arange(2)
         model.begin(slots, *np.tile(self.calibration, (2, 1)).T)
-        paces = (np.array_split(self.adc, count * REHEARSAL_CHUNKS) for count in (1, 2))
-        steps = (model.step(slots, chunks) for chunks in zip(*paces, strict=False))
+        chunkings = (np.array_split(self.adc, count * REPLAY_CHUNKS) for count in (1, 2))
+        steps = (model.step(slots, chunks) for chunks in zip(*chunkings, strict=False))
         return np.concatenate([evidence.probabilities for evidence in steps])
 
 

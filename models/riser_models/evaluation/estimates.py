@@ -1,4 +1,4 @@
-"""Figures with 95% intervals. None of them collapses to a point when a small sample happens to be perfect."""
+"""Shares, medians and AUROC, with 95% confidence intervals that stay wide for small, perfect samples."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-Z = 1.959964
+Z = 1.959964  # The normal quantile for a two-sided 95% interval.
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Estimate:
 
 
 def share(count: int, total: int) -> Estimate | None:
-    """With Wilson's score interval."""
+    """`count / total` with Wilson's score interval, or None if the total is 0."""
     if not total:
         return None
     value = count / total
@@ -37,7 +37,7 @@ def share(count: int, total: int) -> Estimate | None:
 
 
 def mean_of_two(first: Estimate | None, second: Estimate | None) -> Estimate | None:
-    """For independent estimates, whose distances to each bound add in quadrature."""
+    """The mean of two independent estimates. Their distances to each bound add in quadrature."""
     if first is None or second is None:
         return None
     value = (first.value + second.value) / 2
@@ -47,7 +47,7 @@ def mean_of_two(first: Estimate | None, second: Estimate | None) -> Estimate | N
 
 
 def median(values: ArrayLike) -> Estimate | None:
-    """With the interval between order statistics, which assumes no distribution."""
+    """The median, with an interval between order statistics, which assumes no distribution."""
     ordered = np.sort(values)
     if not len(ordered):
         return None
@@ -56,7 +56,11 @@ def median(values: ArrayLike) -> Estimate | None:
 
 
 def auroc(target_scores: ArrayLike, other_scores: ArrayLike) -> Estimate | None:
-    """Ties count half. The interval is a score interval on Hanley and McNeil's variance, made symmetric."""
+    """The area under the ROC curve, with ties counted as half.
+
+    The interval holds every area from which the observed one is within Z standard errors, by Hanley and
+    McNeil's variance with the mean of the two sample sizes.
+    """
     targets, others = np.asarray(target_scores), np.sort(other_scores)
     pairs = len(targets) * len(others)
     if not pairs:

@@ -1,14 +1,13 @@
-"""Turns an evaluation into the evidence that a bundle carries, which decides what may run live."""
+"""Records an evaluation in a bundle's manifest. The daemon checks those entries before a live run."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from riser_models.bundle import Bundle, save_bundle
+from riser_models.bundle import Bundle
 from riser_models.bundle.card import CARD_FILE, write_card
 from riser_models.errors import InputError
 from riser_models.evaluation.figures import TargetFigures
 from riser_models.evaluation.scoring import Evaluation
-from riser_models.manifest import Validation
+from riser_models.inference.manifest import Validation
 
 MIN_READS_EACH_SIDE = 50
 MAX_WRONG_CALLS = 0.05
@@ -20,7 +19,7 @@ def has_enough_reads(target: TargetFigures) -> bool:
 
 
 def shortcomings(target: TargetFigures) -> list[str]:
-    """Why a target with enough reads is not fit for a live run. Empty if it is."""
+    """Why a target fails validation, in words for the user. Empty if it passes."""
     values = {name: estimate.value for name, estimate in target.figures.items()}
     wrong = {
         "target reads were called off": "target_called_off",
@@ -42,10 +41,12 @@ def require_default_rule(preset: str, threshold: float | None) -> None:
 
 
 def validations(evaluation: Evaluation, source: str) -> list[Validation]:
-    """An entry, passed or failed, for each target with enough reads on both sides."""
+    """An entry, passed or failed, for each target that has enough reads both inside and outside it."""
     require_default_rule(evaluation.preset, evaluation.threshold)
     if evaluation.signal == "mixed":
-        raise InputError("the input mixes real and synthetic reads; evaluate them apart to record evidence")
+        raise InputError(
+            "the input mixes real and synthetic reads; evaluate them separately to record evidence"
+        )
     return [
         Validation(
             target=target.target,
@@ -63,8 +64,7 @@ def validations(evaluation: Evaluation, source: str) -> list[Validation]:
 def record(bundle: Bundle, entries: Sequence[Validation]) -> Bundle:
     """Append entries to the bundle in its folder. An entry that is there already moves to the end."""
     earlier = [entry for entry in bundle.manifest.validation if entry not in entries]
-    manifest = bundle.manifest.model_copy(update={"validation": (*earlier, *entries)})
-    bundle = save_bundle(replace(bundle, manifest=manifest))
+    bundle = bundle.updated(validation=(*earlier, *entries))
     if (bundle.folder / CARD_FILE).exists():
         write_card(bundle)
     return bundle

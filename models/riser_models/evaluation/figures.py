@@ -1,4 +1,4 @@
-"""From what a model said of each read, and the truth, to one target's figures."""
+"""Computes one target's accuracy figures from each read's outcome and true label."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,8 @@ from riser_models.arrays import Bools, Floats
 from riser_models.evaluation.estimates import Estimate, auroc, mean_of_two, median, roc_curve, share
 from riser_models.inference.calling import Call
 
-# The first six are over the full window, split at a probability of 0.5. The rest are of live calls.
+# The first six use each read's last probability, with 0.5 as the cut-off. The rest count calls as they would
+# be made live: on target, off target or undecided.
 FIGURE_TITLES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -28,12 +29,14 @@ FIGURE_TITLES = {
     "other_call_seconds": "Median time to call others off",
 }
 
-# What one model said of one read and one target. NaN where it had no evidence, or made no call.
+# The result for one read and one target. The floats are NaN where the model gave no output, or made no call.
 OUTCOME = np.dtype([("last_probability", np.float32), ("call", np.int8), ("call_seconds", np.float32)])
 
 
 @dataclass(frozen=True)
 class LabelFigures:
+    """How the reads with one label were called."""
+
     in_target: bool
     reads: int
     called_on: int
@@ -45,11 +48,11 @@ class TargetFigures:
     target: str
     target_reads: int
     other_reads: int
-    reads_without_evidence: int  # Among those scored. They count as wrong.
-    left_out: dict[str, int]  # By label: those that are unknown, or straddle the target.
+    reads_without_evidence: int  # Scored reads for which the model gave no output. They count as wrong.
+    left_out: dict[str, int]  # Reads not scored, by label: it is unknown, or only partly inside the target.
     figures: dict[str, Estimate]  # Keys of FIGURE_TITLES. A figure with nothing to count is absent.
     by_label: dict[str, LabelFigures]
-    roc: list[tuple[float, float]]
+    roc: list[tuple[float, float]]  # (FPR, TPR)
     called_by_seconds: list[tuple[float, float]]  # The share of target reads called on by each time.
 
 
@@ -78,13 +81,19 @@ def target_figures(
 
 
 def _window_figures(targets: Floats, others: Floats) -> dict[str, Estimate | None]:
-    found, false, dismissed = _count(targets > 0.5), _count(others > 0.5), _count(others < 0.5)
+    true_positives, false_positives, true_negatives = (
+        _count(targets > 0.5),
+        _count(others > 0.5),
+        _count(others < 0.5),
+    )
     return {
-        "accuracy": share(found + dismissed, len(targets) + len(others)),
-        "balanced_accuracy": mean_of_two(share(found, len(targets)), share(dismissed, len(others))),
-        "precision": share(found, found + false),
-        "tpr": share(found, len(targets)),
-        "fpr": share(false, len(others)),
+        "accuracy": share(true_positives + true_negatives, len(targets) + len(others)),
+        "balanced_accuracy": mean_of_two(
+            share(true_positives, len(targets)), share(true_negatives, len(others))
+        ),
+        "precision": share(true_positives, true_positives + false_positives),
+        "tpr": share(true_positives, len(targets)),
+        "fpr": share(false_positives, len(others)),
         "auroc": auroc(targets, others),
     }
 

@@ -1,4 +1,7 @@
-"""A barcode model's trade between accuracy (right, of the reads called) and recovery (called, of all)."""
+"""The trade-off between a barcode model's accuracy and recovery, and the preset thresholds chosen from it.
+
+Accuracy is the share of calls that are right. Recovery is the share of reads that get a call.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,15 +19,17 @@ THRESHOLDS = (
     *(0.501, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.92, 0.94),
     *(0.95, 0.96, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999),
 )
-# Wrong calls that a preset accepts, beyond those among the surest half, which are put down to the labels.
+# The share of wrong calls that each preset allows. It comes on top of the error among the most confident half
+# of the calls, which is assumed to be due to wrong labels.
 ALLOWED_ERROR = {"accuracy": 0.003, "recovery": 0.02}
-# Labelled reads cannot show what a low threshold lets in of unknown barcodes. So `accuracy` asks for this
-# much, unless that would cost more than this share of the reads.
-WARY_THRESHOLD, MAX_WARINESS_COST = 0.9, 0.1
+# A low threshold also lets in barcodes that the model does not know, which labelled reads cannot show. So the
+# `accuracy` preset is at least the first value, unless that would leave more than the second share of reads
+# uncalled.
+MIN_ACCURACY_THRESHOLD, MAX_READS_GIVEN_UP = 0.9, 0.1
 
 
 @dataclass(frozen=True)
-class Point:
+class CurvePoint:
     threshold: float
     recovery: Estimate | None
     accuracy: Estimate | None
@@ -37,8 +42,8 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Curve:
-    """Each read's true barcode, its likeliest one, and the probability of that."""
+class RecoveryCurve:
+    """For each read: its true barcode, the model's likeliest barcode, and that one's probability."""
 
     truth: Ints
     likeliest: Ints
@@ -49,19 +54,24 @@ class Curve:
         known = np.array([truth[read_id] for read_id in calls.read_ids])
         return cls(known, calls.probabilities.argmax(axis=1), calls.confidence)
 
-    def at(self, threshold: float, barcode: int | None = None) -> Point:
-        """For one barcode, accuracy is among the reads called as it, and recovery among its own reads."""
+    def at(self, threshold: float, barcode: int | None = None) -> CurvePoint:
+        """The figures for all reads or, if given, for one barcode.
+
+        A barcode's accuracy is among the reads called as it, and its recovery among the reads that have it.
+        """
         called = self.confidence >= threshold
         own = called if barcode is None else called[self.truth == barcode]
         named = called if barcode is None else called & (self.likeliest == barcode)
         right = named & (self.likeliest == self.truth)
-        return Point(threshold, share(int(own.sum()), len(own)), share(int(right.sum()), int(named.sum())))
+        return CurvePoint(
+            threshold, share(int(own.sum()), len(own)), share(int(right.sum()), int(named.sum()))
+        )
 
     def presets(self) -> dict[str, float]:
-        """The lowest threshold that meets each preset's aim."""
-        callable_ = self.confidence[self.confidence >= THRESHOLDS[0]]
-        wary, middle = np.quantile(callable_, (MAX_WARINESS_COST, 0.5)) if len(callable_) else (1, 1)
-        lowest = {"accuracy": min(WARY_THRESHOLD, wary), "recovery": 0}
+        """For each preset, the lowest threshold at which the error is within what it allows."""
+        candidates = self.confidence[self.confidence >= THRESHOLDS[0]]
+        affordable, middle = np.quantile(candidates, (MAX_READS_GIVEN_UP, 0.5)) if len(candidates) else (1, 1)
+        lowest = {"accuracy": min(MIN_ACCURACY_THRESHOLD, affordable), "recovery": 0}
         return {
             preset: next(
                 (

@@ -1,4 +1,7 @@
-"""Plays labelled reads to a bundle, live and over the full window, and sums up how it did."""
+"""Replays labelled reads through a model and scores it.
+
+Each read is played twice: as in a live run, to get its call, and to its end, to get its last probability.
+"""
 
 import itertools
 from collections import Counter
@@ -14,12 +17,12 @@ from riser_models.bundle import Bundle, load_bundle, shipped_names
 from riser_models.errors import InputError
 from riser_models.evaluation.figures import OUTCOME, TargetFigures, target_figures
 from riser_models.evaluation.tails import TailFigures, tail_figures
-from riser_models.evaluation.truth import is_in_target
+from riser_models.inference.manifest import Manifest
 from riser_models.inference.targets import CONTROL_RULE
 from riser_models.playback import Player, ReadCall
 from riser_models.signal_files import SignalRead
 
-GROUP_READS = 500  # Held in memory while each target has its turn.
+GROUP_READS = 500  # Reads held in memory at once, since they are replayed for each target.
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,10 @@ class Evaluation:
 
 @dataclass
 class Observations:
-    """What a bundle said of some reads. Those of several processes add up with `extend`."""
+    """The outcomes for a batch of reads. Those from several processes are merged with `extend`."""
 
     reads: int = 0
-    synthetic: set[bool] = field(default_factory=set)
+    synthetic: set[bool] = field(default_factory=set)  # The values seen of the reads' `synthetic` flag.
     read_ids: list[str] = field(default_factory=list)  # Of the labelled reads.
     outcomes: list[NDArray[np.void]] = field(default_factory=list)  # Blocks of (labelled reads, targets).
     tail_ends: dict[str, int | None] = field(default_factory=dict)
@@ -56,8 +59,11 @@ class Observations:
         self.tail_ends |= more.tail_ends
 
 
-class Examination:
-    """One bundle against the truth. Without `targets`, each one that has labels on both sides is scored."""
+class Evaluator:
+    """Scores one bundle against labels: `observe` batches of reads, then `conclude` from all of them.
+
+    Without `targets`, it scores each of the model's targets that has labels both inside and outside it.
+    """
 
     def __init__(
         self,
@@ -72,11 +78,12 @@ class Examination:
     ) -> None:
         self.bundle, self.labels, self.tail_ends = bundle, labels, tail_ends or {}
         self.preset, self.threshold, self.chunk_seconds = preset, threshold, chunk_seconds
-        # A model with other leaves, such as an imported one, can still be scored on the usual labels.
+        # The shipped manifests say how the usual labels (mt_rRNA) relate to targets (mtRNA), so that an
+        # imported model can be scored on labels that are not among its own classes.
         manifests = [bundle.manifest, *(load_bundle(name).manifest for name in shipped_names())]
         present = set(labels.values())
         asked = [bundle.target([name]).names[0] for name in targets]
-        names = (asked or list(bundle.manifest.targets or bundle.manifest.leaves)) if labels else []
+        names = (asked or list(bundle.manifest.targets or bundle.manifest.classes)) if labels else []
         truth = {name: {label: is_in_target(label, name, *manifests) for label in present} for name in names}
         self._truth = {
             name: truth[name] for name in truth if asked or {True, False} <= {*truth[name].values()}
@@ -86,7 +93,7 @@ class Examination:
             raise InputError(
                 f"the labels ({', '.join(sorted(present)[:20])}) do not give reads both in and outside "
                 f"{'any of ' * (len(names) > 1)}{', '.join(names)}; "
-                f"{bundle.manifest.name} knows {', '.join(bundle.manifest.leaves)}"
+                f"{bundle.manifest.name} knows {', '.join(bundle.manifest.classes)}"
             )
 
     def observe(self, reads: Iterable[SignalRead]) -> Observations:
@@ -96,13 +103,13 @@ class Examination:
             seen.reads += len(group)
             known = [read for read in group if read.read_id in self.labels or read.read_id in self.tail_ends]
             seen.synthetic |= {read.synthetic for read in known}
-            last_words = {call.read_id: call for call in self._full_player.play(known, CONTROL_RULE)}
+            final_calls = {call.read_id: call for call in self._full_player.play(known, CONTROL_RULE)}
             seen.tail_ends |= {
-                key: call.tail_end for key, call in last_words.items() if key in self.tail_ends
+                key: call.tail_end for key, call in final_calls.items() if key in self.tail_ends
             }
             if labelled := [read for read in known if read.read_id in self.labels]:
                 seen.read_ids += [read.read_id for read in labelled]
-                seen.outcomes.append(self._outcomes(labelled, last_words))
+                seen.outcomes.append(self._outcomes(labelled, final_calls))
         return seen
 
     def conclude(self, seen: Observations) -> Evaluation:
@@ -133,13 +140,13 @@ class Examination:
             tails=tail_figures(seen.tail_ends, self.tail_ends) if self.tail_ends else None,
         )
 
-    def _outcomes(self, reads: list[SignalRead], last_words: Mapping[str, ReadCall]) -> NDArray[np.void]:
-        leaves = np.array([last_words[read.read_id].leaf_probabilities for read in reads])
+    def _outcomes(self, reads: list[SignalRead], final_calls: Mapping[str, ReadCall]) -> NDArray[np.void]:
+        probabilities = np.array([final_calls[read.read_id].leaf_probabilities for read in reads])
         rates_hz = np.array([read.sample_rate_hz for read in reads])
         outcomes = np.empty((len(reads), len(self._rules)), OUTCOME)
         for column, rule in zip(outcomes.T, self._rules, strict=True):
             calls = self._live_player.play(reads, rule)
-            column["last_probability"] = rule.probability(leaves)
+            column["last_probability"] = rule.probability(probabilities)
             column["call"] = [read.call for read in calls]
             column["call_seconds"] = np.array([read.decided_at_sample for read in calls], float) / rates_hz
         return outcomes
@@ -161,6 +168,22 @@ def evaluate(
     targets: Sequence[str] = (),
     **options: Any,
 ) -> Evaluation:
-    """Score `bundle` on the reads whose label names a leaf or a target. Options are `Examination`'s."""
-    examination = Examination(bundle, labels, targets, **options)
+    """Score `bundle` on the reads whose label names a class or a target. Options are those of `Evaluator`."""
+    examination = Evaluator(bundle, labels, targets, **options)
     return examination.conclude(examination.observe(reads))
+
+
+def is_in_target(label: str, target: str, *manifests: Manifest) -> bool | None:
+    """Whether reads with this label are in the target, by the first manifest that knows both names.
+
+    None if no manifest does, or if the label is only partly inside the target. A name that is both a class
+    and a target, such as mRNA, means the class when it is the label.
+    """
+    for manifest in manifests:
+        classes = {name.casefold(): {name} for name in manifest.classes}
+        targets = {name.casefold(): set(members) for name, members in manifest.targets.items()}
+        labelled = (targets | classes).get(label.casefold())
+        wanted = (classes | targets).get(target.casefold())
+        if labelled and wanted:
+            return labelled <= wanted if labelled <= wanted or labelled.isdisjoint(wanted) else None
+    return None

@@ -1,4 +1,4 @@
-"""Compares where a model ends the poly(A) tail with where nanopolish or Dorado does."""
+"""Compares the model's estimate of where the poly(A) tail ends with nanopolish's or Dorado's."""
 
 import re
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ TOLERANCE_SAMPLES = 300
 @dataclass(frozen=True)
 class TailFigures:
     reads: int
-    not_found: int  # These count as disagreeing.
+    not_found: int  # Reads in which the model found no tail. They count as outside the tolerance.
     within_tolerance: Estimate | None
     median_error_samples: Estimate | None  # Positive where the model ends the tail later.
 
@@ -29,7 +29,7 @@ def read_tail_ends(path: Path) -> dict[str, int]:
         passed = row.cells.get("qc_tag", "PASS").upper().removesuffix(".") == "PASS"
         if not (passed and row["read_id"] and row["poly_tail_end"]):
             continue
-        # Some locales write 7,172 as 7.172, so only a fraction of one or two zeros is taken for one.
+        # Some locales write 7,172 as 7.172, so only .0 and .00 are accepted as decimals.
         whole = re.fullmatch(r"(-?\d+)([.,]0{1,2})?", row["poly_tail_end"])
         if not whole:
             raise InputError(

@@ -1,1 +1,1 @@
-"""From chunks of signal to calls."""
+"""Runs models on chunks of signal and turns their probabilities into calls. Needs no torch."""

@@ -1,7 +1,7 @@
-"""From a barcode bundle to a rule for the ordinary `Caller`, and from that caller's arrays to barcodes.
+"""Calls barcodes with the same `Caller` that calls RNA classes.
 
-A barcode model speaks once for each read, when its tail starts, and is then exhausted. The call is the
-same whatever the user's target. Doubt, "none of these" and a read with no adapter are all unclassified.
+A barcode model gives one set of probabilities for each read, when the poly(A) tail starts. A read is
+unclassified if no barcode reaches the threshold, or if no adapter is found.
 """
 
 from __future__ import annotations
@@ -15,23 +15,23 @@ from riser_models.arrays import Floats, Ints
 from riser_models.errors import InputError
 from riser_models.inference.calling import Call, Caller, CallRule
 
-if TYPE_CHECKING:  # `riser split` needs the names below, and starts sooner without pydantic.
-    from riser_models.manifest import Manifest, Preset
+if TYPE_CHECKING:  # `riser split` imports only the constants below, and starts sooner without pydantic.
+    from riser_models.inference.manifest import Manifest, Preset
 
 MAX_BARCODES = 96
 UNCLASSIFIED = -1
 UNCLASSIFIED_NAME = "unclassified"
-NONE_OF_THESE = "none"  # The last leaf, in models that have it.
+NONE_OF_THESE = "none"  # The last class of a trained model: an adapter with a barcode that it does not know.
 DEFAULT_PRESET = "accuracy"
-# Each preset's place in a manifest's `default_thresholds`.
+# The key under which a manifest's `default_thresholds` stores each barcode preset.
 BARCODE_PRESETS: dict[str, Preset] = {"accuracy": "careful", "recovery": "balanced"}
 
 
 def barcode_names(manifest: Manifest) -> tuple[str, ...]:
-    """The barcodes, in the order that a call's index counts them. Refuses a class model."""
+    """The model's barcodes, in index order. Refuses a model of RNA classes."""
     if manifest.task != "barcode":
         raise InputError(f"model {manifest.name} tells RNA classes apart, not barcodes")
-    return manifest.leaves[:-1] if manifest.leaves[-1] == NONE_OF_THESE else manifest.leaves
+    return manifest.classes[:-1] if manifest.classes[-1] == NONE_OF_THESE else manifest.classes
 
 
 def barcode_indices(manifest: Manifest, names: Sequence[str]) -> tuple[int, ...]:
@@ -54,35 +54,38 @@ def barcode_rule(
         threshold = manifest.default_thresholds[BARCODE_PRESETS[preset.lower()]]
     elif not 0.5 <= threshold < 1:
         raise InputError(f"the threshold must be at least 0.5 and below 1, not {threshold:g}")
-    return CallRule(barcodes, threshold, off_threshold=np.inf, leaves_exclusive=False)
+    return CallRule(barcodes, threshold, off_threshold=np.inf, classes_exclusive=False)
 
 
 def barcode_calls(caller: Caller, slots: Ints) -> tuple[Ints, Floats]:
     """Each slot's barcode index or UNCLASSIFIED, and the probability of its likeliest barcode.
 
-    The probability is NaN until the model has spoken. A call is final once `advance` has returned its slot.
+    The probability is NaN until the adapter is found. A call is final once `advance` has returned its slot.
     """
-    likeliest = caller.leaf_probabilities[slots].argmax(axis=1)
+    likeliest = caller.class_probabilities[slots].argmax(axis=1)
     return np.where(caller.call[slots] == Call.ON_TARGET, likeliest, UNCLASSIFIED), caller.probability[slots]
 
 
-def share_tail_finder(class_caller: Caller, barcode_caller: Caller) -> None:
-    """Spare the barcode model the work that the class model does anyway, where the two can share it.
+def share_adapter_detector(class_caller: Caller, barcode_caller: Caller) -> None:
+    """Let the barcode model reuse the class model's adapter detection, if both have the same detector.
 
-    Calls stay the same. Work is saved on the reads for which both callers use the same slot, and the class
-    caller is begun and advanced first.
+    Calls do not change. Work is saved only on reads that have the same slot in both callers, and only if the
+    class caller is begun and advanced first.
     """
     if follow := getattr(barcode_caller.model, "follow", None):
         follow(class_caller.model)
 
 
 def refuse_synthetic_model(manifest: Manifest, signal_is_synthetic: bool, source: str) -> None:
-    """Made-up barcodes say nothing of real ones. `source` names the signal in the message.
+    """Refuse a model of synthetic barcodes on real signal. `source` names that signal in the message.
 
-    Only signal marked as synthetic passes. A simulated device is not enough: it may replay real reads.
+    The signal itself must be marked as synthetic. A simulated device is not enough: it may replay real reads.
     """
     if manifest.synthetic and not signal_is_synthetic:
         raise InputError(
             f"model {manifest.name} was trained on synthetic barcodes, so it is refused on {source}, which "
             "is not marked as synthetic; train on real reads of your barcodes, or import DeePlexiCon's model"
         )
+
+
+share_tail_finder = share_adapter_detector  # TRANSITIONAL

@@ -1,7 +1,7 @@
-"""From chunks to calls. The daemon, `riser classify`, calibration and evaluation all go through here."""
+"""Calls reads on or off target, chunk by chunk. Live and offline calls all go through `Caller`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from riser_models.arrays import Adc, Bools, Floats, Ints
 from riser_models.inference.step import Evidence, Model
 
-# A read is not called off target while the spared leaves hold more than this.
+# A read is not called off target while the spared classes' total probability is above this.
 SPARED_LIMIT = 0.25
 
 
@@ -26,47 +26,57 @@ class Call(IntEnum):
 
 @dataclass(frozen=True)
 class CallRule:
-    """A question to ask of each frame; the first frame that is sure enough answers it.
+    """The thresholds at which one frame's class probabilities decide a read.
 
-    A rule with no target leaves never calls. It ends a read once any one leaf reaches `on_threshold`.
+    A rule with an empty target makes no call. It only finishes a read, once any class reaches `on_threshold`.
     """
 
-    target: tuple[int, ...]
+    target: tuple[int, ...]  # Class indices, as in `spared`.
     on_threshold: float
     off_threshold: float
-    spared: tuple[int, ...] = ()
-    prior: float = 0.5
-    leaves_exclusive: bool = True
-    # In calling a read off target, belief in a spared leaf counts as belief in the target.
-    wary: bool = False
+    spared: tuple[int, ...] = ()  # Classes of unfamiliar RNA, which should not be called off target.
+    prior: float = 0.5  # The target's probability before any signal is seen.
+    # True for one softmax, whose probabilities add. If False, the largest counts.
+    classes_exclusive: bool = True
+    # If True, the spared classes count as part of the target when deciding on an off-target call.
+    conservative: bool = False
 
-    def probability(self, leaves: Floats) -> Floats:
-        """The target's probability in each frame, as if it and the rest had been equally likely."""
+    def as_stored(self) -> dict[str, object]:
+        """The fields under the keys that the journal stores them by."""
+        keys = {"classes_exclusive": "leaves_exclusive", "conservative": "wary"}
+        return {keys.get(name, name): value for name, value in asdict(self).items()}
+
+    def probability(self, probabilities: Floats) -> Floats:
+        """The target's probability in each frame, corrected for its prior so that 0.5 means no evidence."""
         if not self.target:
-            return np.asarray(leaves.max(axis=-1))
-        if not self.leaves_exclusive:
-            return np.asarray(leaves[..., self.target].max(axis=-1))
-        outside = [leaf for leaf in range(leaves.shape[-1]) if leaf not in self.target]
-        weighted = _total(leaves, self.target) * (1 - self.prior)
-        return np.asarray(weighted / (weighted + _total(leaves, outside) * self.prior))
+            return np.asarray(probabilities.max(axis=-1))
+        if not self.classes_exclusive:
+            return np.asarray(probabilities[..., self.target].max(axis=-1))
+        outside = [index for index in range(probabilities.shape[-1]) if index not in self.target]
+        weighted = _total(probabilities, self.target) * (1 - self.prior)
+        return np.asarray(weighted / (weighted + _total(probabilities, outside) * self.prior))
 
-    def judge(self, leaves: Floats) -> tuple[Floats, Bools, Bools]:
-        """For each frame: the probability, and whether it is sure of on target and of off target."""
-        probability = self.probability(leaves)
+    def judge(self, probabilities: Floats) -> tuple[Floats, Bools, Bools]:
+        """For each frame: the target's probability, and whether the on and off thresholds are reached."""
+        probability = self.probability(probabilities)
         on = probability >= self.on_threshold
         if not self.target:
             return probability, on, np.zeros_like(on)
-        return probability, on, self.off_belief(leaves, probability) >= self.off_threshold
+        return probability, on, self.off_probability(probabilities, probability) >= self.off_threshold
 
-    def off_belief(self, leaves: Floats, probability: Floats) -> Floats:
-        if self.wary:
-            probability = replace(self, target=self.target + self.spared).probability(leaves)
-        return np.asarray((1 - probability) * (_total(leaves, self.spared) <= SPARED_LIMIT))
+    def off_probability(self, probabilities: Floats, probability: Floats) -> Floats:
+        """What is compared with `off_threshold`: zero in frames where a spared class is too likely."""
+        if self.conservative:
+            probability = replace(self, target=self.target + self.spared).probability(probabilities)
+        return np.asarray((1 - probability) * (_total(probabilities, self.spared) <= SPARED_LIMIT))
 
 
-def _total(leaves: Floats, chosen: Iterable[int]) -> Floats:
-    """Column by column, since numpy is slow to sum along a short axis."""
-    return sum((leaves[..., leaf] for leaf in sorted(chosen)), np.zeros(leaves.shape[:-1], leaves.dtype))
+def _total(probabilities: Floats, chosen: Iterable[int]) -> Floats:
+    """Sums the chosen classes column by column, since numpy is slow to sum along a short axis."""
+    return sum(
+        (probabilities[..., index] for index in sorted(chosen)),
+        np.zeros(probabilities.shape[:-1], probabilities.dtype),
+    )
 
 
 class ModelError(Exception):
@@ -74,19 +84,21 @@ class ModelError(Exception):
 
 
 class Caller:
-    """Follows one read in each slot until it is called, grows too old, or the model has no more to say.
+    """Follows the read in each slot until it is called, passes `max_samples`, or exhausts the model.
 
-    Results lie in arrays indexed by slot, and stay there until the slot's next `begin`.
+    Results are in arrays indexed by slot, and stay there until the slot's next `begin`. Without `stop_early`,
+    a call does not finish a read, so the results are those of its last frame.
     """
 
-    def __init__(self, model: Model, leaf_count: int, max_samples: int, stop_early: bool = True) -> None:
+    def __init__(self, model: Model, class_count: int, max_samples: int, stop_early: bool = True) -> None:
         slot_count = len(model.exhausted)
         self.model = model
         self.max_samples = max_samples
         self.stop_early = stop_early
         self.call: NDArray[np.int8] = np.zeros(slot_count, np.int8)
         self.probability = np.full(slot_count, np.nan, np.float32)  # NaN until there is evidence.
-        self.leaf_probabilities = np.full((slot_count, leaf_count), np.nan, np.float32)
+        self.class_probabilities = np.full((slot_count, class_count), np.nan, np.float32)
+        self.leaf_probabilities = self.class_probabilities  # TRANSITIONAL
         self.samples_seen = np.zeros(slot_count, np.int64)
         self.too_old = np.zeros(slot_count, np.bool_)
         self._rules: list[CallRule] = []
@@ -105,7 +117,7 @@ class Caller:
     def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
         self.model.begin(slots, offset, scale)
         self.call[slots] = Call.UNDECIDED
-        self.probability[slots] = self.leaf_probabilities[slots] = np.nan
+        self.probability[slots] = self.class_probabilities[slots] = np.nan
         self.samples_seen[slots] = 0
         self.too_old[slots] = False
 
@@ -117,20 +129,23 @@ class Caller:
         finished = self.too_old.copy()
         if len(in_time):
             evidence = self.model.step(slots[in_time], [chunks[row] for row in in_time.tolist()])
-            finished[self._weigh(evidence)] = True
+            finished[self._record_calls(evidence)] = True
         return slots[finished[slots] | self.model.exhausted[slots]]
 
     def judge_again(self, slots: Ints) -> Ints:
-        """After `set_rule` in mid-read: judge each read's latest frame. Returns the slots that are sure."""
+        """Apply a new rule to each read's latest frame. Returns the slots that this finishes."""
         slots = slots[~np.isnan(self.probability[slots])]
-        return self._weigh(Evidence(slots, self.samples_seen[slots], self.leaf_probabilities[slots]))
+        return self._record_calls(Evidence(slots, self.samples_seen[slots], self.class_probabilities[slots]))
 
-    def _weigh(self, evidence: Evidence) -> Ints:
-        """Record each read's first sure frame, or else its last one. Returns the slots that are sure."""
-        leaves, slots = evidence.probabilities, evidence.slots
+    def _record_calls(self, evidence: Evidence) -> Ints:
+        """Record each read's first frame to reach a threshold, or else its last one.
+
+        Returns the slots in which a threshold was reached.
+        """
+        probabilities, slots = evidence.probabilities, evidence.slots
         if not len(slots):
             return slots
-        if not np.isfinite(leaves).all():
+        if not np.isfinite(probabilities).all():
             raise ModelError("the model returned values that are not numbers")
         probability = np.empty(len(slots), np.float32)
         call = np.zeros(len(slots), np.int8)
@@ -138,7 +153,7 @@ class Caller:
         rule_of_frame = self._rule_of_slot[slots]
         for index, rule in enumerate(self._rules):
             frames = np.flatnonzero(rule_of_frame == index)
-            probability[frames], on, off = rule.judge(leaves.take(frames, axis=0))
+            probability[frames], on, off = rule.judge(probabilities.take(frames, axis=0))
             sure[frames] = (on | off) & self.stop_early
             if rule.target:
                 call[frames] = on * Call.ON_TARGET + off * Call.OFF_TARGET
@@ -150,5 +165,5 @@ class Caller:
         reads = slots[chosen]
         self.call[reads] = call[chosen]
         self.probability[reads] = probability[chosen]
-        self.leaf_probabilities[reads] = leaves[chosen]
+        self.class_probabilities[reads] = probabilities[chosen]
         return np.asarray(reads[sure[chosen]])

@@ -12,7 +12,7 @@ CUDA_PROVIDER = "CUDAExecutionProvider"
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where graphs run, and why there."""
+    """The device that runs ONNX graphs. `reason` tells users why it was chosen."""
 
     device: str = "cpu"
     reason: str = "the CPU was asked for"
@@ -27,12 +27,12 @@ class Runtime:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads
         options.log_severity_level = 4  # Failures reach the caller as exceptions.
-        options.enable_mem_pattern = False  # Batch shapes rarely repeat.
+        options.enable_mem_pattern = False  # Memory is planned by input shape, and ours rarely repeat.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if self.device == "cpu":
             return onnxruntime.InferenceSession(graph, options, [CPU_PROVIDER])
         onnxruntime.preload_dlls()
-        # TF32 would make a call depend on the device that made it.
+        # With TF32's lower precision, a GPU and a CPU could call the same read differently.
         session = onnxruntime.InferenceSession(graph, options, [(CUDA_PROVIDER, {"use_tf32": 0})])
         if CUDA_PROVIDER not in session.get_providers():
             raise RuntimeError("the CUDA libraries did not load (they come with the 'cuda' extra)")
@@ -40,7 +40,7 @@ class Runtime:
 
 
 def cuda_obstacle() -> str | None:
-    """Why CUDA is not worth trying on this machine, if it is not."""
+    """Why CUDA cannot work on this machine, or None if it is worth trying."""
     if CUDA_PROVIDER not in onnxruntime.get_available_providers():
         return "this build of ONNX Runtime has no CUDA provider"
     try:

@@ -1,4 +1,8 @@
-"""The one interface behind which every model runs: new samples in, evidence out."""
+"""The interface that every model implements: new samples go in, class probabilities come out.
+
+A model follows many reads at once. Each read occupies a slot, which is an index into the model's arrays. A
+frame is a stretch of one read's signal for which the model gives one set of probabilities.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,15 +13,16 @@ import numpy as np
 from riser_models.arrays import Adc, Floats, Ints
 
 NOT_FOUND = -1
+NO_SAMPLES: Adc = np.empty(0, np.int16)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a step learnt: any number of frames for each read, grouped by slot and oldest first."""
+    """The output of one step: a row for each frame, grouped by slot and oldest first within a slot."""
 
     slots: Ints
-    end_samples: Ints
-    probabilities: Floats  # (frames, leaves)
+    end_samples: Ints  # Where each frame ends, counted from its read's first sample.
+    probabilities: Floats  # (frames, classes)
 
 
 class Model(ABC):
@@ -26,9 +31,10 @@ class Model(ABC):
     def __init__(self, slot_count: int) -> None:
         self.offset = np.zeros(slot_count, np.float32)
         self.scale = np.ones(slot_count, np.float32)
+        # The poly(A) tail's position in each read, in samples.
         self.tail_start = np.full(slot_count, NOT_FOUND, np.int64)
         self.tail_end = np.full(slot_count, NOT_FOUND, np.int64)
-        self.exhausted = np.zeros(slot_count, np.bool_)  # More signal would add no evidence.
+        self.exhausted = np.zeros(slot_count, np.bool_)  # True once more signal would give no more evidence.
 
     def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
         """Start a new read in each slot. Its current in pA is `(adc + offset) * scale`."""
@@ -40,3 +46,29 @@ class Model(ABC):
     @abstractmethod
     def step(self, slots: Ints, chunks: Sequence[Adc]) -> Evidence:
         """Take the next samples of each read. No slot may be named twice."""
+
+    def take_whole_reads(self) -> bool:
+        """Switch to an offline method that needs each read as one chunk. False if the model has none."""
+        return False
+
+
+class BufferedModel(Model):
+    """A model that looks back at earlier samples, and so keeps each read's signal until it is exhausted."""
+
+    def __init__(self, slot_count: int) -> None:
+        super().__init__(slot_count)
+        self._samples = [NO_SAMPLES] * slot_count
+
+    def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
+        super().begin(slots, offset, scale)
+        for slot in slots.tolist():
+            self._samples[slot] = NO_SAMPLES
+
+    def _extend(self, slot: int, chunk: Adc) -> Adc:
+        """Append a chunk, and return all of the read's samples so far."""
+        self._samples[slot] = np.concatenate([self._samples[slot], chunk], dtype=np.int16)
+        return self._samples[slot]
+
+    def _finish(self, slot: int) -> None:
+        self.exhausted[slot] = True
+        self._samples[slot] = NO_SAMPLES

@@ -1,58 +1,70 @@
-"""Turns the class names that a user gives into a rule, and says what to expect of it."""
+"""Turns the class and target names that a user gives into a call rule, with its expected losses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from riser_models.errors import InputError
 from riser_models.inference.calling import CallRule
-from riser_models.manifest import PRESETS, Calibration, Manifest, OperatingPoint, Signal
+from riser_models.inference.manifest import PRESETS, Calibration, Manifest, OperatingPoint, Signal
 
-# Control channels follow a read until one leaf is this likely.
+# For reads that are only observed, as on control channels: follow each until one class is this likely.
 CONTROL_RULE = CallRule(target=(), on_threshold=0.95, off_threshold=1.0)
 
 
 @dataclass(frozen=True)
 class ExpectedLoss:
-    leaf: str
+    """The share of a wanted class's reads that would be ejected, and the kind of reads that showed it."""
+
+    class_name: str
     share: float
     signal: Signal
+
+    @property  # TRANSITIONAL
+    def leaf(self) -> str:  # TRANSITIONAL
+        return self.class_name  # TRANSITIONAL
 
 
 @dataclass(frozen=True)
 class Target:
-    """Classes chosen by a user, as one bundle understands them."""
+    """A user's choice of classes, resolved against one bundle."""
 
-    names: tuple[str, ...]
-    leaves: tuple[str, ...]
+    names: tuple[str, ...]  # As chosen: targets or single classes.
+    classes: tuple[str, ...]  # All the classes that those cover.
     rule: CallRule
     unvalidated: tuple[str, ...]  # The names with no evidence from real reads.
     loss_if_enriched: tuple[ExpectedLoss, ...]  # Empty where the bundle has no measurement.
     loss_if_depleted: tuple[ExpectedLoss, ...]
+    operating_point: OperatingPoint | None  # The measured share of each class called on and off target.
+
+    @property  # TRANSITIONAL
+    def leaves(self) -> tuple[str, ...]:  # TRANSITIONAL
+        return self.classes  # TRANSITIONAL
 
 
 def class_names(manifest: Manifest) -> dict[str, tuple[str, ...]]:
-    """Every name that a user may choose, with its leaves: the targets, then the other leaves."""
-    return manifest.targets | {leaf: (leaf,) for leaf in manifest.leaves if leaf not in manifest.targets}
+    """Every name that a user may choose, with its classes. A target hides a class of the same name."""
+    return manifest.targets | {name: (name,) for name in manifest.classes if name not in manifest.targets}
 
 
 def rule_for(
     manifest: Manifest,
-    leaves: Sequence[str],
+    classes: Sequence[str],
     on_threshold: float,
     off_threshold: float,
     spare: bool,
-    wary: bool,
+    conservative: bool,
 ) -> CallRule:
-    target = tuple(manifest.leaves.index(leaf) for leaf in leaves)
-    spared = [leaf for leaf in manifest.spared_leaves if spare and leaf not in leaves]
+    """The rule that calls these classes. With `spare`, unfamiliar RNA is not called off target."""
+    target = tuple(manifest.classes.index(name) for name in classes)
+    spared = [name for name in manifest.spared_classes if spare and name not in classes]
     return CallRule(
         target,
         on_threshold,
         off_threshold,
-        spared=tuple(manifest.leaves.index(leaf) for leaf in spared),
+        spared=tuple(manifest.classes.index(name) for name in spared),
         prior=sum(manifest.priors[index] for index in target) if manifest.priors else 0.5,
-        leaves_exclusive=manifest.combine == "sum",
-        wary=wary,
+        classes_exclusive=manifest.combine == "sum",
+        conservative=conservative,
     )
 
 
@@ -67,21 +79,23 @@ def resolve_target(
     """Names ignore case. A threshold overrides the preset, for calls on target and off target alike."""
     known = class_names(manifest)
     chosen = _spelled_as_known(names, known, manifest.name)
-    leaves = tuple(leaf for leaf in manifest.leaves if any(leaf in known[name] for name in chosen))
-    if manifest.combine == "sum" and leaves == manifest.leaves:
+    classes = tuple(name for name in manifest.classes if any(name in known[each] for each in chosen))
+    if manifest.combine == "sum" and classes == manifest.classes:
         raise InputError(f"{' + '.join(chosen)} covers every class, which leaves nothing to tell apart")
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
     if threshold is not None and not 0.5 < threshold < 1:
         raise InputError(f"the threshold must lie above 0.5 and below 1, not {threshold:g}")
 
-    usable = (target for target in calibration.targets if spare_other or not target.wary)
-    measured = next((target for target in usable if target.leaves == leaves), None)
+    usable = (target for target in calibration.targets if spare_other or not target.conservative)
+    measured = next((target for target in usable if target.classes == classes), None)
     point: OperatingPoint | None = None
     if threshold is not None:
         on = off = threshold
-        if measured:  # The rung below errs towards more loss.
-            point = next((rung for rung in reversed(measured.ladder) if rung.on_threshold <= on), None)
+        if measured:  # The nearest lower threshold overstates the loss, which is the safe side.
+            point = next(
+                (point for point in reversed(measured.threshold_grid) if point.on_threshold <= on), None
+            )
     elif measured:
         point = measured.presets[preset]
         on, off = point.on_threshold, point.off_threshold
@@ -89,20 +103,22 @@ def resolve_target(
         on = off = manifest.default_thresholds[preset]
 
     def losses(shares: dict[str, float], of_target: bool) -> tuple[ExpectedLoss, ...]:
-        wanted = [leaf for leaf in shares if (leaf in leaves) == of_target]
-        return tuple(ExpectedLoss(leaf, shares[leaf], calibration.signal[leaf]) for leaf in wanted)
+        wanted = [name for name in shares if (name in classes) == of_target]
+        return tuple(ExpectedLoss(name, shares[name], calibration.signal[name]) for name in wanted)
 
     return Target(
         names=chosen,
-        leaves=leaves,
-        rule=rule_for(manifest, leaves, on, off, spare_other, bool(measured and measured.wary)),
+        classes=classes,
+        rule=rule_for(manifest, classes, on, off, spare_other, bool(measured and measured.conservative)),
         unvalidated=tuple(name for name in chosen if not has_real_evidence(manifest, name)),
         loss_if_enriched=losses(point.called_off, of_target=True) if point else (),
         loss_if_depleted=losses(point.called_on, of_target=False) if point else (),
+        operating_point=point,
     )
 
 
 def has_real_evidence(manifest: Manifest, name: str) -> bool:
+    """Whether this target's latest validation on real reads passed."""
     real = [entry for entry in manifest.validation if entry.target == name and entry.signal == "real"]
     return bool(real) and real[-1].passed
 

@@ -1,1 +1,4 @@
-"""The signal processing of the RISER and DeePlexiCon papers, in numpy."""
+"""The methods of the RISER and DeePlexiCon papers: running, importing and training them.
+
+Our own models use nothing from here. Running a bundle needs no torch; importing and training do.
+"""

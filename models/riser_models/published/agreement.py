@@ -1,4 +1,7 @@
-"""How closely a segmenter follows B_roll: `python -m riser_models.published.agreement INPUT...`."""
+"""Measures how closely the other adapter segmenters match DeePlexiCon's default one, B_roll.
+
+Run it on signal files: `python -m riser_models.published.agreement INPUT...`
+"""
 
 import sys
 from collections.abc import Iterable
@@ -7,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.published.adapter import Segmenter, b_roll, find_adapter
+from riser_models.labelling.holdout import part_of
+from riser_models.published.deeplexicon.preprocessing import Segmenter, b_roll, find_adapter
 from riser_models.signal_files import SignalRead, read_signals
-from riser_models.splits import part_of
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """Over the reads where B_roll finds an adapter. Overlap is intersection over union; a miss has 0."""
+    """Over the reads where B_roll finds an adapter. Overlap is intersection over union, or 0 if missed."""
 
     reads: int
     found: float

@@ -1,8 +1,12 @@
-"""A crude synthetic read in which every published segmenter finds what it looks for."""
+"""A crude synthetic read, in which RISER finds the tail and DeePlexiCon the adapter."""
+
+from pathlib import Path
 
 import numpy as np
 
 from riser_models.arrays import Adc
+from riser_models.bundle import Bundle, export_bundle
+from riser_models.inference.manifest import Manifest, Stored
 
 OFFSET = 5.0
 SCALE = 0.14
@@ -29,3 +33,11 @@ def example_read(transcript_samples: int = 16_000, seed: int = 0) -> Adc:
         ]
     )
     return np.asarray(np.rint(current_pa / SCALE - OFFSET), np.int16)
+
+
+def export_with_example(
+    folder: Path, manifest: Manifest, architecture: str, settings: Stored, transcript_samples: int
+) -> Bundle:
+    """Complete a folder that holds a paper's network as a bundle, with this read as its known input."""
+    manifest = manifest.model_copy(update={"architecture": architecture, "settings": settings.model_dump()})
+    return export_bundle(folder, manifest, example_read(transcript_samples + 1), OFFSET, SCALE)

@@ -1,1 +1,1 @@
-"""Rebuilds the shipped parameters and bundles from public data."""
+"""For maintainers: rebuilds the shipped parameters and models from public data, and measures them."""

@@ -1,7 +1,7 @@
-"""What the shipped models' cards say: every figure here is of reads that played no part in making them."""
+"""Measures a shipped class model for its card, on reads that played no part in making it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +10,13 @@ from riser_models.bundle import Bundle
 from riser_models.evaluation import evaluate, read_tail_ends, validations
 from riser_models.evaluation.tails import TOLERANCE_SAMPLES
 from riser_models.inference.calling import Call
+from riser_models.inference.manifest import OTHER, Validation
 from riser_models.inference.targets import CONTROL_RULE
 from riser_models.kits import RNA002
+from riser_models.labelling.holdout import part_of
 from riser_models.labels import read_labels
-from riser_models.manifest import OTHER, Validation
 from riser_models.playback import Player
 from riser_models.signal_files import SignalRead, read_signals
-from riser_models.splits import part_of
 from riser_models.synthesis.recording import TrialReads
 
 SHORT_CHUNK_SECONDS = 0.4
@@ -25,11 +25,12 @@ SHORT_CHUNK_SECONDS = 0.4
 def measure(
     bundle: Bundle, data: Path, synthetic: TrialReads, lncrna: TrialReads
 ) -> tuple[list[Validation], list[str]]:
+    """Validation entries and further findings. `lncrna` has reads of genes that were left out of training."""
     reads = data / "reads"
     entries = validations(
         evaluate(bundle, list(synthetic), synthetic.labels), "fresh reads of the training genes"
     )
-    kept = 1 - _shares(bundle, list(lncrna), "noncoding")[Call.OFF_TARGET]
+    kept = 1 - _call_shares(bundle, list(lncrna), "noncoding")[Call.OFF_TARGET]
     findings = [
         f"Synthetic: enriching noncoding keeps {kept:.1%} of {len(lncrna.labels):,} reads "
         "of lncRNA genes never trained on."
@@ -46,8 +47,8 @@ def measure(
                 list(read_signals([reads / "tails_rna002.fast5"])),
                 reads / "tails_rna002.nanopolish.tsv",
             ),
-            *_strangers(bundle, list(read_signals([reads / "rice_ivt_rna002.pod5"])), "rice"),
-            *_strangers(bundle, list(read_signals([reads / "actb_rna001.pod5"])), "human ACTB (RNA001)"),
+            _other_rna(bundle, list(read_signals([reads / "rice_ivt_rna002.pod5"])), "rice"),
+            _other_rna(bundle, list(read_signals([reads / "actb_rna001.pod5"])), "human ACTB (RNA001)"),
         ]
     else:  # The synthesiser was fitted to the training part of these.
         unseen = [
@@ -55,8 +56,8 @@ def measure(
         ]
         findings += [
             _tails(bundle, unseen, reads / "tails_rna004.dorado.tsv"),
-            *_strangers(bundle, unseen, "beta-galactosidase"),
-            *_strangers(bundle, list(read_signals([reads / "trna_rna004.pod5"])), "E. coli tRNA (no tail)"),
+            _other_rna(bundle, unseen, "beta-galactosidase"),
+            _other_rna(bundle, list(read_signals([reads / "trna_rna004.pod5"])), "E. coli tRNA (no tail)"),
         ]
     return entries, findings
 
@@ -65,7 +66,7 @@ def _test_part(path: Path) -> list[SignalRead]:
     return [read for read in read_signals([path]) if part_of(read.read_id) == "test"]
 
 
-def _shares(bundle: Bundle, reads: Sequence[SignalRead], target: str) -> dict[Call, float]:
+def _call_shares(bundle: Bundle, reads: Sequence[SignalRead], target: str) -> dict[Call, float]:
     counts = Counter(read.call for read in Player(bundle).play(reads, bundle.target([target]).rule))
     return {call: counts[call] / len(reads) for call in Call}
 
@@ -80,16 +81,17 @@ def _tails(bundle: Bundle, reads: Sequence[SignalRead], table: Path) -> str:
     )
 
 
-def _strangers(bundle: Bundle, reads: Sequence[SignalRead], name: str) -> Iterator[str]:
+def _other_rna(bundle: Bundle, reads: Sequence[SignalRead], name: str) -> str:
+    """How the model calls a library that has no mtRNA or globin, such as one of another species."""
     mtrna, globin, coding, noncoding = (
-        _shares(bundle, reads, t) for t in ("mtRNA", "globin", "coding", "noncoding")
+        _call_shares(bundle, reads, t) for t in ("mtRNA", "globin", "coding", "noncoding")
     )
-    last_words = [
+    final_probabilities = [
         call.leaf_probabilities for call in Player(bundle, full_window=True).play(reads, CONTROL_RULE)
     ]
-    other = np.mean(np.argmax(last_words, axis=1) == bundle.manifest.leaves.index(OTHER))
-    yield (
+    other = np.mean(np.argmax(final_probabilities, axis=1) == bundle.manifest.classes.index(OTHER))
+    return (
         f"Real: of {len(reads)} {name} reads, {mtrna[Call.ON_TARGET]:.1%} are called mtRNA and "
         f"{globin[Call.ON_TARGET]:.1%} globin; {coding[Call.UNDECIDED]:.0%} stay undecided for coding and "
-        f"{noncoding[Call.UNDECIDED]:.0%} for noncoding; {OTHER} is the likeliest leaf for {other:.0%}."
+        f"{noncoding[Call.UNDECIDED]:.0%} for noncoding; {OTHER} is the likeliest class for {other:.0%}."
     )

@@ -1,20 +1,22 @@
-"""Asks, on real reads, whether the barcode model tells barcodes apart or merely libraries.
+"""Tests on real reads whether the barcode model learns barcodes, or only differences between libraries.
 
-One library has two custom barcodes; three others have the stock adapter. In each of three folds, a model
-learns "custom" from "stock" without a third of the custom reads and one whole stock library, and is scored
-on those. Masking only the scored reads would upset any model, so a second one also trains on masked reads.
+One library has two custom barcodes, and three others have the stock adapter. In each of three folds, a model
+learns "custom" against "stock" without a third of the custom reads and one whole stock library, and is scored
+on those. If it relies on the barcode, cutting the barcode out should drop it to chance. That alone might just
+confuse it, so a second model is also trained with the barcode cut out.
 """
 
+import argparse
 import itertools
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
-import typer
 
 from riser_models.barcode_playback import BarcodeCalls, BarcodePlayer
 from riser_models.bundle import default_bundle
@@ -23,13 +25,13 @@ from riser_models.inference.barcodes import UNCLASSIFIED
 from riser_models.inference.frames import FRAME_SAMPLES
 from riser_models.inference.targets import CONTROL_RULE
 from riser_models.kits import RNA002
+from riser_models.labelling.holdout import hashed
 from riser_models.playback import LIVE_SAMPLES, Player
 from riser_models.signal_files import SignalRead, read_signals
-from riser_models.splits import hashed
 from riser_models.training.barcodes.train import train_barcodes
-from riser_models.training.custom import Request
-from riser_models.training.loop import Plan
-from riser_models.training.material import from_labels
+from riser_models.training.loop import TrainingSchedule
+from riser_models.training.request import TrainingRequest
+from riser_models.training.training_set import from_labels
 
 CUSTOM_FILE = "two_barcodes_rna002.pod5"
 STOCK_FILES = ("hela_rna002.pod5", "rice_ivt_rna002.pod5", "actb_rna001.pod5")
@@ -37,35 +39,35 @@ READS_PER_LIBRARY = 200
 STEPS = 500  # Each custom read is then seen about 700 times.
 CUSTOM, STOCK = 0, 1
 NAMES = ("custom", "stock")
-# The barcode takes about 0.6 s, but some reads are slow.
+# How much signal before the tail counts as the barcode. It takes about 0.6 s, but some reads are slow.
 STRETCH_SAMPLES = RNA002.sample_rate_hz
-# What each model trains on, and what it is then scored on.
+# For each version of the reads that a model trains on, the versions that it is scored on.
 TRIALS = {"whole": ("whole", "barcode only", "barcode masked"), "barcode masked": ("barcode masked",)}
 
-Versions = dict[str, SignalRead]
+Versions = dict[str, SignalRead]  # One read: whole, with only its barcode, and with its barcode masked.
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """For each scored read: whether it is custom, its call, and how far it leans to custom."""
+    """For each scored read: whether it is custom, its call, and the log odds of custom against stock."""
 
     custom: np.ndarray
     calls: np.ndarray
-    leaning: np.ndarray
+    log_odds: np.ndarray
 
     @classmethod
     def of(cls, calls: BarcodeCalls, custom_count: int) -> Self:
         shares = calls.probabilities.astype(np.float64) + 1e-30
-        leaning = np.log(shares[:, CUSTOM] / shares[:, STOCK])
-        return cls(np.arange(len(leaning)) < custom_count, calls.barcodes, leaning)
+        log_odds = np.log(shares[:, CUSTOM] / shares[:, STOCK])
+        return cls(np.arange(len(log_odds)) < custom_count, calls.barcodes, log_odds)
 
     @classmethod
     def pooled(cls, outcomes: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(outcome).values() for outcome in outcomes), strict=True)))
 
     def cells(self) -> list[str]:
-        """Made to choose, a model gets half of the reads right in which it finds no adapter."""
-        sides = self.leaning[self.custom], -self.leaning[~self.custom]
+        """The table's columns. In balanced accuracy, a read with no adapter found counts as half right."""
+        sides = self.log_odds[self.custom], -self.log_odds[~self.custom]
         chosen = (share(int((side > 0).sum() + (side == 0).sum() // 2), len(side)) for side in sides)
         called = self.calls != UNCLASSIFIED
         right = self.calls == np.where(self.custom, CUSTOM, STOCK)
@@ -81,7 +83,7 @@ def _text(estimate: Estimate | None) -> str:
 
 
 def _versions(path: Path) -> list[Versions]:
-    """Masking cuts a stretch out, since the network passes over a flat one as a single step."""
+    """Masking cuts the barcode out. Flattening it would do much the same, since flat signal is one event."""
     reads = list(itertools.islice(read_signals([path], LIVE_SAMPLES), READS_PER_LIBRARY))
     tails = Player(default_bundle(RNA002), full_window=True).play(reads, CONTROL_RULE)
     versions = []
@@ -97,18 +99,19 @@ def _versions(path: Path) -> list[Versions]:
 def _trained(custom: Sequence[SignalRead], stock: Sequence[SignalRead], seed: int) -> BarcodePlayer:
     sides = zip(NAMES, (custom, stock), strict=True)
     labels = {read.read_id: name for name, reads in sides for read in reads}
-    material = from_labels([*custom, *stock], labels, Path("library"), RNA002)
+    data = from_labels([*custom, *stock], labels, Path("library"), RNA002)
     with tempfile.TemporaryDirectory() as folder:
         return BarcodePlayer(
-            train_barcodes(material, Request("fold", steps=STEPS), Plan(1, seed=seed, checks=1), Path(folder))
+            train_barcodes(
+                data,
+                TrainingRequest("fold", steps=STEPS),
+                TrainingSchedule(1, seed=seed, checks=1),
+                Path(folder),
+            )
         )
 
 
-def main(
-    data: Annotated[Path, typer.Argument(envvar="RISER_DATA", help="The folder of public data.")],
-    seed: int = 0,
-) -> None:
-    """Cross-validate custom barcodes against the stock adapter, with and without the barcode's stretch."""
+def main(data: Path, seed: int) -> None:
     custom = _versions(data / "reads" / CUSTOM_FILE)
     libraries = {name: _versions(data / "reads" / name) for name in STOCK_FILES}
     outcomes: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
@@ -116,13 +119,13 @@ def main(
         scored = custom[fold :: len(STOCK_FILES)]
         known_custom = [read for number, read in enumerate(custom) if number % len(STOCK_FILES) != fold]
         known_stock = [read for name in STOCK_FILES if name != left_out for read in libraries[name]]
-        for taught, examined in TRIALS.items():
+        for trained_on, scored_on in TRIALS.items():
             player = _trained(
-                [read[taught] for read in known_custom], [read[taught] for read in known_stock], seed
+                [read[trained_on] for read in known_custom], [read[trained_on] for read in known_stock], seed
             )
-            for version in examined:
+            for version in scored_on:
                 calls = player.play(read[version] for read in (*scored, *libraries[left_out]))
-                outcomes[taught, version].append(Outcome.of(calls, len(scored)))
+                outcomes[trained_on, version].append(Outcome.of(calls, len(scored)))
 
     tally = "right, wrong, unclassified"
     header = "Trained on", "Scored on", "Stock left out", "Balanced accuracy", "AUROC"
@@ -133,4 +136,8 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    parser = argparse.ArgumentParser(description=__doc__)
+    data = os.environ.get("RISER_DATA")
+    parser.add_argument("data", type=Path, nargs="?" if data else None, default=data, help="The public data.")
+    parser.add_argument("--seed", type=int, default=0)
+    main(**vars(parser.parse_args()))

@@ -1,18 +1,18 @@
 """Writes the sequences and labels with which training from sequence alone is proved on real reads."""
 
+import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import pysam
-import typer
 
+from riser_models.inference.manifest import OTHER
 from riser_models.io.fasta import read_fasta
 from riser_models.io.outputs import whole_folder
 from riser_models.io.tables import table_text
+from riser_models.labelling.holdout import part_of
 from riser_models.labels import read_labels
-from riser_models.manifest import OTHER
 from riser_models.signal_files import read_signals
-from riser_models.splits import part_of
 
 
 def main(data: Path, output: Path) -> None:
@@ -51,4 +51,4 @@ def _consensus(records: list[pysam.AlignedSegment]) -> str:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main(*map(Path, sys.argv[1:]))

@@ -1,16 +1,15 @@
-"""From the public data to a shipped bundle: refit the synthesiser, train, calibrate, measure."""
+"""Rebuilds a shipped class model from the public data: refit the synthesiser, train, calibrate, measure."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from riser_models.bundle import Bundle, save_bundle
+from riser_models.bundle import Bundle
+from riser_models.bundle.calibration import calibrate
 from riser_models.bundle.card import write_card
-from riser_models.calibration import calibrate
 from riser_models.inference.architectures.streaming import ARCHITECTURE
+from riser_models.inference.manifest import OTHER, Manifest
 from riser_models.kits import KITS, RNA002, RNA004
-from riser_models.manifest import OTHER, Manifest
 from riser_models.recipes import parameters
 from riser_models.recipes.human import LEAVES, PRIORS, TARGETS, human_transcripts
 from riser_models.recipes.measurements import measure
@@ -18,7 +17,7 @@ from riser_models.recipes.stages import Stage, train_stage, untrained
 from riser_models.synthesis.background import CELL_LINE
 from riser_models.synthesis.recording import TrialReads
 from riser_models.synthesis.transcriptome import Transcriptome
-from riser_models.training.streaming_bundle import Networks
+from riser_models.training.classes.bundling import StreamingNetworks
 
 CALIBRATION_READS, TEST_READS, LNCRNA_READS = 20_000, 4000, 2000
 NCRNA_DISCOUNT = 0.25
@@ -52,10 +51,11 @@ def rebuild(stage: Stage, data: Path, work: Path, folder: Path) -> Bundle:
     for earlier in stage.lineage:
         train_stage(earlier, networks, transcriptome, real_reads[earlier.kit], work)
 
-    # Training shows lncRNA more often than samples do. Left so, doubt about it would drown doubt about rRNA.
+    # lncRNA is far commoner in training than in samples. Without this correction, the model's doubt between
+    # lncRNA and mRNA would hide what it knows of rRNA.
     ncrna = LEAVES.index("ncRNA")
-    finished, priors = Networks(**networks), np.array(PRIORS)
-    finished.reader.leaf.bias.data[ncrna] += np.log(NCRNA_DISCOUNT)
+    finished, priors = StreamingNetworks(**networks), np.array(PRIORS)
+    finished.classifier.class_head.bias.data[ncrna] += np.log(NCRNA_DISCOUNT)
     priors[ncrna] *= NCRNA_DISCOUNT
 
     kit = stage.kit
@@ -65,17 +65,18 @@ def rebuild(stage: Stage, data: Path, work: Path, folder: Path) -> Bundle:
         sample_rate_hz=kit.sample_rate_hz,
         organism="human",
         architecture=ARCHITECTURE,
-        leaves=LEAVES,
+        classes=LEAVES,
         priors=tuple(np.round(priors / priors.sum(), 6).tolist()),
-        spared_leaves=(OTHER,),
+        spared_classes=(OTHER,),
         targets=TARGETS,
         trained_on=(_SEQUENCES, _SIGNAL[kit], *[_REAL] * stage.uses_real_reads),
     )
-    bundle = finished.seal(manifest, folder)
-    if stage.left_out:  # Only a place to start from.
+    bundle = finished.export(manifest, folder)
+    if stage.left_out:  # Such a model is only a starting point for training.
         return bundle
 
-    # Users want the lncRNAs that nobody has trained on, so only such genes stand for their leaf here.
+    # Most lncRNAs in a user's sample will be new to the model, so calibrate ncRNA only on genes left out of
+    # training.
     others = [transcript for transcript in known if transcript.leaf != ncrna]
     for_thresholds = Transcriptome.of([*others, *unseen_lncrnas[::2]]).with_shares(PRIORS)
     trial = TrialReads(kit, for_thresholds, LEAVES, CALIBRATION_READS, [1])
@@ -86,7 +87,6 @@ def rebuild(stage: Stage, data: Path, work: Path, folder: Path) -> Bundle:
         TrialReads(kit, transcriptome, LEAVES, TEST_READS, [2]),
         TrialReads(kit, Transcriptome.of(unseen_lncrnas[1::2]), LEAVES, LNCRNA_READS, [3]),
     )
-    manifest = bundle.manifest.model_copy(update={"validation": tuple(entries), "findings": tuple(findings)})
-    bundle = save_bundle(replace(bundle, manifest=manifest))
+    bundle = bundle.updated(validation=tuple(entries), findings=tuple(findings))
     write_card(bundle)
     return bundle

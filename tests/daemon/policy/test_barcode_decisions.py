@@ -181,11 +181,11 @@ def test_an_unwanted_barcode_is_kept_in_doubt(pores, riserctl, command, chunks, 
 
 
 def test_an_imported_deeplexicon_model_serves_a_real_device(lab, riserctl):
-    from riser_models.importers.deeplexicon import import_network
-    from riser_models.training.published.image_networks import resnet_v2
+    from riser_models.published.deeplexicon.importer import import_network
+    from riser_models.published.deeplexicon.networks import resnet_v2
 
     network = resnet_v2(20, 4, 32)
-    network.head.bias[1] = 1000  # It calls bc_2, whatever its random weights make of the adapter.
+    network.layers[-1][-1].bias.data[1] = 1000  # It calls bc_2, whatever its other weights say.
     import_network(network, "random", lab.models / "imported")
     lab.start("real", simulated=False, synthetic=False)
     riserctl("set-target --barcodes bc_1 --channels 1")

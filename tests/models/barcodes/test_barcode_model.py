@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 from riser_models.barcode_playback import BarcodePlayer
-from riser_models.bundle import default_bundle, load_bundle, seal_bundle
+from riser_models.bundle import default_bundle, export_bundle, load_bundle
 from riser_models.errors import InputError
-from riser_models.evaluation.recovery import Curve
-from riser_models.inference.architectures.events import TailAlarm
+from riser_models.evaluation.recovery import RecoveryCurve
+from riser_models.inference.architectures.events import TailDetector
 from riser_models.inference.barcodes import (
     UNCLASSIFIED,
     barcode_calls,
     barcode_indices,
     barcode_names,
     barcode_rule,
-    share_tail_finder,
+    share_adapter_detector,
 )
 from riser_models.kits import KITS, RNA002
 from riser_models.playback import Player
@@ -102,35 +102,35 @@ def test_calls_depend_neither_on_chunks_nor_on_a_slots_past(kit, longest_chunk):
 
 
 @pytest.mark.parametrize("skipped", [(), range(0, 64, 3)])
-def test_sharing_the_finder_saves_work_and_changes_no_call(tmp_path, monkeypatch, skipped):
+def test_sharing_the_detector_saves_work_and_changes_no_call(tmp_path, monkeypatch, skipped):
     classes, reads, rng = default_bundle(RNA002), pool()[0][:64], np.random.default_rng(1)
     shutil.copytree(shipped().folder, tmp_path, dirs_exist_ok=True)
     shutil.copy(classes.folder / "finder.onnx", tmp_path)
-    bundle = resealed(tmp_path)
-    listen, heard = TailAlarm.listen, set()
+    bundle = exported_again(tmp_path)
+    detect, scanned = TailDetector.detect, set()
     monkeypatch.setattr(
-        TailAlarm, "listen", lambda self, slots, *rest: heard.update(slots) or listen(self, slots, *rest)
+        TailDetector, "detect", lambda self, slots, *rest: scanned.update(slots) or detect(self, slots, *rest)
     )
     alone = play([barcode_caller(bundle, 64)], reads, lambda _: 3012, rng)
 
     class_caller, follower = classes.open_caller(64, 10**6), barcode_caller(bundle, 64)
     class_caller.set_rule(np.arange(64), classes.target(["coding"]).rule)
-    share_tail_finder(class_caller, follower)
-    heard.clear()
+    share_adapter_detector(class_caller, follower)
+    scanned.clear()
     for left_out in (skipped, (), skipped):  # The leader's slots are fresh at first, and later stale.
         paired = play([class_caller, follower], reads, lambda n: rng.integers(4000, size=n), rng, left_out)
         assert_same(paired, alone)
-    assert set(skipped) <= heard and len(heard) < 64
+    assert set(skipped) <= scanned and len(scanned) < 64
 
 
-def resealed(folder):
+def exported_again(folder):
     read = max(pool()[0][:8], key=lambda read: BarcodePlayer(shipped()).play([read]).confidence[0])
-    return seal_bundle(folder, shipped().manifest, read.adc, read.offset, read.scale)
+    return export_bundle(folder, shipped().manifest, read.adc, read.offset, read.scale)
 
 
-def test_a_class_model_with_another_finder_is_not_followed():
+def test_a_class_model_with_another_detector_is_not_followed():
     leader = default_bundle(RNA002).open_model(4)
-    leader.finder_digest = "another"
+    leader.detector_digest = "another"
     assert not shipped().open_model(4).follow(leader)
 
 
@@ -177,8 +177,8 @@ def test_presets_meet_their_aims_even_if_the_teacher_errs(wrong_labels):
     right = rng.random(len(confidence)) < confidence
     labelled_right = right ^ (rng.random(len(right)) < wrong_labels)
     likeliest = np.zeros(len(right), int)
-    presets = Curve(1 - labelled_right, likeliest, confidence * (1 - wrong_labels)).presets()
-    truth = Curve(1 - right, likeliest, confidence * (1 - wrong_labels))
+    presets = RecoveryCurve(1 - labelled_right, likeliest, confidence * (1 - wrong_labels)).presets()
+    truth = RecoveryCurve(1 - right, likeliest, confidence * (1 - wrong_labels))
     accuracy, recovery = (truth.at(presets[name]) for name in ("accuracy", "recovery"))
     assert accuracy.accuracy.value > 0.993 and recovery.accuracy.value > 0.973
     assert 0.55 < accuracy.recovery.value < recovery.recovery.value

@@ -6,19 +6,12 @@ import pytest
 import torch
 
 from riser_models.bundle import load_bundle
-from riser_models.importers.keras import read_keras_network
-from riser_models.inference.architectures.deeplexicon import open_for_whole_reads
-from riser_models.kits import RNA002
-from riser_models.published.adapter import find_adapter
+from riser_models.published.deeplexicon.keras import read_keras_network
+from riser_models.published.deeplexicon.preprocessing import find_adapter, gasf_cosines, gasf_image
 from riser_models.published.example import OFFSET, SCALE, example_read
-from riser_models.published.gasf import gasf_cosines, gasf_image
-from riser_models.published.layers import CHANNELS, WIDTH
-from riser_models.signal_files import SignalRead
-from riser_models.training.published.image_networks import TorchImageNetwork
-from riser_tools.bench.imported_costs import compare_deeplexicon, random_resnet
 from riser_tools.cli import main
 
-SIZE = 38  # Neither it nor its half fills Winograd's tiles or the pooling windows.
+SIZE = 38  # Gives odd and even sizes, which Keras pads differently, and rows that pooling leaves over.
 
 
 class KerasFile:
@@ -132,15 +125,16 @@ def test_whole_reads_get_b_roll_and_the_answers_of_the_file(tmp_path, data_forma
     file = keras.write(tmp_path / "resnet20-final.h5")
     assert import_file(file) == 0
     bundle = load_bundle(tmp_path / "bundle")
-    assert (bundle.manifest.task, bundle.manifest.leaves) == ("barcode", ("bc_1", "bc_2", "bc_3", "bc_4"))
+    assert (bundle.manifest.task, bundle.manifest.classes) == ("barcode", ("bc_1", "bc_2", "bc_3", "bc_4"))
     assert not bundle.target(["bc_2"]).unvalidated
 
-    model = begun(open_for_whole_reads(bundle, len(SLOTS)))
+    model = begun(bundle.open_model(len(SLOTS)))
+    assert model.take_whole_reads()
     np.testing.assert_allclose(model.step(SLOTS, SIGNALS).probabilities, keras.probabilities, atol=1e-4)
     assert not len(begun(model).step(SLOTS, [adc[:3000] for adc in SIGNALS]).slots)
     assert model.exhausted.all()
     with torch.inference_mode():
-        logits = TorchImageNetwork(read_keras_network(file)).eval()(torch.from_numpy(images("b_roll")))
+        logits = read_keras_network(file)(torch.from_numpy(images("b_roll")))
     np.testing.assert_allclose(logits.softmax(1), keras.probabilities, atol=1e-4)
 
 
@@ -195,9 +189,3 @@ def test_a_bad_file_is_named_and_leaves_nothing(tmp_path, capsys, spoil, message
     assert import_file(file if file.exists() else keras.write(file)) == 1
     assert message in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [file]
-
-
-@pytest.mark.parametrize("axis", [CHANNELS, WIDTH])
-def test_the_benchmark_times_both_sides(axis):
-    reads = [SignalRead("a", 1, 0, RNA002, 3012, OFFSET, SCALE, SIGNALS[0])]
-    assert min(compare_deeplexicon(reads, random_resnet(axis, 32))) > 0

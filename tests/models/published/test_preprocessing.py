@@ -2,12 +2,18 @@ import numpy as np
 import pytest
 
 from riser_models.kits import RNA002, RNA004
+from riser_models.labelling.holdout import part_of
 from riser_models.published import example
-from riser_models.published.adapter import b_conv, b_roll, causal_roll, find_adapter
 from riser_models.published.agreement import agreement_with_b_roll
-from riser_models.published.gasf import gasf_cosines, gasf_image
-from riser_models.published.riser_signal import Windowing, find_tail, scale_window
-from riser_models.splits import part_of
+from riser_models.published.deeplexicon.preprocessing import (
+    b_conv,
+    b_roll,
+    causal_roll,
+    find_adapter,
+    gasf_cosines,
+    gasf_image,
+)
+from riser_models.published.riser.preprocessing import Windowing, find_tail, scale_window
 from tests.models.published import plain_readings
 
 

@@ -8,8 +8,6 @@ import torch
 from torch.nn import functional
 
 from riser_models.bundle import load_bundle
-from riser_models.importers.baselines import riser_loop
-from riser_models.importers.riser import read_weights
 from riser_models.inference.calling import Call
 from riser_models.kits import RNA002
 from riser_models.playback import Player
@@ -81,7 +79,7 @@ def test_every_look_equals_a_plain_pytorch_reading(released):
 
 
 def test_off_target_needs_every_network_to_agree(released):
-    _, files, bundle = released
+    states, _, bundle = released
     reads = [SignalRead(str(n), 1, 0, RNA002, CHUNK, OFFSET, SCALE, example_read(seed=n)) for n in range(9)]
     player = Player(bundle)
     alone = player.play(reads, bundle.target(["mtRNA"]).rule)
@@ -90,10 +88,8 @@ def test_off_target_needs_every_network_to_agree(released):
     assert (both.rule.on_threshold, both.rule.off_threshold, both.unvalidated) == (0.9, 0.9, ())
     together = player.play(reads, both.rule)
     assert {read.call for read in together} == {Call.UNDECIDED}
-    with torch.inference_mode():
-        assert riser_loop(read_weights(files[0]), reads[8]) == pytest.approx(
-            together[8].probability, abs=1e-4
-        )
+    last_window = plain_readings.riser_window(reads[8].adc.tolist())
+    assert together[8].probability == pytest.approx(plain_probability(states[0], last_window), abs=1e-4)
 
 
 def test_an_rna004_file_has_no_evidence(released, tmp_path, capsys):

@@ -7,42 +7,40 @@ from torch.nn import functional
 
 from riser_models.errors import InputError
 from riser_models.inference.runtime import Runtime
-from riser_models.manifest import Manifest
+from riser_models.kits import RNA002, RNA004
+from riser_models.published.deeplexicon.networks import resnet_v2
 from riser_models.published.example import OFFSET, SCALE, example_read
-from riser_models.training.labelled import LabelledRead
-from riser_models.training.loop import Plan
-from riser_models.training.published.image_networks import TorchImageNetwork, resnet_v2
-from riser_models.training.published.options import PublishedOptions
-from riser_models.training.published.riser_networks import Tcn, export_paper_cnn, seeded_cnn
-from riser_models.training.published.train import train_published
+from riser_models.published.riser.networks import Tcn, export_paper_cnn, seeded_cnn
+from riser_models.published.training import PublishedTrainer
+from riser_models.signal_files import SignalRead
+from riser_models.training.loop import TrainingSchedule
+from riser_models.training.request import TrainingRequest
+from riser_models.training.training_set import TrainingSet
 
-MANIFEST = Manifest(
-    name="trial",
-    kit="RNA002",
-    sample_rate_hz=3012,
-    organism="none",
-    architecture="unset",
-    leaves=("plain", "marked"),
-    targets={},
-    trained_on=("synthetic reads",),
-)
-SMALL = PublishedOptions(window_seconds=1.4, image_size=32, batch_size=6, learning_rate=1e-3)
+CLASSES = ("plain", "marked")
+SMALL = PublishedTrainer(window_seconds=1.4, image_size=32, batch_size=6, learning_rate=1e-3)
 
 
 def reads(seeds):
-    """Marked reads have a square wave in the adapter and another in the transcript."""
-    labelled = [LabelledRead(example_read(4500, seed), OFFSET, SCALE, seed % 2) for seed in seeds]
-    for read in labelled:
-        read.adc[3000:5000] += np.repeat(np.int16([-200, 200, -200, 200]), 500) * read.leaf
-        read.adc[9000:] += np.resize(np.int16([150, 150, -150, -150]), 4500) * read.leaf
-    return labelled
+    """Odd seeds give marked reads, with a square wave in the adapter and another in the transcript."""
+    made = [
+        SignalRead(str(seed), 1, 0, RNA002, 3012, OFFSET, SCALE, example_read(4500, seed)) for seed in seeds
+    ]
+    for read, seed in zip(made, seeds, strict=True):
+        read.adc[3000:5000] += np.repeat(np.int16([-200, 200, -200, 200]), 500) * (seed % 2)
+        read.adc[9000:] += np.resize(np.int16([150, 150, -150, -150]), 4500) * (seed % 2)
+    return made
 
 
-def train(architecture, folder, steps=1, options=SMALL, manifest=MANIFEST):
-    plan = Plan(steps, checks=1, device="cpu")
-    return train_published(
-        architecture, reads(range(24)), reads(range(24, 28)), manifest, options, plan, folder
+def train(architecture, folder, steps=1, options=SMALL, kit=RNA002):
+    parts = {"train": reads(range(24)), "calibration": reads(range(24, 28))}
+    data = TrainingSet(kit, CLASSES, parts, {str(seed): CLASSES[seed % 2] for seed in range(28)}, ())
+    manifest = data.manifest("trial", architecture=architecture, organism="none", targets={})
+    request, schedule = (
+        TrainingRequest("trial", architecture, steps=steps),
+        TrainingSchedule(1, checks=1, device="cpu"),
     )
+    return options.train(data, request, schedule, manifest, folder)
 
 
 @pytest.mark.parametrize(
@@ -69,20 +67,19 @@ def test_options_reach_the_bundle(tmp_path):
 @pytest.mark.parametrize(
     ("architecture", "kit", "changes", "message"),
     [
-        ("lstm", "RNA002", {}, "unknown architecture"),
-        ("cnn", "RNA002", {"window_seconds": 1.0}, "at least 1.36 s"),
-        ("tcn", "RNA004", {"window_seconds": 7.0}, "8 s"),
-        ("tcn", "RNA002", {"window_seconds": 4.0}, "no training read of plain, marked has 4 s"),
-        ("tcn", "RNA002", {"trim": "exact"}, "unknown trim"),
-        ("resnet20", "RNA002", {"image_size": 16}, "image size"),
-        ("resnet20", "RNA002", {"segmenter": "roll"}, "unknown segmenter"),
-        ("resnet20", "RNA004", {}, "short adapter"),
+        ("lstm", RNA002, {}, "unknown architecture"),
+        ("cnn", RNA002, {"window_seconds": 1.0}, "at least 1.36 s"),
+        ("tcn", RNA004, {"window_seconds": 7.0}, "8 s"),
+        ("tcn", RNA002, {"window_seconds": 4.0}, "no training read of plain, marked has 4 s"),
+        ("tcn", RNA002, {"trim": "exact"}, "unknown trim"),
+        ("resnet20", RNA002, {"image_size": 16}, "image size"),
+        ("resnet20", RNA002, {"segmenter": "roll"}, "unknown segmenter"),
+        ("resnet20", RNA004, {}, "short adapter"),
     ],
 )
 def test_unusable_choices_are_named(tmp_path, architecture, kit, changes, message):
-    manifest = MANIFEST.model_copy(update={"kit": kit})
     with pytest.raises(InputError, match=message):
-        train(architecture, tmp_path, options=replace(SMALL, **changes), manifest=manifest)
+        train(architecture, tmp_path, options=replace(SMALL, **changes), kit=kit)
 
 
 @pytest.mark.parametrize("samples", [3011, 3012])
@@ -101,7 +98,8 @@ def test_the_tcn_is_the_dilated_one(samples):
 
 def test_the_resnets_have_the_parameter_counts_of_the_keras_originals():
     def count(depth):  # At 32 pixels and ten classes; colour would add 2 * 9 * 16.
-        return sum(map(torch.numel, TorchImageNetwork(resnet_v2(depth, 10, 32)).state_dict().values())) + 288
+        tensors = resnet_v2(depth, 10, 32).state_dict().values()
+        return sum(tensor.numel() for tensor in tensors if tensor.is_floating_point()) + 288
 
     assert (count(20), count(56)) == (574_090, 1_673_738)
 

@@ -39,7 +39,7 @@ def rows(bench: Workbench) -> Iterator[Row]:
 
 
 def _paper_cnn(bench: Workbench) -> Callable[[], float]:
-    from riser_models.training.published.riser_networks import export_paper_cnn
+    from riser_models.published.riser.networks import export_paper_cnn
 
     export_paper_cnn(bench.scratch / "cnn.onnx")
     session = Runtime().open(bench.scratch / "cnn.onnx")

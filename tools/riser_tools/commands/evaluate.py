@@ -13,11 +13,11 @@ from typing import get_args
 
 from riser_models.bundle import Bundle, default_bundle, load_bundle, shipped_names
 from riser_models.errors import InputError
-from riser_models.evaluation import Evaluation, Examination, Observations, evidence, read_tail_ends
+from riser_models.evaluation import Evaluation, Evaluator, Observations, evidence, read_tail_ends
 from riser_models.io.outputs import require_free, require_replaceable, whole_file, whole_folder
 from riser_models.io.progress import progress_bar
+from riser_models.labelling.holdout import Part, part_of
 from riser_models.labels import read_labels
-from riser_models.splits import Part, part_of
 from riser_tools.batch.units import Unit, map_units, plan_units
 from riser_tools.commands import options
 from riser_tools.commands.options import Several
@@ -57,7 +57,7 @@ def run(arguments: Namespace) -> int:
     units = plan_units(arguments.inputs, arguments.kit)
     labels = read_labels(arguments.labels, arguments.label_column) if arguments.labels else {}
     examine = partial(
-        Examination,
+        Evaluator,
         labels=_relabelled(labels, arguments.relabel),
         targets=arguments.target,
         preset=arguments.preset,
@@ -103,7 +103,7 @@ def _bundles(models: Sequence[str] | None, units: Sequence[Unit]) -> list[Bundle
 
 
 def _evaluate(
-    examinations: Sequence[Examination], part: str | None, units: Sequence[Unit], processes: int
+    examinations: Sequence[Evaluator], part: str | None, units: Sequence[Unit], processes: int
 ) -> list[Evaluation]:
     """One result for each model. Models that share a name are numbered."""
     totals = [Observations() for _ in examinations]
@@ -113,7 +113,7 @@ def _evaluate(
             for total, result in zip(totals, results, strict=True):
                 total.extend(result)
             advance(unit.read_count)
-    evaluations = list(map(Examination.conclude, examinations, totals))
+    evaluations = list(map(Evaluator.conclude, examinations, totals))
     names = [evaluation.model for evaluation in evaluations]
     return [
         replace(each, model=f"{each.model} #{number}") if names.count(each.model) > 1 else each
@@ -121,14 +121,14 @@ def _evaluate(
     ]
 
 
-def _observe(examinations: Sequence[Examination], part: str | None, unit: Unit) -> list[Observations]:
+def _observe(examinations: Sequence[Evaluator], part: str | None, unit: Unit) -> list[Observations]:
     return [
         examination.observe(read for read in unit.reads() if not part or part_of(read.read_id) == part)
         for examination in examinations
     ]
 
 
-def _require_recordable(examinations: Sequence[Examination], part: str | None, copy: Path | None) -> None:
+def _require_recordable(examinations: Sequence[Evaluator], part: str | None, copy: Path | None) -> None:
     """Raise now if the result could not be recorded, so that no long evaluation is wasted."""
     first = examinations[0]
     if len(examinations) > 1 or not first.labels:

@@ -28,11 +28,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from riser_models.importers.deeplexicon import import_deeplexicon
+    from riser_models.published.deeplexicon.importer import import_deeplexicon
 
     with busy("Importing"):
         if arguments.tool == "riser":
-            from riser_models.importers.riser import import_riser
+            from riser_models.published.riser.importer import import_riser
 
             bundle = import_riser(arguments.files, arguments.output, arguments.kit, arguments.target)
         elif len(arguments.files) > 1 or arguments.kit or arguments.target:

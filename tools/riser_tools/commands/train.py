@@ -78,8 +78,9 @@ def run(arguments: Namespace) -> None:
     require_free(output)
     if not importlib.util.find_spec("torch"):  # Say so before reading what may be a whole run.
         raise ModuleNotFoundError(name="torch")
-    from riser_models.training import material
-    from riser_models.training.published.options import ARCHITECTURES, PublishedOptions
+    from riser_models.published.training import ARCHITECTURES, PublishedTrainer
+    from riser_models.training.from_sequences import from_sequences
+    from riser_models.training.training_set import from_labels, from_reads
 
     arch, column, seed = arguments.arch, arguments.label_column or task, arguments.seed
     if arch not in ("streaming", *ARCHITECTURES):
@@ -89,36 +90,41 @@ def run(arguments: Namespace) -> None:
         if task == "barcode":
             chosen = [name.strip() for name in arguments.barcodes.split(",") if name.strip()]
             barcodes = read_barcode_labels(labels, column, chosen)
-            training_set = material.from_labels(read_signals(reads, LIVE_SAMPLES), barcodes, labels, kit)
+            training_set = from_labels(read_signals(reads, LIVE_SAMPLES), barcodes, labels, kit)
         elif reads:
-            training_set = material.from_reads(reads, labels, column, kit)
+            training_set = from_reads(reads, labels, column, kit)
         elif kit:
             targets = [_named_file(argument) for argument in fasta]
             # With fewer, the chance of one or two wrong calls decides the thresholds.
             trial_reads = arguments.trial_reads or (20_000 if arch == "streaming" else 4000)
-            training_set = material.from_sequences(targets, arguments.background, kit, seed, trial_reads)
+            training_set = from_sequences(targets, arguments.background, kit, seed, trial_reads)
         else:
             raise InputError("--fasta needs --kit RNA002 or --kit RNA004")
 
     from riser_models.training.barcodes.train import train_barcodes
-    from riser_models.training.custom import Request, train
-    from riser_models.training.loop import Plan
+    from riser_models.training.classes.train import train_classes
+    from riser_models.training.loop import TrainingSchedule
+    from riser_models.training.request import TrainingRequest
 
     # Only the same command on the same training set may resume.
     key = hashlib.sha256(repr(arguments).encode() + training_set.fingerprint()).hexdigest()[:12]
     name, max_seconds = output.resolve().name, 60 * arguments.max_minutes
     checkpoint = output.resolve().with_name(f".{name}.{key}.checkpoint")
-    plan = Plan(1, max_seconds, LEARNING_RATE, seed=seed, checks=15, patience=6, checkpoint=checkpoint)
+    schedule = TrainingSchedule(
+        1, max_seconds, LEARNING_RATE, seed=seed, checks=15, patience=6, checkpoint=checkpoint
+    )
     window = arguments.trim, arguments.trim_seconds, arguments.window_seconds
-    published = PublishedOptions(*window, arguments.image_size, arguments.segmenter)
-    request = Request(name, arch, arguments.start_from, arguments.from_scratch, arguments.steps, published)
-    print(f"{'Resuming' if checkpoint.exists() else 'Training'} on the {plan.device}.", file=sys.stderr)
+    trainer = PublishedTrainer(*window, arguments.image_size, arguments.segmenter)
+    request = TrainingRequest(
+        name, arch, arguments.start_from, arguments.from_scratch, arguments.steps, trainer
+    )
+    print(f"{'Resuming' if checkpoint.exists() else 'Training'} on the {schedule.device}.", file=sys.stderr)
     try:
         with whole_folder(output) as folder, busy("Preparing reads, training, then calibrating"):
             if task == "barcode":
-                findings = train_barcodes(training_set, request, plan, folder).manifest.findings
+                findings = train_barcodes(training_set, request, schedule, folder).manifest.findings
             else:
-                _, evaluation = train(training_set, request, plan, folder)
+                _, evaluation = train_classes(training_set, request, schedule, folder)
                 report = as_json([evaluation], "reads held out of training")
                 (folder / "report.json").write_text(report, "utf-8")
     except KeyboardInterrupt:

@@ -1,1 +1,1 @@
-"""One module for each way of running graphs, with `build(folder, manifest, slot_count, runtime)`."""
+"""Our own models. A manifest's `architecture` names the module whose `build` makes its `Model`."""

@@ -1,4 +1,4 @@
-"""Keeps the reads' recurrent state on a GPU, so that only signal and evidence cross the bus."""
+"""Keeps a recurrent graph's state on the GPU, so that each step copies only signal in and results out."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ class DeviceStates:
     def __init__(self, graph: Path, slot_count: int, runtime: Runtime) -> None:
         self._session = runtime.open(with_state_table(graph).SerializeToString())
         self._results = [output.name for output in self._session.get_outputs()[:-1]]
-        # The last row stays zero. A new read starts from it, so a reset need not touch the device.
+        # The extra last row stays zero. A new read takes its state from there, so a reset needs no GPU call.
         shape = slot_count + 1, self._session.get_outputs()[-1].shape[1]
         self._table, self._spare_table = (
             OrtValue.ortvalue_from_numpy(np.zeros(shape, np.float32), runtime.device) for _ in range(2)
@@ -43,7 +43,7 @@ class DeviceStates:
 
 
 def with_state_table(path: Path) -> onnx.ModelProto:
-    """The graph with its last input and its last output, the state, gathered from and put into a table."""
+    """Edit a graph to read its state (the last input) from a table, and write its last output back to it."""
     model = onnx.load(path)
     graph = model.graph
     state, next_state = graph.input.pop(), graph.output.pop()

@@ -9,12 +9,13 @@ import numpy as np
 from riser_models.arrays import Floats, Ints
 from riser_models.inference.runtime import Runtime
 
-# Enough reads to fill the matrix units, and few enough for their activations to stay in cache.
+# Frames in one run of the graph: enough for efficient matrix products, and few enough to stay in the CPU
+# cache.
 BLOCK_FRAMES = 600
 
 
 class States(Protocol):
-    """A graph of `(points, lengths, state) -> (outputs by frame..., next state)`, with each slot's state."""
+    """Runs a graph of `(points, lengths, state) -> (*outputs, next state)`, and keeps each slot's state."""
 
     def reset(self, slots: Ints) -> None: ...
 
@@ -22,6 +23,8 @@ class States(Protocol):
 
 
 class HostStates:
+    """Keeps the states in a numpy array."""
+
     def __init__(self, graph: Path, slot_count: int, runtime: Runtime) -> None:
         self._session = runtime.open(graph)
         self._states = np.zeros((slot_count, self._session.get_inputs()[2].shape[1]), np.float32)
@@ -40,7 +43,7 @@ class RecurrentGraph:
         self._states: States
         if not runtime.holds_state:
             self._states = HostStates(graph, slot_count, runtime)
-        else:
+        else:  # Imported late because it needs onnx, which only the `cuda` and `train` extras install.
             from riser_models.inference.architectures.device_states import DeviceStates
 
             self._states = DeviceStates(graph, slot_count, runtime)
@@ -57,9 +60,9 @@ class RecurrentGraph:
         outputs: Sequence[Floats],
         history: Floats | None = None,
     ) -> None:
-        """Run each read's `counts` rows of `points` from `firsts`, and fill the same rows of `outputs`.
+        """For each read, run `counts` rows of `points` from row `firsts`, and fill those rows of `outputs`.
 
-        `history` gives each read's frame before those, for graphs that look back.
+        `history` holds the frame before each read's first, for graphs whose convolutions overlap it.
         """
         longest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         looks_back = int(history is not None)
@@ -72,7 +75,7 @@ class RecurrentGraph:
             if history is not None:
                 padded[:, 0] = history[block]
             inputs = {"points": padded, "lengths": counts[block].astype(np.int32)}
-            # Results come time first.
+            # Results are (frames, reads, values). Pick out the frames that are not padding.
             real = np.flatnonzero(steps[looks_back:, None] < counts[block])
             filled = rows.T[looks_back:].take(real)
             for output, result in zip(outputs, self._states.advance(slots[block], inputs), strict=True):

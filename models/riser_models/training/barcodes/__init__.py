@@ -1,1 +1,1 @@
-"""Trains the streaming barcode model."""
+"""Trains the streaming barcode model. `train.train_barcodes` is the entry point."""

@@ -1,1 +1,0 @@
-"""Turns other tools' published weights into bundles. Needs the `train` extra."""

@@ -1,0 +1,133 @@
+"""Writes the streaming class model as a bundle, and loads a bundle's weights to train it further."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from riser_models.arrays import Floats
+from riser_models.bundle import Bundle, export_bundle
+from riser_models.errors import InputError
+from riser_models.inference.architectures.streaming import ARCHITECTURE, DETECTOR_FILE, RNA_CLASSIFIER_FILE
+from riser_models.inference.frames import FRAME_POINTS, points_of, scaled
+from riser_models.inference.manifest import Manifest
+from riser_models.kits import Kit, kit_named
+from riser_models.synthesis.library import SyntheticLibrary
+from riser_models.synthesis.recording import recorded
+from riser_models.training.classes.networks import AdapterDetector, ClassifierShape, RnaClassifier, State
+from riser_models.training.export import export_graph, quantise
+
+WEIGHTS_FILE = "weights.npz"  # The weights before quantisation, for further training.
+HORIZON_FRAMES = 160  # How many frames after the adapter a read is classified for.
+KNOWN_INPUT_SAMPLES = 14_000
+TYPICAL_READS, TYPICAL_FRAMES = 100, 128
+
+
+@dataclass(frozen=True)
+class StreamingNetworks:
+    detector: AdapterDetector
+    classifier: RnaClassifier
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self:
+        manifest = bundle.manifest
+        if WEIGHTS_FILE not in manifest.sha256:
+            raise InputError(f"cannot start from {manifest.name}, which has no {WEIGHTS_FILE}")
+        shape = manifest.settings["shape"]
+        assert isinstance(shape, dict)
+        networks = cls(AdapterDetector(), RnaClassifier(len(manifest.classes), ClassifierShape(**shape)))  # type: ignore[arg-type]
+        with np.load(bundle.folder / WEIGHTS_FILE) as stored:
+            whole = networks._whole()
+            whole.load_state_dict(
+                {name: torch.from_numpy(stored[_stored(name)]) for name in whole.state_dict()}
+            )
+        return networks
+
+    def export(self, manifest: Manifest, folder: Path, horizon_frames: int = HORIZON_FRAMES) -> Bundle:
+        kit = kit_named(manifest.kit)
+        _export_graphs(self.detector, self.classifier, _typical_points(kit), folder)
+        weights = {_stored(name): value.half().numpy() for name, value in self._whole().state_dict().items()}
+        np.savez_compressed(folder / WEIGHTS_FILE, **weights)
+        settings = {"horizon_frames": horizon_frames, "shape": asdict(self.classifier.shape)}
+        manifest = manifest.model_copy(update={"architecture": ARCHITECTURE, "settings": settings})
+        signal = SyntheticLibrary(kit, seed=0, composition={"mt_rRNA": 1}).draw(1)[0].signal_pa
+        read = recorded(signal[:KNOWN_INPUT_SAMPLES], kit, np.random.default_rng(0))
+        return export_bundle(folder, manifest, read.adc, read.offset, read.scale)
+
+    def _whole(self) -> torch.nn.Module:
+        """Both networks, under the names that `weights.npz` gives them."""
+        return torch.nn.ModuleDict({"finder": self.detector, "reader": self.classifier})
+
+
+def _stored(weight_name: str) -> str:
+    return weight_name.replace("class_head", "leaf")
+
+
+def _typical_points(kit: Kit) -> Floats:
+    """The starts of synthetic reads, as (reads, frames, points). A short read is repeated to fill its row."""
+    reads = SyntheticLibrary(kit, seed=0).draw(TYPICAL_READS)
+    shape = TYPICAL_FRAMES, FRAME_POINTS
+    return np.stack([np.resize(scaled(points_of(read.signal_pa)), shape) for read in reads])
+
+
+def _unpacked(state: Tensor, width: int) -> State:
+    """The graphs hold all LSTM state in one row for each read. This takes out one LSTM's two parts."""
+    return state[None, :, :width], state[None, :, width : 2 * width]
+
+
+def _packed(*states: State) -> Tensor:
+    return torch.cat([part[0] for state in states for part in state], dim=1)
+
+
+class _DetectorStep(nn.Module):
+    def __init__(self, detector: AdapterDetector) -> None:
+        super().__init__()
+        self.detector = detector
+        self.state_width = 2 * detector.lstm.hidden_size
+
+    def forward(self, points: Tensor, lengths: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        logits, after = self.detector(points, _unpacked(state, self.detector.lstm.hidden_size), lengths)
+        return logits.softmax(dim=2), _packed(after)
+
+
+class _ClassifierStep(nn.Module):
+    def __init__(self, classifier: RnaClassifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+        self.state_width = 2 * (classifier.shape.context + classifier.shape.memory)
+
+    def forward(self, points: Tensor, lengths: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        classifier, shape = self.classifier, self.classifier.shape
+        states = _unpacked(state, shape.context), _unpacked(state[:, 2 * shape.context :], shape.memory)
+        context, memory, after = classifier(points, states, lengths)
+        return classifier.class_head(memory).softmax(dim=2), classifier.segment(context), _packed(*after)
+
+
+def _export_graphs(
+    detector: AdapterDetector, classifier: RnaClassifier, typical_points: Floats, folder: Path
+) -> None:
+    """Write both ONNX graphs. `typical_points` set the ranges of the classifier's 8-bit activations."""
+    classifier_step = _ClassifierStep(classifier)
+    steps: list[tuple[_DetectorStep | _ClassifierStep, str, int, list[str]]] = [
+        (_DetectorStep(detector), DETECTOR_FILE, 0, ["segments"]),
+        (classifier_step, RNA_CLASSIFIER_FILE, 1, ["leaves", "segments"]),
+    ]
+    for step, file_name, history_frames, outputs in steps:
+        examples = {
+            "points": torch.zeros(2, history_frames + 3, FRAME_POINTS),
+            "lengths": torch.tensor([3, 2], dtype=torch.int32),
+            "state": torch.zeros(2, step.state_width),
+        }
+        free_axes = dict.fromkeys(("points", *outputs), (0, 1)) | dict.fromkeys(
+            ("lengths", "state", "next_state"), (0,)
+        )
+        export_graph(step, examples, [*outputs, "next_state"], free_axes, folder / file_name)
+    reads, frames, _ = typical_points.shape
+    lengths, state = (
+        np.full(reads, frames - 1, np.int32),
+        np.zeros((reads, classifier_step.state_width), np.float32),
+    )
+    quantise(folder / RNA_CLASSIFIER_FILE, {"points": typical_points, "lengths": lengths, "state": state})

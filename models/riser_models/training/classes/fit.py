@@ -1,0 +1,190 @@
+"""The losses of the adapter detector and the RNA classifier, and the functions that train each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, mse_loss
+
+from riser_models.inference.frames import Segment
+from riser_models.synthesis.transcriptome import Transcriptome
+from riser_models.training.classes.batches import Batch, BatchStream, batch_of
+from riser_models.training.classes.networks import AdapterDetector, RnaClassifier
+from riser_models.training.classes.sources import IGNORED, Arrays, Source
+from riser_models.training.loop import VALIDATION_STEP, TrainingSchedule, fit, half_precision, optimizers_for
+
+DETECTOR_FRAMES = 128
+STUDENT_READS, STUDENT_FRAMES = 64, 32
+IDENTIFIED_TRANSCRIPTS = 1024
+IDENTIFY_EVERY_FRAMES = 8
+
+
+@dataclass(frozen=True)
+class BatchSchedule:
+    """Batch sizes and loss weights for the classifier.
+
+    Most batches have many short reads. Every `long_every`th has fewer and longer ones, so that the network
+    learns to remember.
+    """
+
+    reads: int
+    frames: int = 80
+    long_frames: int = 160
+    long_every: int = 4
+    bases_weight: float = 1.0
+    transcript_weight: float = 0.15
+
+    def size(self, step: int) -> tuple[int, int]:
+        """The number of reads and of frames in this step's batch."""
+        if step % self.long_every:
+            return self.reads, self.frames
+        return self.reads * self.frames // self.long_frames, self.long_frames
+
+
+def frame_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """The mean cross-entropy of the labelled frames; zero if there are none."""
+    losses = cross_entropy(logits.flatten(0, -2).float(), targets.flatten(), reduction="none")
+    return losses.sum() / (targets != IGNORED).sum().clamp(min=1)
+
+
+def class_loss(classifier: RnaClassifier, memory: Tensor, batch: Batch) -> Tensor:
+    """Adapter and tail frames get shuffled labels, so that the model cannot learn a class from them."""
+    shuffled = batch.classes.roll(len(batch.classes) // 2)
+    targets = torch.where(batch.segments == Segment.TRANSCRIPT, batch.classes, shuffled)
+    return frame_loss(classifier.class_head(memory), torch.where(batch.segments == IGNORED, IGNORED, targets))
+
+
+def bases_loss(classifier: RnaClassifier, context: Tensor, batch: Batch) -> Tensor:
+    return frame_loss(classifier.bases(context).unflatten(-1, (-1, 4)), batch.bases)
+
+
+def fit_detector(detector: AdapterDetector, source: Source, reads: int, schedule: TrainingSchedule) -> float:
+    def make(step: int) -> Arrays:
+        return source.arrays(np.random.default_rng([schedule.seed, step]), reads, DETECTOR_FRAMES, False)
+
+    def loss(batch: Batch) -> Tensor:
+        return frame_loss(detector(batch.points[:, 1:])[0], batch.segments)
+
+    return _fit(detector.to(schedule.device), (make, loss), (make, loss), schedule)
+
+
+def fit_classifier(
+    classifier: RnaClassifier,
+    source: Source,
+    held_out: Source,
+    batches: BatchSchedule,
+    schedule: TrainingSchedule,
+    transcriptome: Transcriptome | None = None,
+) -> float:
+    """Train on classes and segments. Returns the best class loss on `held_out`.
+
+    The network also learns to name the bases in the pore and, given a `transcriptome`, the read's transcript.
+    Those outputs are never used, but they teach it far more about signal than the class alone.
+    """
+    network = nn.ModuleDict({"classifier": classifier})
+    if transcriptome:
+        network["transcript_head"] = _TranscriptHead(classifier, transcriptome)
+
+    def make(source: Source, step: int) -> Arrays:
+        return source.arrays(np.random.default_rng([schedule.seed, step]), *batches.size(step), True)
+
+    def loss(batch: Batch) -> Tensor:
+        context, memory, _ = classifier(batch.points)
+        total = class_loss(classifier, memory, batch) + 0.5 * frame_loss(
+            classifier.segment(context), batch.segments
+        )
+        total = total + batches.bases_weight * bases_loss(classifier, context, batch)
+        return (
+            total + batches.transcript_weight * network["transcript_head"](memory, batch)
+            if transcriptome
+            else total
+        )
+
+    def held_out_loss(batch: Batch) -> Tensor:
+        return class_loss(classifier, classifier(batch.points)[1], batch)
+
+    return _fit(
+        network.to(schedule.device),
+        (partial(make, source), loss),
+        (partial(make, held_out), held_out_loss),
+        schedule,
+    )
+
+
+def fit_student(
+    student: RnaClassifier, teacher: RnaClassifier, source: Source, schedule: TrainingSchedule
+) -> float:
+    """Distil a classifier into one with cheaper early layers, by matching the wide layer's activations.
+
+    The student copies every weight whose shape it shares, so the teacher's later layers go on working.
+    """
+    shapes = {name: value.shape for name, value in student.state_dict().items()}
+    alike = {name: value for name, value in teacher.state_dict().items() if value.shape == shapes.get(name)}
+    student.load_state_dict(alike, strict=False)
+    teacher.to(schedule.device)
+
+    def make(step: int) -> Arrays:
+        return source.arrays(
+            np.random.default_rng([schedule.seed, step]), STUDENT_READS, STUDENT_FRAMES, True
+        )
+
+    def detected(classifier: RnaClassifier, context: Tensor) -> tuple[Tensor, Tensor]:
+        detections = classifier.detect[0](context)
+        return detections.float(), classifier.detect[1:](detections).float()
+
+    def loss(batch: Batch) -> Tensor:
+        with torch.no_grad():
+            wanted = detected(teacher, teacher.encode(batch.points)[0])
+        context, _ = student.encode(batch.points)
+        total = 0.3 * (
+            frame_loss(student.segment(context), batch.segments) + bases_loss(student, context, batch)
+        )
+        for found, target in zip(detected(student, context), wanted, strict=True):
+            total = total + mse_loss(found, target) / target.var(dim=(0, 1)).mean()
+        return total
+
+    return _fit(student.to(schedule.device), (make, loss), (make, loss), schedule)
+
+
+class _TranscriptHead(nn.Module):
+    """The loss for naming a read's transcript. Rare transcripts share one label for each class."""
+
+    def __init__(self, classifier: RnaClassifier, transcriptome: Transcriptome) -> None:
+        super().__init__()
+        abundance = np.bincount(transcriptome.site_transcripts, transcriptome.sites["weight"])
+        rank = np.argsort(np.argsort(-abundance))
+        labels = np.where(
+            rank < IDENTIFIED_TRANSCRIPTS, rank + classifier.class_head.out_features, transcriptome.leaves
+        )
+        self.labels = nn.Buffer(torch.as_tensor(labels), persistent=False)
+        self.linear = nn.Linear(classifier.shape.memory, int(labels.max()) + 1)
+
+    def forward(self, memory: Tensor, batch: Batch) -> Tensor:
+        asked = slice(IDENTIFY_EVERY_FRAMES - 1, None, IDENTIFY_EVERY_FRAMES)
+        known = (batch.segments[asked] != IGNORED) & (batch.transcripts != IGNORED)
+        targets = torch.where(known, self.labels[batch.transcripts.clamp(min=0)], IGNORED)
+        return frame_loss(self.linear(memory[asked]), targets)
+
+
+# A function from a step's number to its arrays, and the loss on a batch of them.
+_Task = tuple[Callable[[int], Arrays], Callable[[Batch], Tensor]]
+
+
+def _fit(network: nn.Module, training: _Task, validation: _Task, schedule: TrainingSchedule) -> float:
+    (make, loss), (make_held_out, held_out_loss) = training, validation
+    stream = BatchStream(make, schedule.device)
+    torch.manual_seed(schedule.seed)
+    held_out = [batch_of(make_held_out(VALIDATION_STEP + step), schedule.device) for step in range(12)]
+
+    def next_loss(step: int) -> Tensor:
+        batch = stream(step)
+        with half_precision(schedule.device):
+            return loss(batch)
+
+    def validate() -> float:
+        return float(np.mean([held_out_loss(batch).item() for batch in held_out]))
+
+    return fit(network, next_loss, validate, schedule, optimizers_for(network, schedule))

@@ -1,0 +1,116 @@
+"""From a user's training set to a calibrated, evaluated model of RNA classes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from riser_models.bundle import Bundle
+from riser_models.bundle.calibration import calibrate
+from riser_models.errors import InputError
+from riser_models.evaluation import Evaluation, evaluate, record, validations
+from riser_models.inference.architectures.streaming import ARCHITECTURE
+from riser_models.inference.frames import POINT_SAMPLES, points_of
+from riser_models.inference.manifest import OTHER, Manifest
+from riser_models.inference.targets import CONTROL_RULE, class_names
+from riser_models.labelling.holdout import Part
+from riser_models.playback import Player
+from riser_models.synthesis.pore import Pore
+from riser_models.training.classes.bundling import StreamingNetworks
+from riser_models.training.classes.fit import BatchSchedule, fit_classifier
+from riser_models.training.classes.networks import RnaClassifier
+from riser_models.training.classes.sources import RecordedSource, SegmentedRead, Source, SyntheticSource
+from riser_models.training.from_sequences import SEQUENCE_STEPS, SequenceSet
+from riser_models.training.loop import TrainingSchedule
+from riser_models.training.request import TrainingRequest
+from riser_models.training.training_set import TrainingSet
+
+CPU_BATCH_READS, GPU_BATCH_READS = 96, 512
+DEFAULT_EPOCHS = 40
+MIN_STEPS = 150
+HORIZON_FRAMES = 256  # A briefly trained model needs more of each read than a shipped one.
+
+
+def train_classes(
+    data: TrainingSet, request: TrainingRequest, schedule: TrainingSchedule, folder: Path
+) -> tuple[Bundle, Evaluation]:
+    """Write the bundle to `folder`. The number of steps comes from the request, not from the schedule."""
+    manifest = data.manifest(
+        request.name,
+        architecture=request.architecture,
+        organism="as in the training data",
+        priors=data.priors,
+        targets={name: (name,) for name in data.classes if name != OTHER},
+    )
+    train = request.trainer.train if request.trainer and request.architecture != ARCHITECTURE else _fine_tune
+    bundle = calibrate(
+        train(data, request, schedule, manifest, folder), data.parts["calibration"], data.labels
+    )
+    test_reads = list(data.parts["test"])
+    evaluation = evaluate(
+        bundle, test_reads, {read.read_id: data.labels[read.read_id] for read in test_reads}
+    )
+    return record(bundle, validations(evaluation, "reads held out of training")), evaluation
+
+
+def _fine_tune(
+    data: TrainingSet, request: TrainingRequest, schedule: TrainingSchedule, manifest: Manifest, folder: Path
+) -> Bundle:
+    """Train the base model's classifier on the new classes. Its adapter detector is kept unchanged."""
+    base = request.base_model(data.kit)
+    torch.manual_seed(schedule.seed)
+    networks = StreamingNetworks.of(base)
+    classifier = RnaClassifier(len(data.classes), networks.classifier.shape)
+    if not request.from_scratch:
+        weights = networks.classifier.state_dict()
+        shared = {name: value for name, value in weights.items() if not name.startswith("class_head.")}
+        classifier.load_state_dict(shared, strict=False)
+
+    source: Source
+    held_out: Source
+    if isinstance(data, SequenceSet):
+        source = held_out = SyntheticSource(data.kit, Pore.of(data.kit), data.transcriptome)
+        steps = SEQUENCE_STEPS
+    else:
+        if not request.from_scratch:
+            _inherit_classes(classifier, data.classes, networks.classifier, base.manifest)
+        source, held_out = _segmented(base, data, "train"), _segmented(base, data, "calibration")
+        steps = max(DEFAULT_EPOCHS * len(list(data.parts["train"])) // CPU_BATCH_READS, MIN_STEPS)
+    batch_reads = CPU_BATCH_READS if schedule.device == "cpu" else GPU_BATCH_READS
+    batches = BatchSchedule(
+        batch_reads, frames=56, long_frames=HORIZON_FRAMES, long_every=5, bases_weight=0.3
+    )
+    fit_classifier(classifier, source, held_out, batches, replace(schedule, steps=request.steps or steps))
+
+    inherited = "adapter detector" if request.from_scratch else "weights"
+    origin = f"Started from the {inherited} of {base.manifest.name}"
+    manifest = manifest.model_copy(update={"trained_on": (*manifest.trained_on, origin)})
+    return StreamingNetworks(networks.detector, classifier).export(manifest, folder, HORIZON_FRAMES)
+
+
+def _inherit_classes(
+    new: RnaClassifier, classes: Sequence[str], base: RnaClassifier, manifest: Manifest
+) -> None:
+    """A class that the base model has by the same name starts from its weights, and so needs few reads."""
+    known = {name.casefold(): members for name, members in class_names(manifest).items()}
+    known |= {name.casefold(): (name,) for name in manifest.classes}
+    with torch.no_grad():
+        for index, name in enumerate(classes):
+            if rows := [manifest.classes.index(member) for member in known.get(name.casefold(), ())]:
+                new.class_head.weight[index] = base.class_head.weight[rows].mean(dim=0)
+
+
+def _segmented(base: Bundle, data: TrainingSet, part: Part) -> RecordedSource:
+    """The part's reads, with their tails located by the base model. Those without a tail are left out."""
+    reads = list(data.parts[part])
+    segmented = []
+    for read, call in zip(reads, Player(base, full_window=True).play(reads, CONTROL_RULE), strict=True):
+        if call.tail_start is not None and call.tail_end is not None:
+            points = points_of(read.signal_pa).astype(np.float16)
+            starts = np.array([call.tail_start, call.tail_end, len(points) * POINT_SAMPLES])
+            segmented.append(SegmentedRead(points, starts, class_index=data.class_index(read)))
+    if missing := set(data.classes) - {data.classes[read.class_index] for read in segmented}:
+        raise InputError(f"too few reads of {', '.join(sorted(missing))} go on past their poly(A) tail")
+    return RecordedSource(segmented)

@@ -1,1 +1,0 @@
-"""The networks of the RISER and DeePlexiCon papers, and their training."""

@@ -1,0 +1,129 @@
+"""A user's labelled reads, checked and split into training, calibration and test parts."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from riser_models.errors import InputError
+from riser_models.inference.manifest import Manifest
+from riser_models.kits import Kit
+from riser_models.labelling.holdout import Part, hashed
+from riser_models.labels import read_labels
+from riser_models.playback import LIVE_SAMPLES
+from riser_models.signal_files import SignalRead, read_signals
+
+MAX_CLASSES = 128
+MIN_READS_PER_CLASS = 20
+MAX_READS = 40_000
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    kit: Kit
+    classes: tuple[str, ...]
+    parts: Mapping[Part, Iterable[SignalRead]]
+    labels: Mapping[str, str]  # The class of each read, by its id.
+    description: tuple[str, ...]  # Sentences for the model card.
+
+    @property
+    def priors(self) -> tuple[float, ...]:
+        """Equal, since training draws each class equally often."""
+        return (1 / len(self.classes),) * len(self.classes)
+
+    def class_index(self, read: SignalRead) -> int:
+        return self.classes.index(self.labels[read.read_id])
+
+    def manifest(self, name: str, **fields: Any) -> Manifest:
+        """The start of a manifest for a model trained on these reads."""
+        return Manifest(
+            name=name,
+            kit=self.kit.name,
+            sample_rate_hz=self.kit.sample_rate_hz,
+            classes=self.classes,
+            trained_on=self.description,
+            **fields,
+        )
+
+    def fingerprint(self) -> bytes:
+        """A digest of the training reads' ids and labels, so that a checkpoint is not resumed on others."""
+        labelled = [(read.read_id, self.labels[read.read_id]) for read in self.parts["train"]]
+        return hashlib.sha256(repr(labelled).encode()).digest()
+
+
+def from_reads(inputs: Sequence[Path], table: Path, column: str, kit: Kit | None) -> TrainingSet:
+    return from_labels(read_signals(inputs, LIVE_SAMPLES), read_labels(table, column), table, kit)
+
+
+def from_labels(
+    signals: Iterable[SignalRead], labels: Mapping[str, str], table: Path, kit: Kit | None
+) -> TrainingSet:
+    """Take each class's first reads, up to an equal share of MAX_READS, and split them 80:10:10.
+
+    `table` is the labels' file, for messages. `kit` defaults to that of the reads.
+    """
+    classes = tuple(sorted(set(labels.values()), key=_numbers_in_order))
+    require_usable_names(classes, reserved=("none",))
+    if len(classes) < 2:
+        raise InputError(f"{table} has only the class {classes[0]}; at least two are needed")
+    reads: dict[str, SignalRead] = {}
+    found: Counter[str] = Counter()
+    for read in signals:
+        label = labels.get(read.read_id)
+        if label and found[label] < MAX_READS // len(classes) and read.read_id not in reads:
+            kit = kit or read.kit
+            reads[read.read_id] = _of_kit(read, kit)
+            found[label] += 1
+    if not reads or kit is None:
+        raise InputError(f"the labels in {table} match none of the reads; are they of another run?")
+    if scarce := [f"{name} has {found[name]}" for name in classes if found[name] < MIN_READS_PER_CLASS]:
+        raise InputError(
+            f"each class needs at least {MIN_READS_PER_CLASS} reads in the input, but {', '.join(scarce)}; "
+            "remove those labels, use a coarser column (--label-column coding), "
+            "or name the barcodes used with --barcodes"
+        )
+
+    split: dict[Part, list[SignalRead]] = {"train": [], "calibration": [], "test": []}
+    for name in classes:  # Split each class separately, so that even the smallest is in every part.
+        members = sorted((key for key in reads if labels[key] == name), key=hashed)
+        tenth = len(members) // 10
+        for part, keys in zip(
+            split, (members[: -2 * tenth], members[-2 * tenth : -tenth], members[-tenth:]), strict=True
+        ):
+            split[part] += [reads[key] for key in keys]
+    signal = "synthetic" if any(read.synthetic for read in reads.values()) else "real"
+    counted = ", ".join(f"{found[name]:,} {name}" for name in classes)
+    description = f"Four fifths of these {signal} reads, labelled by {table.name}: {counted}"
+    return TrainingSet(kit, classes, split, labels, (description,))
+
+
+def _numbers_in_order(name: str) -> tuple[str, str]:
+    """A sort key that puts bc_2 before bc_10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name), name
+
+
+def _of_kit(read: SignalRead, kit: Kit | None) -> SignalRead:
+    """Check a read's chemistry. Its signal is copied so as not to keep a whole file batch in memory."""
+    if kit is None:
+        raise InputError(f"read {read.read_id} is not from a known direct RNA kit; give --kit")
+    if read.kit not in (None, kit):
+        raise InputError(f"a model serves one kit, here {kit.name}, but read {read.read_id} is of another")
+    if not kit.runs_at(read.sample_rate_hz):
+        raise InputError(
+            f"{kit.name} runs at {kit.sample_rate_hz} Hz, "
+            f"but read {read.read_id} has {read.sample_rate_hz:g} Hz"
+        )
+    return replace(read, kit=kit, adc=read.adc.copy())
+
+
+def require_usable_names(names: Sequence[str], reserved: Sequence[str]) -> None:
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"a model takes at most {MAX_CLASSES} classes, not {len(names):,}")
+    for name in names:
+        if name.casefold() in reserved:
+            raise InputError(f"the class name {name!r} has a meaning of its own; choose another")
+        if not re.fullmatch(r"\w[\w .+/-]{0,63}", name):
+            raise InputError(f"the class name {name!r} must be up to 64 letters, digits, spaces or '_.+/-'")
