@@ -1,11 +1,9 @@
 """The Python client of riserd, and the `riserctl` command."""
 
-from riser_protos.v1 import control_pb2, doctor_pb2, monitor_pb2
-from riserctl.client import Client
-from riserctl.connection import Credentials
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from riserctl.errors import Conflict, Refused, RiserError, RunEnded, Unreachable, WaitTimedOut
-from riserctl.notebooks import show_as_html
-from riserctl.plain import as_dict
 
 __all__ = [
     "Client",
@@ -19,4 +17,15 @@ __all__ = [
     "as_dict",
 ]
 
-show_as_html(control_pb2, doctor_pb2, monitor_pb2)
+if TYPE_CHECKING:
+    from riserctl.client import Client
+    from riserctl.connection import Credentials
+    from riserctl.text import as_dict
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import gRPC on first use, so that the command can handle a Ctrl-C that comes during that import."""
+        modules = {"Client": "client", "Credentials": "connection", "as_dict": "text"}
+        if name not in modules:
+            raise AttributeError(f"module 'riserctl' has no attribute {name!r}")
+        return getattr(import_module(f"riserctl.{modules[name]}"), name)

@@ -1,15 +1,24 @@
-"""The client's end of an export."""
+"""Writes an export to a file, whole or not at all."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Literal
 
+from riserctl.connection import read_file
 from riserctl.errors import Refused
 
 ExportFormat = Literal["csv", "parquet", "riser", "readfish"]
 FORMAT_OF_ENDING: dict[str, ExportFormat] = {".csv": "csv", ".parquet": "parquet", ".txt": "readfish"}
+# How a file of each format begins. An export replaces no other file.
+FILE_START = {
+    "csv": rb"read_id,channel,",
+    "parquet": rb"PAR1",
+    "riser": rb"batch_start,",
+    "readfish": rb"[\w-]+\n",
+}
 PIECE_BYTES = 1 << 20
 
 
@@ -21,13 +30,19 @@ def format_for(path: str | os.PathLike[str]) -> ExportFormat:
 
 
 @contextmanager
-def whole_file(name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file to write, which takes the name only if the block succeeds."""
+def export_file(name: str | os.PathLike[str], format: ExportFormat) -> Iterator[BinaryIO]:
+    """A temporary file, which is renamed to `name` only if the block succeeds."""
     from pathlib import Path
 
     path = Path(name).expanduser()
     if path.is_dir() or path.suffix == ".sqlite":
         raise Refused(f"{path} is a folder or a database; name another file to write")
+    if (
+        path.is_file()
+        and (start := read_file(path, Refused, 100))
+        and not re.match(FILE_START.get(format, b""), start)
+    ):
+        raise Refused(f"{path} exists and is not a {format} export; name another file, or remove that one")
     in_place = path.exists() and not path.is_file()  # A pipe or a device must not be replaced.
     draft = path if in_place else path.resolve().with_name(f".export-{os.urandom(6).hex()}")
     try:
@@ -46,7 +61,7 @@ def whole_file(name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def journal_pieces(journal: str, format: str, since: float | None) -> Iterator[bytes]:
-    """From a journal on this computer, with no daemon."""
+    """Export a journal on this computer, with no daemon. A child process runs the daemon's code for it."""
     import subprocess
 
     command = [sys.executable, "-P", "-m", "riserd.journal.export", journal, format, str(since or 0)]
@@ -55,5 +70,7 @@ def journal_pieces(journal: str, format: str, since: float | None) -> Iterator[b
         while piece := child.stdout.read(PIECE_BYTES):
             yield piece
         _, complaints = child.communicate()
+    lines = complaints.decode(errors="replace").splitlines()
     if child.returncode:
-        raise Refused(f"it was stopped\n{complaints.decode(errors='replace')}".splitlines()[-1])
+        raise Refused(lines[-1] if lines else "the export was stopped")
+    sys.stderr.writelines(f"riserctl: {line}\n" for line in lines if line.startswith("warning: "))

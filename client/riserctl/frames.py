@@ -30,24 +30,24 @@ def group_frame(stats: api.Stats) -> pl.DataFrame:
     for entry in stats.groups:
         group, found = entry.group, entry.enrichment
         shares = (found.control_share, found.kept_share) if found.basis else (None, None)
-        figures = *shares, *_ends(found.share_ratio), *_ends(found.yield_ratio)
+        enrichment = *shares, *_with_interval(found.share_ratio), *_with_interval(found.yield_ratio)
         sizes = group.channel_count, entry.active_channels
-        rows.append((group.name, group.target, *sizes, *_figures(entry.counts), *figures))
+        rows.append((group.name, group.target, *sizes, *_counts(entry.counts), *enrichment))
     return pl.DataFrame(rows, schema, orient="row")
 
 
 def row_frame(stats: api.Stats, by: Sequence[str]) -> pl.DataFrame:
     keys = {name: kind for key in by for name, kind in KEY_TYPES[key.lower()].items()}
-    rows = [(*(getattr(row, name) for name in keys), *_figures(row.counts)) for row in stats.rows]
+    rows = [(*(getattr(row, name) for name in keys), *_counts(row.counts)) for row in stats.rows]
     frame = pl.DataFrame(rows, keys | COUNT_TYPES, orient="row")
     if "time" in keys:
         return frame.with_columns((pl.col("time") * 10**6).cast(pl.Datetime("us", "UTC")))
     return frame
 
 
-def _ends(estimate: api.Estimate) -> tuple[float | None, ...]:
+def _with_interval(estimate: api.Estimate) -> tuple[float | None, ...]:
     return (estimate.value, estimate.low, estimate.high) if estimate.ListFields() else (None, None, None)
 
 
-def _figures(counts: api.Counts) -> list[int]:
+def _counts(counts: api.Counts) -> list[int]:
     return [*(getattr(counts, name) for name in COUNTS), *(counts.calls.get(call, 0) for call in CALLS)]

@@ -1,30 +1,26 @@
-"""The half of the client that only looks: statistics, streams, exports and data frames."""
+"""The client's methods that change nothing: status, statistics, streams, exports and data frames."""
 
 import io
 import math
 import os
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
-import grpc
-
+from riser_protos.v1 import control_pb2, doctor_pb2
 from riser_protos.v1 import monitor_pb2 as api
-from riser_protos.v1.monitor_pb2_grpc import MonitorStub
-from riserctl.errors import Refused, RiserError, RunEnded, Unreachable, WaitTimedOut
-from riserctl.exporting import ExportFormat, format_for, whole_file
-from riserctl.subscription import Subscription
+from riser_protos.v1.doctor_pb2_grpc import DoctorStub
+from riserctl.connection import Connection, Subscription
+from riserctl.errors import Refused, RunEnded, Unreachable, WaitTimedOut
+from riserctl.exporting import ExportFormat, export_file, format_for
 
 if TYPE_CHECKING:
     import polars as pl
 
-Reply = TypeVar("Reply")
 Key = Literal["group", "class", "barcode", "revision", "time"]
 HEARTBEAT_SECONDS = 5  # The longest that the daemon lets a stream stay quiet.
-RESTART_SECONDS = 120  # How long a wait outlasts a daemon that is away.
+RESTART_SECONDS = 120  # How long `wait_until` waits for a daemon that has gone away.
 
 
 class Selection(TypedDict, total=False):
@@ -42,31 +38,35 @@ class Selection(TypedDict, total=False):
     with_channels: bool
 
 
-class Monitoring(ABC):
-    position: str
-    timeout_seconds: float
-    _channel: grpc.Channel
+class Monitoring(Connection):
+    def status(self) -> control_pb2.Status:
+        return self._call(self._control.GetStatus, control_pb2.GetStatusRequest(position=self.position))
 
-    @abstractmethod
-    def _call(self, method: Callable[..., Reply], request: Any) -> Reply: ...
-
-    @abstractmethod
-    def _explain(self, error: grpc.RpcError) -> RiserError: ...
-
-    @cached_property
-    def _monitor(self) -> MonitorStub:
-        return MonitorStub(self._channel)
+    def diagnose(self) -> doctor_pb2.Diagnosis:
+        """What `riserctl doctor` shows."""
+        return self._call(
+            DoctorStub(self._channel).Diagnose, doctor_pb2.DiagnoseRequest(position=self.position)
+        )
 
     def stats(self, **selection: Unpack[Selection]) -> api.Stats:
         """What became of the reads of the current or latest run."""
         return self._call(self._monitor.GetStats, _stats_request(self.position, **selection))
+
+    def stats_by_position(self, **selection: Unpack[Selection]) -> list[api.Stats]:
+        """The statistics of this client's position or, if it names none, of every position."""
+        try:
+            return [self.stats(**selection)]
+        except Refused:
+            if len(names := [position.name for position in self.status().positions]) < 2:
+                raise
+        return [self._call(self._monitor.GetStats, _stats_request(name, **selection)) for name in names]
 
     def stats_frame(self, **selection: Unpack[Selection]) -> "pl.DataFrame":
         """The statistics as a data frame: a row for each group, or for each combination of `by`."""
         from riserctl.frames import group_frame, row_frame
 
         stats = self.stats(**selection)
-        by = _several(selection.get("by", ()))
+        by = _as_list(selection.get("by", ()))
         return row_frame(stats, by) if by else group_frame(stats)
 
     def wait_until(
@@ -76,24 +76,25 @@ class Monitoring(ABC):
         poll_seconds: float = 0.5,
         **selection: Unpack[Selection],
     ) -> api.Stats:
-        """Wait for statistics that meet a condition, and return them. It outlasts a restart of the daemon.
+        """Wait for statistics that meet a condition, and return them. It survives a restart of the daemon.
 
         Raises WaitTimedOut, or RunEnded, so that what was meant for this sample is never done to the next.
         """
         give_up_at = time.monotonic() + (math.inf if timeout_seconds is None else timeout_seconds)
-        request, run_id, away_until = _stats_request(self.position, **selection), "", 0.0
+        request, run_id, daemon_back_by = _stats_request(self.position, **selection), "", 0.0
         while True:
             try:
                 stats = self._call(self._monitor.GetStats, request)
             except Unreachable:
-                if time.monotonic() > min(away_until, give_up_at):
+                if time.monotonic() > min(daemon_back_by, give_up_at):
                     raise
             else:
                 run_id = run_id or stats.run_id
                 if stats.run_id == run_id:
-                    away_until = time.monotonic() + RESTART_SECONDS
-                over = stats.run_id != run_id or stats.state == "idle"
-                if over if stats.run_id else time.monotonic() > away_until:
+                    daemon_back_by = time.monotonic() + RESTART_SECONDS
+                # A daemon that has just restarted reports no run until it has found it again.
+                ended = stats.run_id != run_id or stats.state == "idle"
+                if ended if stats.run_id else time.monotonic() > daemon_back_by:
                     raise RunEnded(f"run {run_id} has ended")
                 if stats.run_id and condition(stats):
                     return stats
@@ -108,22 +109,19 @@ class Monitoring(ABC):
         stats = _stats_request(self.position, **selection)
         request = api.StreamStatsRequest(stats=stats, interval_seconds=interval_seconds)
         call = self._monitor.StreamStats(request, timeout=seconds)
-        return Subscription(call, self._explain, self.timeout_seconds + min(3600, interval_seconds))
+        return self._subscribe(call, min(3600, interval_seconds))
 
     def stream_decisions(self, seconds: float | None = None) -> Subscription[api.Decisions]:
         """Each read from now on, in batches. A batch's `missed` counts those skipped for a slow reader."""
-        call = self._monitor.StreamDecisions(
-            api.StreamDecisionsRequest(position=self.position), timeout=seconds
-        )
-        patience_seconds = self.timeout_seconds + HEARTBEAT_SECONDS
-        return Subscription(call, self._explain, patience_seconds, lambda one: one.decisions or one.missed)
+        request = api.StreamDecisionsRequest(position=self.position)
+        call = self._monitor.StreamDecisions(request, timeout=seconds)
+        return self._subscribe(call, HEARTBEAT_SECONDS, lambda batch: batch.decisions or batch.missed)
 
     def stream_events(self, seconds: float | None = None, recent: bool = False) -> Subscription[api.Events]:
         """Events and alarms in batches, from now on, or from the `recent` ones that the daemon holds."""
         request = api.StreamEventsRequest(position=self.position, recent=recent)
         call = self._monitor.StreamEvents(request, timeout=seconds)
-        patience_seconds = self.timeout_seconds + HEARTBEAT_SECONDS
-        return Subscription(call, self._explain, patience_seconds, lambda one: one.events or one.missed)
+        return self._subscribe(call, HEARTBEAT_SECONDS, lambda batch: batch.events or batch.missed)
 
     def events(self) -> api.Events:
         """The recent events that the daemon holds."""
@@ -146,8 +144,9 @@ class Monitoring(ABC):
 
         By default its ending gives the format.
         """
-        with whole_file(path) as file:
-            file.writelines(self.export_pieces(format or format_for(path), run, since))
+        format = format or format_for(path)
+        with export_file(path, format) as file:
+            file.writelines(self.export_pieces(format, run, since))
 
     def reads(self, run: str = "", since: datetime | float | None = None) -> "pl.DataFrame":
         """The reads of the latest run, or of another, as a data frame with the columns of an export."""
@@ -161,11 +160,14 @@ class Monitoring(ABC):
         """The bytes of an export, as they come."""
         request = api.ExportRequest(position=self.position, run_id=run, format=format, since=_seconds(since))
         # Pieces can be far apart while the export passes over reads that it leaves out.
-        patience_seconds = 20 * self.timeout_seconds
-        with Subscription[api.ExportPiece](
-            self._monitor.Export(request), self._explain, patience_seconds
-        ) as pieces:
+        with self._subscribe(self._monitor.Export(request), 20 * self.timeout_seconds) as pieces:
             yield from (piece.data for piece in pieces)
+
+    def _subscribe(
+        self, call: Any, gap_seconds: float, has_content: Callable[[Any], object] = bool
+    ) -> Subscription[Any]:
+        """`gap_seconds` is the longest that a healthy daemon leaves between two messages."""
+        return Subscription(call, self._explain, self.timeout_seconds + gap_seconds, has_content)
 
 
 def _stats_request(position: str, **selection: Unpack[Selection]) -> api.GetStatsRequest:
@@ -173,25 +175,25 @@ def _stats_request(position: str, **selection: Unpack[Selection]) -> api.GetStat
         raise TypeError(
             f"unknown keyword {min(unknown)!r}; choose from {', '.join(Selection.__annotations__)}"
         )
-    numbers = [selection.get("step_seconds", 0), *_several(selection.get("revision", ()))]
+    numbers = [selection.get("step_seconds", 0), *_as_list(selection.get("revision", ()))]
     if not all(0 <= number < 2**32 for number in numbers):
         raise Refused("a revision or a step is negative, or far too large")
     return api.GetStatsRequest(
         position=position,
-        groups=_several(selection.get("group", ())),
-        classes=_several(selection.get("rna_class", ())),
-        barcodes=_several(selection.get("barcode", ())),
-        revisions=_several(selection.get("revision", ())),
+        groups=_as_list(selection.get("group", ())),
+        classes=_as_list(selection.get("rna_class", ())),
+        barcodes=_as_list(selection.get("barcode", ())),
+        revisions=_as_list(selection.get("revision", ())),
         since=_seconds(selection.get("since")),
         until=_seconds(selection.get("until")),
         last_seconds=selection.get("last_seconds"),
-        by=_several(selection.get("by", ())),
+        by=_as_list(selection.get("by", ())),
         step_seconds=selection.get("step_seconds", 0),
         with_channels=selection.get("with_channels", False),
     )
 
 
-def _several(values: Any) -> list[Any]:
+def _as_list(values: Any) -> list[Any]:
     return [values] if isinstance(values, str | int) else list(values)
 
 

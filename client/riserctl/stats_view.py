@@ -1,77 +1,66 @@
 """Statistics as tables and sentences, for terminals and notebooks alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from riser_protos.v1 import monitor_pb2 as api
-from riserctl.text import local_time
+from riserctl.text import Row, local_time, table
 
 COUNT_HEADER = ("reads", "kept", "ejected", "failed", "unanswered", "would eject")
-ROW_KEYS = {
-    "time": "time",
-    "revision": "revision",
-    "group": "group",
-    "target": "target",
-    "barcode": "barcode",
-    "leaf": "class",
-}
 ENRICHMENT_TITLE = "Against the control channels, by the model's own calls (95% intervals)"
 
 
 class Table(NamedTuple):
     title: str
     header: tuple[str, ...]
-    rows: list[tuple[str | int, ...]]
+    rows: list[Row]
+
+
+def stats_lines(stats: api.Stats) -> Iterator[str]:
+    yield heading(stats)
+    for title, header, rows in tables(stats):
+        yield from ("", *filter(None, [title]), *table(header, rows))
+    if lines := remarks(stats):
+        yield from ("", *lines)
 
 
 def heading(stats: api.Stats) -> str:
     if not stats.run_id:
-        return "No run has been seen yet."
-    ends = [
-        f"{word} {local_time(getattr(stats, end))}"
-        for word, end in (("from", "since"), ("to", "until"))
-        if end in _given(stats)
-    ]
+        return f"No run has been seen yet{stats.position and ' on '}{stats.position}."
+    window = {"from": stats.since, "to": stats.until}
+    ends = [f"{word} {local_time(moment)}" for word, moment in window.items() if moment]
     return ", ".join([stats.position, f"run {stats.run_id}", f"revision {stats.revision}", *ends])
 
 
 def tables(stats: api.Stats) -> list[Table]:
-    """Those that have rows."""
+    """The tables that are not empty."""
     every = (group_table(stats), enrichment_table(stats), _breakdown(stats)) if stats.run_id else ()
-    return [table for table in every if table.rows]
+    return [one for one in every if one.rows]
 
 
 def group_table(stats: api.Stats) -> Table:
-    rows: list[tuple[str | int, ...]] = [
-        (
-            one.group.name,
-            one.group.target,
-            one.group.channel_count,
-            one.active_channels,
-            *_figures(one.counts),
-        )
+    rows: list[Row] = [
+        (one.group.name, one.group.target, one.group.channel_count, one.active_channels, *_counts(one.counts))
         for one in stats.groups
     ]
     channels = sum(one.group.channel_count for one in stats.groups)
-    rows.append(
-        ("total", "", channels, sum(one.active_channels for one in stats.groups), *_figures(stats.total))
-    )
+    active = sum(one.active_channels for one in stats.groups)
+    rows.append(("total", "", channels, active, *_counts(stats.total)))
     return Table("", ("group", "target", "channels", "active", *COUNT_HEADER), rows)
 
 
 def enrichment_table(stats: api.Stats) -> Table:
-    rows: list[tuple[str | int, ...]] = [
-        (
-            entry.group.name,
-            entry.group.target,
-            f"{entry.enrichment.control_share:.0%} -> {entry.enrichment.kept_share:.0%}",
-            _estimate(entry.enrichment.share_ratio),
-            _estimate(entry.enrichment.yield_ratio) if entry.enrichment.HasField("yield_ratio") else "-",
-        )
-        for entry in stats.groups
-        if entry.HasField("enrichment")
-    ]
-    return Table(ENRICHMENT_TITLE, ("group", "target", "its share", "change in share", "wanted yield"), rows)
+    rows: list[Row] = []
+    for entry in stats.groups:
+        if entry.HasField("enrichment"):
+            found = entry.enrichment
+            shares = f"{found.control_share:.0%} -> {found.kept_share:.0%}"
+            wanted_yield = _estimate(found.yield_ratio) if found.HasField("yield_ratio") else "-"
+            rows.append(
+                (entry.group.name, entry.group.target, shares, _estimate(found.share_ratio), wanted_yield)
+            )
+    header = "group", "target", "target: control -> kept", "fold change", "wanted reads per channel"
+    return Table(ENRICHMENT_TITLE, header, rows)
 
 
 def remarks(stats: api.Stats) -> list[str]:
@@ -84,19 +73,24 @@ def remarks(stats: api.Stats) -> list[str]:
         "Likeliest classes": total.classes,
         "Barcodes": total.barcodes,
     }
-    return [*(f"{title}: {largest_first(one)}" for title, one in breakdowns.items() if one), *pace(stats)]
+    return [
+        *(f"{title}: {largest_first(one)}" for title, one in breakdowns.items() if one),
+        *latency_lines(stats),
+    ]
 
 
-def pace(stats: api.Stats) -> list[str]:
+def latency_lines(stats: api.Stats) -> list[str]:
     lines = []
     if stats.HasField("latency_p50_ms"):
         lines.append(
-            f"Chunk in to action out: p50 {stats.latency_p50_ms:.1f}, p90 {stats.latency_p90_ms:.1f}, "
+            f"Latency from chunk to action: p50 {stats.latency_p50_ms:.1f}, p90 {stats.latency_p90_ms:.1f}, "
             f"p99 {stats.latency_p99_ms:.1f}, max {stats.latency_max_ms:.1f} ms; "
-            f"lag {stats.lag_seconds:.2f} s"
+            f"chunks arrive {stats.lag_seconds:.2f} s late"
         )
     if stats.chunks_shed or stats.rows_lost:
-        lines.append(f"Shed {stats.chunks_shed:,} chunks; {stats.rows_lost:,} reads have no journal row")
+        lines.append(
+            f"Overload: {stats.chunks_shed:,} chunks skipped, {stats.rows_lost:,} reads not in the journal"
+        )
     return lines
 
 
@@ -106,22 +100,17 @@ def largest_first(counts: Mapping[str, int]) -> str:
 
 
 def _breakdown(stats: api.Stats) -> Table:
-    keys = [key for key in ROW_KEYS if stats.rows and key in _given(stats.rows[0])]
-    rows: list[tuple[str | int, ...]] = [
-        (*(_key_cell(row, key) for key in keys), *_figures(row.counts)) for row in stats.rows
-    ]
-    return Table("", (*(ROW_KEYS[key] for key in keys), *COUNT_HEADER), rows)
+    """The table that `by` asks for."""
+    keys = [field.name for row in stats.rows[:1] for field, _ in row.ListFields() if field.name != "counts"]
+    rows: list[Row] = [(*(_key_cell(row, key) for key in keys), *_counts(row.counts)) for row in stats.rows]
+    return Table("", (*("class" if key == "leaf" else key for key in keys), *COUNT_HEADER), rows)
 
 
 def _key_cell(row: api.StatsRow, key: str) -> str:
     return local_time(row.time) if key == "time" else str(getattr(row, key)) or "-"
 
 
-def _given(message: api.Stats | api.StatsRow) -> set[str]:
-    return {field.name for field, _ in message.ListFields()}
-
-
-def _figures(counts: api.Counts) -> tuple[int, ...]:
+def _counts(counts: api.Counts) -> tuple[int, ...]:
     asked = counts.ejected, counts.eject_failed, counts.eject_unanswered
     return counts.reads, counts.kept, *asked, counts.would_eject
 

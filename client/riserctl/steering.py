@@ -2,24 +2,22 @@
 
 import os
 import pwd
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
+from typing import Any, Literal, TypedDict, Unpack, cast
 
 from riser_protos.durations import parse_duration
 from riser_protos.v1 import control_pb2 as api
-from riser_protos.v1.control_pb2_grpc import ControlStub
+from riserctl.connection import Connection, read_file
 from riserctl.errors import Refused
 
-Reply = TypeVar("Reply")
 Duration = str | timedelta  # Such as "24h" or "1h30m".
 Mode = Literal["enrich", "deplete"]
 MAX_FILE_BYTES = 250 << 10
 
 
 class Options(TypedDict, total=False):
-    """What `set_target`, `split` and `balance` all take."""
+    """What `set_target`, `split` and `balance` all take. An existing group keeps those left out."""
 
     preset: Literal["careful", "balanced"]
     threshold: float | None
@@ -30,7 +28,7 @@ class Options(TypedDict, total=False):
     barcodes: Sequence[str]
     barcode_model: str
     barcode_preset: Literal["accuracy", "recovery"]
-    duration: Duration | None  # After it, the channels are control channels.
+    duration: Duration | None  # After it, the channels are control channels. "none" removes the limit.
     # One of these three makes the change a step of the schedule.
     after: Duration | None
     at: datetime | None
@@ -38,25 +36,20 @@ class Options(TypedDict, total=False):
     if_revision: int | None  # Raise Conflict unless the policy is at this revision.
 
 
-class Steering(ABC):
-    position: str
-    _stub: ControlStub
-
-    @abstractmethod
-    def _call(self, method: Callable[..., Reply], request: object) -> Reply: ...
-
+class Steering(Connection):
     def set_target(
         self,
         *classes: str,
         channels: str | None = None,
-        mode: Mode = "enrich",
+        mode: Mode | None = None,
         group: str = "",
         per_barcode: Mapping[str, str] | None = None,
         **options: Unpack[Options],
     ) -> api.ChangeResponse:
         """Enrich or deplete classes, barcodes or both; or make control channels with "none".
 
-        The channels are by default those of the existing `group`, or with no group, all.
+        The channels are by default those of the existing `group`, or with no group, all. A new group enriches
+        unless `mode` says otherwise, but to enrich only mtRNA, globin or rRNA it must be stated.
         `per_barcode` gives barcodes their own targets: {"bc_1": "coding", "bc_2": "deplete:mtRNA+rRNA"}.
         """
         own = {barcode: _target(target) for barcode, target in (per_barcode or {}).items()}
@@ -68,7 +61,7 @@ class Steering(ABC):
         *,
         quota: int | Mapping[str, int] | None = None,
         classes: Sequence[str] = (),
-        mode: Mode = "enrich",
+        mode: Mode | None = None,
         channels: str | None = None,
         group: str = "",
         warm_up_reads: int | None = None,
@@ -92,8 +85,8 @@ class Steering(ABC):
         seed: int = 0,
         **options: Unpack[Options],
     ) -> api.ChangeResponse:
-        """Divide the channels by "modN", "random", "x" or "y". A target is [NAME=][deplete:]CLASS[+CLASS]."""
-        common, fields = _sort_options(options)
+        """Divide the channels by "modN", "random", "x" or "y". A target is [NAME=][MODE:]CLASS[+CLASS]."""
+        common, fields = _split_options(options)
         rules = []
         for named in targets:
             name, _, target = named.rpartition("=")
@@ -101,20 +94,17 @@ class Steering(ABC):
             if [one.lower() for one in rule["classes"]] == ["none"]:
                 rule["model"] = common.get("model")
             else:
-                rule |= common | {"eject_other": common.get("eject_other") and rule["mode"] == "enrich"}
+                rule |= common | ({"eject_other": None} if rule["mode"] == "deplete" else {})
             rules.append(rule)
         return self._change("Split", scheme=scheme, rules=rules, shares=shares, seed=seed, **fields)
 
     def apply(self, path: str | os.PathLike[str], *, if_revision: int | None = None) -> api.ChangeResponse:
         """Replace the policy with that of a TOML file, such as `show().toml`."""
+        content = read_file(path, Refused, MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise Refused(f"{path} is too large; a policy file holds at most {MAX_FILE_BYTES >> 10} KiB")
         try:
-            with open(path, "rb") as file:  # noqa: PTH123 (pathlib is slow to import)
-                content = file.read(MAX_FILE_BYTES + 1)
-            if len(content) > MAX_FILE_BYTES:
-                raise Refused(f"{path} is too large; a policy file holds at most {MAX_FILE_BYTES >> 10} KiB")
             text = content.decode("utf-8-sig")
-        except OSError as error:
-            raise Refused(f"cannot read {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise Refused(f"{path} is not UTF-8 text; save it as UTF-8") from None
         return self._change("Apply", if_revision, toml=text)
@@ -131,16 +121,20 @@ class Steering(ABC):
         return self._change("Rollback", if_revision, revision=revision)
 
     def pause(self, *groups: str, reason: str = "", if_revision: int | None = None) -> api.ChangeResponse:
-        """Stop the ejections of these groups, or of all. Reads are still classified and counted."""
+        """Stop ejecting in these groups, or in all; on every position, unless this client names one."""
         return self._change("Pause", if_revision, groups=groups, reason=reason)
 
     def resume(self, *groups: str, if_revision: int | None = None) -> api.ChangeResponse:
         """End pauses or, where there is none, override the guards that have stopped these groups, or any."""
         return self._change("Resume", if_revision, groups=groups)
 
-    def dry_run(self, on: bool, *groups: str, if_revision: int | None = None) -> api.ChangeResponse:
+    def dry_run(
+        self, on: bool, *groups: str, accept_unvalidated: bool = False, if_revision: int | None = None
+    ) -> api.ChangeResponse:
         """Let these groups, or all, only record what they would eject; or let them eject."""
-        return self._change("SetDryRun", if_revision, groups=groups, dry_run=on)
+        return self._change(
+            "SetDryRun", if_revision, groups=groups, dry_run=on, accept_unvalidated=accept_unvalidated
+        )
 
     def reject_all(
         self,
@@ -178,30 +172,35 @@ class Steering(ABC):
         return cast(api.ModelList, self._ask("ListModels"))
 
     def use_model(
-        self, name: str, *groups: str, barcode_preset: str = "", if_revision: int | None = None
+        self,
+        name: str,
+        *groups: str,
+        barcode_preset: str = "",
+        accept_unvalidated: bool = False,
+        if_revision: int | None = None,
     ) -> api.ChangeResponse:
         """Load one of `models()` from disk, and swap it in for these groups, or for every channel."""
-        return self._change("UseModel", if_revision, model=name, groups=groups, barcode_preset=barcode_preset)
+        options = {"barcode_preset": barcode_preset, "accept_unvalidated": accept_unvalidated}
+        return self._change("UseModel", if_revision, model=name, groups=groups, **options)
 
     def _set(self, channels: str | None, options: Options, **rule: Any) -> api.ChangeResponse:
-        common, fields = _sort_options(options)
+        common, fields = _split_options(options)
         return self._change("SetTarget", rule=rule | common | {"channels": _channels(channels)}, **fields)
 
     def _change(self, method: str, if_revision: int | None = None, **fields: Any) -> api.ChangeResponse:
-        return cast(
-            api.ChangeResponse, self._ask(method, author=_author(), expected_revision=if_revision, **fields)
-        )
+        fields |= {"author": _author(), "expected_revision": if_revision}
+        return cast(api.ChangeResponse, self._ask(method, **fields))
 
     def _ask(self, method: str, **fields: Any) -> Any:
         try:
             request = getattr(api, f"{method}Request")(position=self.position, **fields)
         except ValueError as error:  # Such as a count below 0.
             raise Refused(str(error)) from None
-        return self._call(getattr(self._stub, method), request)
+        return self._call(getattr(self._control, method), request)
 
 
-def _sort_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Into the fields of a rule, and those of the request."""
+def _split_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Divide the options into the fields of a rule and those of the request."""
     if unknown := options.keys() - Options.__optional_keys__:  # A misspelt dry_run must not eject.
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     rule: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -210,7 +209,10 @@ def _sort_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
         rule["barcodes"] = _names(rule["barcodes"])
         if not rule["barcodes"]:
             raise Refused("the list of barcodes is empty")
-    if "duration" in rule:
+    if str(rule.get("duration", "")).strip().lower() == "none":
+        del rule["duration"]
+        rule["no_time_limit"] = True
+    elif "duration" in rule:
         rule["duration_seconds"] = _seconds(rule.pop("duration"))
     if len(rule.keys() & {"after", "at", "at_reads"}) > 1:
         raise Refused("a step needs exactly one of: a time, a delay, a count of reads")
@@ -224,11 +226,9 @@ def _sort_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _target(text: str) -> dict[str, Any]:
+    """Parse [MODE:]CLASS[+CLASS]."""
     mode, _, classes = text.rpartition(":")
-    return {
-        "mode": mode.strip().lower() or "enrich",
-        "classes": [name.strip() for name in classes.split("+")],
-    }
+    return {"mode": mode.strip().lower(), "classes": [name.strip() for name in classes.split("+")]}
 
 
 def _names(names: Sequence[str]) -> list[str]:

@@ -1,11 +1,14 @@
 import json
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from riser_protos.v1 import control_pb2 as api
 from riser_tools.practice import practice
+from riserctl import Client
 from riserctl.cli import main
 
 
@@ -38,7 +41,7 @@ def test_a_later_rule_takes_over_its_channels_and_leaves_the_others(riserctl):
     assert "model human-rna002 on " in riserctl("status")[1]
 
 
-def test_the_answer_gives_the_loss_of_each_wanted_leaf(riserctl):
+def test_the_answer_gives_the_loss_of_each_wanted_class(riserctl):
     losses = json.loads(riserctl("set-target noncoding --json")[1])["expected_losses"]
     assert {loss["leaf"] for loss in losses} == {"ncRNA", "rRNA", "mt_rRNA"}
     assert "Expect to lose" in riserctl("set-target noncoding")[1]
@@ -78,6 +81,73 @@ def test_changes_at_once_each_get_a_revision_and_none_is_lost(bench):
 
 def test_only_owner_and_group_may_use_the_socket(bench):
     assert (bench.simulator.directory / "riserd.sock").stat().st_mode & 0o777 == 0o660
+
+
+def test_stats_and_watch_show_every_position(bench, riserctl):
+    bench.simulator.add_position(channels=4)
+    bench.wait_for(lambda status: len([position for position in status.positions if position.groups]) == 2)
+    for command in ("stats", "watch --once"):
+        shown = riserctl(command)[1]
+        assert "SIM1" in shown and "SIM2" in shown
+        positions = json.loads(riserctl(f"{command} --json")[1])["positions"]
+        assert [stats["channel_count"] for stats in positions] == [512, 4]
+    assert "SIM1" not in riserctl("stats --position SIM2")[1]
+    assert "choose from" in riserctl("stats --position SIM3")[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "sent"),
+    [
+        ("set-target mtRNA rRNA --group a", {"rule": {"group": "a", "classes": ["mtRNA", "rRNA"]}}),
+        (
+            "set-target coding --no-dry-run --no-eject-other --duration none --mode ENRICH",
+            {
+                "rule": {"classes": ["coding"], "mode": "enrich", "no_time_limit": True}
+                | {"dry_run": False, "eject_other": False}
+            },
+        ),
+        (
+            "split mod2 mtRNA deplete:rRNA --eject-other",
+            {
+                "scheme": "mod2",
+                "rules": [
+                    {"classes": ["mtRNA"], "eject_other": True},
+                    {"classes": ["rRNA"], "mode": "deplete"},
+                ],
+            },
+        ),
+        ("dry-run off --accept-unvalidated", {"dry_run": False, "accept_unvalidated": True}),
+        ("use-model m --accept-unvalidated", {"model": "m", "accept_unvalidated": True}),
+    ],
+)
+def test_only_what_the_user_stated_is_sent(monkeypatch, tmp_path, command, sent):
+    requests = []
+    monkeypatch.setattr(
+        Client, "_call", lambda _, method, request: requests.append(request) or api.ChangeResponse()
+    )
+    assert main([*command.split(), "--address", str(tmp_path / "s")]) == 0
+    assert requests == [type(requests[0])(author=requests[0].author, **sent)]
+
+
+@pytest.mark.parametrize(
+    ("content", "format"), [(b"\x8bPOD\r\n", "csv"), (b">a\nACGT\n", "readfish"), (b"PAR1", "riser")]
+)
+def test_an_export_replaces_no_file_of_another_kind(riserctl, tmp_path, content, format):
+    precious, export = tmp_path / "precious", f"export --position SIM1 --format {format} -o"
+    precious.write_bytes(content)
+    assert f"is not a {format} export" in riserctl(f"{export} {precious}")[2]
+    assert precious.read_bytes() == content
+
+
+def test_ctrl_c_while_it_is_starting_leaves_no_traceback(tmp_path):
+    script = (
+        "import os, sys; sys.addaudithook(lambda event, arguments: "
+        f"event == 'import' and arguments[0] == 'grpc' and os.kill(os.getpid(), {signal.SIGINT:d}))\n"
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from riserctl.cli import main; sys.exit(main(['status', '--address', sys.argv[1]]))"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "s"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")
 
 
 def test_without_a_daemon_it_says_so_and_has_imported_nothing_heavy(tmp_path):

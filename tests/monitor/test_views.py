@@ -38,7 +38,7 @@ def test_the_commands_print_tables_and_json(served, capsys):
         assert main([*command.split(), "--address", served.client.address]) == 0
         return capsys.readouterr().out
 
-    assert riserctl("stats") == "No run has been seen yet.\n"
+    assert riserctl("stats") == "No run has been seen yet on P.\n"
     run = served.start_run().split(1, A="enrich coding", B="control")
     run.add([run.read(1 + number % 90, "rRNA" if number < 90 else "mRNA") for number in range(1800)])
     served.position.events.emit("hello", "there")

@@ -21,7 +21,7 @@ from riser_protos.v1 import monitor_pb2 as api
 from riser_sim.records import ReadRecord
 from riser_tools.commands.options import add_number, bounded
 from riser_tools.practice import Practice, practice
-from riserctl.commands import set_target
+from riserctl.views import change_lines
 
 # Richer in non-coding RNA than a cell line is, so that a minute is enough to count it.
 COMPOSITION = {"mRNA": 0.55, "mt_mRNA": 0.1, "mt_rRNA": 0.2, "rRNA": 0.1, "ncRNA": 0.05}
@@ -83,7 +83,8 @@ def _set_target(
 ) -> None:
     option = " --mode deplete" if mode == "deplete" else ""
     console.print(f"\n$ riserctl set-target {target}{option} --channels mod3={third}", style="bold")
-    console.print(set_target.render(live.client.set_target(target, channels=f"mod3={third}", mode=mode)))
+    reply = live.client.set_target(target, channels=f"mod3={third}", mode=mode)
+    console.print("\n".join(change_lines(reply)))
 
 
 def _watch(live: Practice, console: Console, seconds: float) -> None:

@@ -8,8 +8,7 @@ from google.protobuf.message import Message
 
 from riser_protos.v1 import monitor_pb2
 from riserctl import stats_view
-from riserctl.plain import as_dict
-from riserctl.text import local_time
+from riserctl.text import as_dict, local_time
 
 MAX_ROWS = 100
 TIME_FIELDS = ("at", "since", "until", "time")
@@ -31,18 +30,17 @@ def _value(name: str, value: Any) -> str:
         rows = (
             f"<tr>{_cell('th', '', key)}{_cell('td', key, one, numbers='left')}</tr>"
             for key, one in value.items()
-            if _said(one)
+            if _is_filled(one)
         )
         return f"<table>{''.join(rows)}</table>"
     if isinstance(value, list) and value and isinstance(value[0], Mapping):
-        header = [key for key in value[0] if any(_said(row[key]) for row in value)]
+        header = [key for key in value[0] if any(_is_filled(row[key]) for row in value)]
         if any(isinstance(value[0][key], Mapping) for key in header) and len(value) == 1:
             return _value(name, value[0])
         return _table(header, [[row[key] for key in header] for row in value])
     if isinstance(value, list):
-        return ", ".join(_value(name, one) for one in value[:MAX_ROWS]) + (
-            ", ..." if value[MAX_ROWS:] else ""
-        )
+        more = ", ..." if len(value) > MAX_ROWS else ""
+        return ", ".join(_value(name, one) for one in value[:MAX_ROWS]) + more
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
@@ -66,5 +64,5 @@ def _cell(tag: str, name: str, value: Any, numbers: str = "right") -> str:
     return f'<{tag} style="text-align:{side};vertical-align:top">{_value(name, value)}</{tag}>'
 
 
-def _said(value: Any) -> bool:
+def _is_filled(value: Any) -> bool:
     return value not in (None, "", [], {})
