@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from riser_models.arrays import Bools, Ints
+from riser_models.io.outputs import require_replaceable
 from riser_models.io.tables import table_text
 from riser_models.signal_files.reads import EJECTED_END_REASON
 
@@ -83,8 +84,10 @@ class Table(Generic[Row]):
         self._path = path
         self._row_type: type[Row] = row_type
         self._lock = threading.Lock()
+        header = table_text([["class" if name == "label" else name for name in row_type._fields]])
+        require_replaceable(path, header.encode())
         self._file = path.open("w", encoding="utf-8", newline="")
-        self._file.write(table_text([["class" if name == "label" else name for name in row_type._fields]]))
+        self._file.write(header)
         self._file.flush()
         self.count = 0
 

@@ -58,8 +58,10 @@ def test_a_waiting_policy_binds_to_the_next_run_and_is_checked_again(live):
     bench = live(runs=0, report_simulated=False, **SAMPLE)
     client, position = bench.client, bench.simulator.position
     with pytest.raises(Refused, match="no evidence from real reads"):
-        client.set_target("globin")
-    assert not client.set_target("mtRNA", channels="60-65", accept_unvalidated=True).policy.run_id
+        client.set_target("globin", mode="enrich")
+    assert not client.set_target(
+        "mtRNA", mode="enrich", channels="60-65", accept_unvalidated=True
+    ).policy.run_id
     position.start_run()
     bench.wait_for(lambda status: "no channel 65" in str(status.positions[0].alarms))
     assert not client.status().waiting
@@ -82,7 +84,7 @@ def test_a_waiting_policy_binds_to_the_next_run_and_is_checked_again(live):
     position.start_run(dna=True)
     bench.wait_for(lambda status: "chemistry" in [alarm.kind for alarm in status.positions[0].alarms])
     with pytest.raises(Refused, match="not RNA002 or RNA004"):
-        client.set_target("mtRNA")
+        client.set_target("coding")
 
 
 def test_the_demo_runs_and_says_that_it_is_synthetic(capsys):
