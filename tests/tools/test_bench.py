@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from riser_tools.bench import cores, monitoring
+from riser_tools.bench import cores, live
 from riser_tools.bench.harness import Row, cost_of
 from riser_tools.cli import main
 
@@ -15,10 +15,9 @@ def test_a_command_is_charged_with_its_own_memory_and_not_its_parents():
     assert idle.peak_megabytes < 100 < hungry.peak_megabytes < len(ballast) >> 20
 
 
-def test_only_an_interrupted_command_may_fail():
+def test_a_failed_command_is_reported_with_its_message():
     with pytest.raises(ChildProcessError, match="the cause"):
         cost_of("python", "-c", "raise SystemExit('the' + ' cause')")
-    assert not cost_of("python", "-c", "import time; time.sleep(100)", interrupt_after_seconds=0.05).succeeded
 
 
 def test_the_table_outlives_a_failed_section_and_marks_a_miss(monkeypatch, capsys):
@@ -27,8 +26,8 @@ def test_the_table_outlives_a_failed_section_and_marks_a_miss(monkeypatch, capsy
         raise RuntimeError("no room")
 
     monkeypatch.setattr(cores, "rows", failing)
-    monkeypatch.setattr(monitoring, "rows", lambda bench: [Row("second", "1", "2", "2x", "3x", False)])
-    assert main(["bench", "cores", "monitoring"]) == 1
+    monkeypatch.setattr(live, "rows", lambda bench: [Row("second", "1", "2", "2x", "3x", False)])
+    assert main(["bench", "cores", "live"]) == 1
     table, complaints = capsys.readouterr()
     assert table.splitlines()[2:] == [
         "| first | 1 | 2 | 2x | 2x |",
@@ -38,8 +37,9 @@ def test_the_table_outlives_a_failed_section_and_marks_a_miss(monkeypatch, capsy
     assert "no room" in complaints
 
 
-def test_a_quick_run_prints_figures_without_judging_them(capsys):
-    assert main(["bench", "--quick", "monitoring"]) == 0
+def test_a_quick_run_prints_figures_without_judging_them(capsys, monkeypatch):
+    monkeypatch.setattr(live, "DEVICES", [live.DEVICES[0]._replace(positions=2)])
+    assert main(["bench", "--quick", "live"]) == 0
     rows = capsys.readouterr().out.splitlines()[2:]
-    assert len(rows) == 3
-    assert all(" ms " in row and row.endswith("| not judged |") for row in rows)
+    assert len(rows) == 1
+    assert all(" ms, " in row and row.endswith("| not judged |") for row in rows)

@@ -20,7 +20,7 @@ from riser_sim.simulator import Simulator
 from riserctl import Client, Unreachable
 
 STOP_SECONDS = 20
-# Daemon settings for a clock that waits for it, where lateness in real time means nothing.
+# Daemon settings for `speed=0`. The simulator then waits for the daemon, so no answer should count as late.
 PATIENT: Mapping[str, object] = {"deadline_seconds": 60, "max_lag_seconds": 600}
 
 
@@ -54,7 +54,7 @@ class Practice:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,  # Ctrl-C is for us, who then stop it in good order.
+                start_new_session=True,  # Keeps Ctrl-C from the daemon, which `stop_daemon` then stops.
             )
         self.wait_for(lambda status: True)
 
@@ -69,6 +69,8 @@ class Practice:
                     daemon.kill()
 
     def wait_for(self, condition: Callable[[api.Status], object], timeout_seconds: float = 60) -> None:
+        """Wait until `condition` holds for the daemon's status."""
+
         def met() -> object:
             if self.daemon and self.daemon.poll() is not None:
                 raise ChildProcessError(f"riserd has stopped: {self.log_path.read_text()[-1000:].strip()}")
@@ -122,22 +124,22 @@ def practice(
     with ExitStack() as stack:
         directory = directory or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="riser-")))
         simulator = stack.enter_context(Simulator(settings, directory, molecules))
-        bench = Practice(simulator, daemon_settings or {})
-        stack.callback(bench.client.close)
-        stack.callback(bench.stop_daemon)
-        bench.start_daemon()
+        session = Practice(simulator, daemon_settings or {})
+        stack.callback(session.client.close)
+        stack.callback(session.stop_daemon)
+        session.start_daemon()
 
         def settled(position: api.PositionStatus) -> bool:
             return bool(position.groups or position.alarms) if settings.runs else position.state == "idle"
 
-        bench.wait_for(lambda status: sum(map(settled, status.positions)) or not settings.positions)
-        yield bench
+        session.wait_for(lambda status: sum(map(settled, status.positions)) or not settings.positions)
+        yield session
 
 
 def start_practice(directory: Path | None = None, **settings: Any) -> Practice:
     """For notebooks, where no `with` block spans cells. It lasts until `close`, or Python's exit."""
     stack = ExitStack()
-    bench = stack.enter_context(practice(directory, **settings))
-    bench._resources.push(stack)
-    atexit.register(bench.close)
-    return bench
+    session = stack.enter_context(practice(directory, **settings))
+    session._resources.push(stack)
+    atexit.register(session.close)
+    return session

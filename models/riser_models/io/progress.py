@@ -15,7 +15,7 @@ ITEMS_BETWEEN_UPDATES = 100
 
 @functools.cache
 def error_console() -> "Console":
-    """Displays can nest only if they share one console."""
+    """Spinners and bars can nest only if they share one console. rich is imported only for a terminal."""
     from rich.console import Console
 
     return Console(stderr=True)

@@ -15,7 +15,7 @@ from riser_models.io.text_files import open_text
 if TYPE_CHECKING:
     from _csv import Reader
 
-SEPARATORS = "\t,;|"  # Spaces serve where the header has none of these.
+SEPARATORS = "\t,;|"  # A header with none of these is split at spaces.
 HEADER_WITHIN_LINES = 100
 # What R, pandas and spreadsheets write for an empty cell.
 MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"})

@@ -1,4 +1,4 @@
-"""Gives each read the gene of its primary alignment, if that runs along the transcript."""
+"""Gives each read the gene of its primary alignment, if that is on the gene's own strand."""
 
 import functools
 import random
@@ -16,14 +16,14 @@ from riser_models.labelling.genes import Gene
 
 MIN_ALIGNED_SHARE = 0.5
 MIN_EXONIC_SHARE = 0.5
-# Another class with this share of the best gene's overlap makes the read ambiguous.
+# A read is ambiguous if a gene of another class overlaps it by this share of the best gene's overlap.
 RIVAL_SHARE = 0.9
-# A piece that starts later than this in its parent's signal is not the molecule that a model hears first.
+# A piece of a split read that starts later than this is not the molecule at the start of the signal.
 MAX_SPLIT_START_SAMPLES = 2000
 PROGRESS_STEP = 20_000
 _ON_REFERENCE = (pysam.CMATCH, pysam.CDEL, pysam.CEQUAL, pysam.CDIFF)
 
-Verdict = Gene | str  # A gene, or the reason for having none.
+Verdict = Gene | str  # A read's gene, or the reason that it has none.
 Label = TypeVar("Label")
 
 
@@ -38,11 +38,11 @@ def label_reads(
             if number % PROGRESS_STEP == 0:
                 advance(PROGRESS_STEP)
 
-    def settle(first: Verdict, second: Verdict) -> Verdict:
-        return first if _leaf(first) == _leaf(second) else "ambiguous"
+    def break_tie(first: Verdict, second: Verdict) -> Verdict:
+        return first if _class_of(first) == _class_of(second) else "ambiguous"
 
     verdicts: dict[str, Verdict] = by_first_piece(
-        records(), Judge(annotation), settle, "split, without the first piece"
+        records(), Judge(annotation), break_tie, "split, without the first piece"
     )
     unlabelled = [read_id for read_id, verdict in verdicts.items() if isinstance(verdict, str)]
     left_out = Counter(str(verdicts.pop(read_id)) for read_id in unlabelled)
@@ -54,7 +54,7 @@ def label_reads(
 
 
 def drop_surplus(genes: dict[str, Gene], seed: int) -> int:
-    """Undersample the larger of coding and non-coding, but keep what is neither. Returns how many went."""
+    """Undersample coding or non-coding reads, whichever are more, to match. Returns the number dropped."""
     sides: dict[str, list[str]] = {"coding": [], "noncoding": [], "": []}
     for read_id, gene in genes.items():
         sides[gene.coding_class].append(read_id)
@@ -69,25 +69,26 @@ def drop_surplus(genes: dict[str, Gene], seed: int) -> int:
 
 def by_first_piece(
     records: Iterable[pysam.AlignedSegment],
-    judge: Callable[[pysam.AlignedSegment], Label],
-    settle: Callable[[Label, Label], Label],
+    label_of: Callable[[pysam.AlignedSegment], Label],
+    break_tie: Callable[[Label, Label], Label],
     too_late: Label,
 ) -> dict[str, Label]:
-    """A model hears a read's start, so a split read takes its first piece's label. `settle` ends a tie.
+    """Label each read by its first piece, since a model sees only the start of a read's signal.
 
+    `break_tie` chooses between pieces with one start. A read whose first piece is missing gets `too_late`.
     Dorado gives the pieces of a split read new ids, with the parent's in `pi` and their start in `sp`.
     """
     labels: dict[str, Label] = {}
-    later_starts: dict[str, int] = {}  # Most reads start at 0, and a run has tens of millions.
+    later_starts: dict[str, int] = {}  # Starts of 0 are left out, to save memory on millions of reads.
     for record in records:
         read_id, start = place_in_signal(record)
-        label = too_late if start > MAX_SPLIT_START_SAMPLES else judge(record)
+        label = too_late if start > MAX_SPLIT_START_SAMPLES else label_of(record)
         if read_id not in labels or start < later_starts.get(read_id, 0):
             labels[read_id] = label
             if start or read_id in later_starts:
                 later_starts[read_id] = start
         elif start == later_starts.get(read_id, 0):
-            labels[read_id] = settle(labels[read_id], label)
+            labels[read_id] = break_tie(labels[read_id], label)
     return labels
 
 
@@ -162,5 +163,5 @@ def _blocks(record: pysam.AlignedSegment) -> list[Span]:
     return [*blocks, (start, end)]
 
 
-def _leaf(verdict: Verdict) -> str:
+def _class_of(verdict: Verdict) -> str:
     return verdict.leaf if isinstance(verdict, Gene) else ""

@@ -15,24 +15,24 @@ from riser_models.labels import READ_ID_COLUMN, as_in_signal_files, gather_label
 
 ALIGNMENT_SUFFIXES = (".bam", ".sam")
 NO_BARCODE = frozenset({UNCLASSIFIED_NAME, NONE_OF_THESE, "unknown"})
-MIN_SEQTAGGER_QUALITY = 50  # SeqTagger names a barcode for every read, and its own tools cut here.
+MIN_SEQTAGGER_QUALITY = 50  # SeqTagger calls every read; its own tools trust calls from this quality.
 MIN_MAPPING_QUALITY = 60  # As in DeePlexiCon's paper.
 _NUMBER = re.compile(r"([-\N{MINUS SIGN}]?)\+?0*(\d{1,9})([.,]0*)?")
 
 
 def read_barcode_labels(path: Path, column: str = "barcode", only: Sequence[str] = ()) -> dict[str, str]:
-    """Barcodes by read id, less the unclassified reads. A BAM gives its BC tags, or else its references."""
+    """Barcodes by read id, without unclassified reads. A BAM gives its BC tags, or else its references."""
     if path.suffix.lower() in ALIGNMENT_SUFFIXES:
         labels = _from_tags([path]) or barcodes_from_references([path], None)
     else:
         labels = _from_table(path, column)
     if only:
         present = {name.casefold(): name for name in labels.values()}
-        if absent := [name for name in only if _tidy(name).casefold() not in present]:
+        if absent := [name for name in only if _standard_name(name).casefold() not in present]:
             raise InputError(
                 f"{path} has no read of {absent[0]}; it has {', '.join(sorted(present.values()))}"
             )
-        wanted = {present[_tidy(name).casefold()] for name in only}
+        wanted = {present[_standard_name(name).casefold()] for name in only}
         labels = {read_id: name for read_id, name in labels.items() if name in wanted}
     if not 2 <= (count := len(set(labels.values()))) <= MAX_BARCODES:
         raise InputError(f"a model takes 2 to {MAX_BARCODES} barcodes, but {path} gives {count:,}")
@@ -53,7 +53,7 @@ def barcodes_from_references(paths: Sequence[Path], table: Path | None) -> dict[
         if record.is_unmapped or record.is_reverse or record.mapping_quality < MIN_MAPPING_QUALITY:
             return ""
         reference = record.reference_name or ""
-        return _tidy(reference) if barcode_of is None else barcode_of.get(reference.casefold(), "")
+        return _standard_name(reference) if barcode_of is None else barcode_of.get(reference.casefold(), "")
 
     if labels := _barcodes_of(primary_records(paths), barcode):
         return labels
@@ -76,7 +76,7 @@ def _from_table(path: Path, column: str) -> dict[str, str]:
 def barcode_of_row(path: Path, row: Row, column: str) -> str:
     """Empty for an unclassified read. The row needs SeqTagger's `baseQ` column, if its table has one."""
     sure = "baseQ" not in row.cells or _quality(path, row) >= MIN_SEQTAGGER_QUALITY
-    return _tidy(row[column]) if sure else ""
+    return _standard_name(row[column]) if sure else ""
 
 
 def _quality(path: Path, row: Row) -> float:
@@ -87,7 +87,7 @@ def _quality(path: Path, row: Row) -> float:
 
 
 @functools.lru_cache(maxsize=1024)
-def _tidy(name: str) -> str:
+def _standard_name(name: str) -> str:
     """Bare numbers become `bc_N`. Each tool's word for no barcode, such as -1, becomes empty."""
     if number := _NUMBER.fullmatch(name):
         return "" if number[1] else f"bc_{number[2]}"
@@ -97,7 +97,9 @@ def _tidy(name: str) -> str:
 def _from_tags(paths: Sequence[Path]) -> dict[str, str]:
     """Dorado writes `KIT_barcode01`. The kit is dropped, unless there are several."""
     records = primary_records(paths, aligned=False)
-    labels = _barcodes_of(records, lambda each: _tidy(str(each.get_tag("BC"))) if each.has_tag("BC") else "")
+    labels = _barcodes_of(
+        records, lambda each: _standard_name(str(each.get_tag("BC"))) if each.has_tag("BC") else ""
+    )
     short = {name: re.sub(r".*_(?=barcode\d+$)", "", name) for name in set(labels.values())}
     if len(set(short.values())) < len(short):
         return labels
@@ -113,7 +115,7 @@ def _barcodes_of(
 
 def _reference_table(path: Path) -> Mapping[str, str]:
     rows = read_table(path, {"reference": ("ref", "transcript", "contig"), "barcode": ()})
-    cells = ((row.line, row["reference"].casefold(), _tidy(row["barcode"])) for row in rows)
+    cells = ((row.line, row["reference"].casefold(), _standard_name(row["barcode"])) for row in rows)
     return gather_labels(path, "barcode", cells, subject="reference")
 
 

@@ -24,7 +24,7 @@ def read_signals(inputs: Sequence[Path], max_samples: int | None = None) -> Iter
 
 
 def split_inputs(inputs: Sequence[Path], part_reads: int = PART_READS) -> list[Part]:
-    """Cut the input into units of work. This opens each file, so a truncated one is refused at once."""
+    """Cut the input into parts. This opens each file, so a truncated one is refused at once."""
     parts: list[Part] = []
     for path in find_files(inputs):
         with _reader_of(path) as reader:
@@ -68,7 +68,7 @@ def find_files(
 
 
 def _files_under(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    """Hidden names are passed over: they are files still being written, and macOS's `._` companions."""
+    """Hidden names are skipped: they are files still being written, and macOS's `._` companions."""
 
     def refuse(error: OSError) -> None:
         raise error
@@ -82,7 +82,7 @@ def _files_under(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
 @contextmanager
 def _reader_of(path: Path) -> Iterator[ModuleType]:
     reader = importlib.import_module(f"{__name__}.{_READERS[path.suffix.lower()]}")
-    path.open("rb").close()  # A file that may not be read is not a damaged one.
+    path.open("rb").close()  # So that a lack of permission is not reported as damage.
     try:
         yield reader
     except reader.DAMAGE as error:

@@ -27,10 +27,10 @@ def read(part: Part, max_samples: int | None) -> Iterator[SignalRead]:
         runs = {run["acquisition_id"]: _describe(run) for run in file.run_info_table.read_all().to_pylist()}
         signals = _Signals(file.signal_table)
         for read_id, channel, start, run, offset, scale, rows in _read_rows(file.read_table, part):
-            facts, sample_rate_hz = runs[run]
+            tags, sample_rate_hz = runs[run]
             adc = signals.decode(rows, max_samples)
             yield SignalRead(
-                read_id, channel, start, facts.kit, sample_rate_hz, offset, scale, adc, facts.synthetic
+                read_id, channel, start, tags.kit, sample_rate_hz, offset, scale, adc, tags.synthetic
             )
 
 

@@ -1,4 +1,4 @@
-"""A read from a signal file, and a run of such reads that a process can open by itself."""
+"""What the readers of all signal formats share: a read, and a part of a file that one process can read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from riser_models.arrays import Adc, Bools, Floats
 from riser_models.kits import Kit, identify_kit
 
-# A context tag, which converters between the three formats carry over.
+# Marks synthetic reads. It is a context tag, because converters between the formats keep those.
 SYNTHETIC_TAG = "riser_synthetic_signal"
 EJECTED_END_REASON = "data_service_unblock_mux_change"  # In POD5 and in sequencing summaries.
 _KIT_TAGS = ("sequencing_kit", "protocol_name", "exp_script_name", "flow_cell_product_code", "flowcell_type")
@@ -56,7 +56,7 @@ class Part:
 
 @dataclass(frozen=True)
 class RunTags:
-    """What a run's tags say of its reads."""
+    """What a run's metadata says about all of its reads."""
 
     TAGS: ClassVar = frozenset({*_KIT_TAGS, SYNTHETIC_TAG})
 
@@ -70,5 +70,6 @@ class RunTags:
 
 
 def row_parts(path: Path, row_count: int, part_reads: int, batch: int = 0) -> list[Part]:
+    """Cut a table with a row for each read into parts."""
     bounds = [(start, min(start + part_reads, row_count)) for start in range(0, row_count, part_reads)]
     return [Part(path, start, stop, stop - start, batch) for start, stop in bounds]

@@ -1,1 +1,1 @@
-"""Benchmarks. Each figure stands beside a baseline from the same run, so that the machine cancels out."""
+"""`riser bench`. Each section is a module whose `rows(bench)` gives its part of the table."""

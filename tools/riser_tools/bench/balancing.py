@@ -53,18 +53,11 @@ def rows(bench: Workbench) -> Iterator[Row]:
         f"within {MAX_SPREAD:.0%}",
         spread <= MAX_SPREAD,
     )
-    yield Row(
-        "Their true shares, unclassified reads included",
-        _true_shares(balanced),
-        _true_shares(control),
-        "",
-        "",
-        True,
-    )
+    yield Row("Their true shares, unclassified included", _true_shares(balanced), _true_shares(control), "")
     rare, control_rare = (sum(read.barcode == "bc_4" for read in kept) for kept in (balanced, control))
     gain, margin = rare / control_rare, math.exp(Z * math.sqrt(1 / rare + 1 / control_rare))
     result = f"{gain:.2f}x (95%: {gain / margin:.2f} to {gain * margin:.2f})"
-    yield Row("Whole reads that are truly bc_4", f"{rare:,}", f"{control_rare:,}", result, "", True)
+    yield Row("Whole reads that are truly bc_4", f"{rare:,}", f"{control_rare:,}", result)
 
 
 def _listed(counts: Counter[str]) -> str:

@@ -18,7 +18,7 @@ GOAL_RATIO = 10
 
 
 def rows(bench: Workbench) -> Iterator[Row]:
-    """The sides take turns, so that all meet the same load, and each gives its median."""
+    """The baseline and the command run in turns, so that both meet the same load. Each gives its median."""
     reads, paper_cnn_ms = bench.size(READS, 100), _paper_cnn(bench)
 
     def classify_ms(target: str) -> float:
@@ -39,6 +39,7 @@ def rows(bench: Workbench) -> Iterator[Row]:
 
 
 def _paper_cnn(bench: Workbench) -> Callable[[], float]:
+    """A function that times the paper's network, in CPU milliseconds for one window."""
     from riser_models.published.riser.networks import export_paper_cnn
 
     export_paper_cnn(bench.scratch / "cnn.onnx")

@@ -6,14 +6,18 @@ import itertools
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
+from riser_models.kits import RNA002
 from riser_models.signal_files import SignalRead, read_signals, write_pod5
 from riser_models.splits import part_of
+from riser_models.synthesis.library import SyntheticLibrary
+from riser_models.synthesis.recording import recordings
 
 Size = TypeVar("Size")
 DISTINCT_SYNTHETIC_READS = 1000
@@ -26,8 +30,8 @@ class Row:
     figure: str
     baseline: str
     result: str
-    goal: str
-    met: bool
+    goal: str = ""
+    met: bool = True  # Whether the result reaches the goal.
 
 
 @dataclass(frozen=True)
@@ -35,24 +39,23 @@ class Cost:
     cpu_seconds: float
     wall_seconds: float
     peak_megabytes: float
-    succeeded: bool
 
 
-def cost_of(program: str, *arguments: object, interrupt_after_seconds: float = 0) -> Cost:
-    """Run one of the installed commands, its child processes included. Only an interrupted one may fail."""
+def cost_of(program: str, *arguments: object) -> Cost:
+    """Run one of the installed commands, and measure it with its child processes."""
     command = [str(Path(sys.executable).with_name(program)), *map(str, arguments)]
-    meter = [sys.executable, "-IS", str(Path(__file__).with_name("meter.py")), str(interrupt_after_seconds)]
+    meter = [sys.executable, "-IS", str(Path(__file__).with_name("meter.py"))]
     with subprocess.Popen(meter + command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
         try:
-            figures, complaints = run.communicate()
+            figures, errors = run.communicate()
         except KeyboardInterrupt:
             run.terminate()
             run.communicate()
             raise
-    if run.returncode and not interrupt_after_seconds:
-        raise ChildProcessError(f"{' '.join(command)} failed: {complaints.strip()}")
+    if run.returncode:
+        raise ChildProcessError(f"{' '.join(command)} failed: {errors.strip()}")
     cpu_seconds, wall_seconds, peak_kib = map(float, figures.split())
-    return Cost(cpu_seconds, wall_seconds, peak_kib / 1024, not run.returncode)
+    return Cost(cpu_seconds, wall_seconds, peak_kib / 1024)
 
 
 def compile_packages() -> None:
@@ -62,25 +65,13 @@ def compile_packages() -> None:
             compileall.compile_dir(Path(spec.origin).parent, quiet=2)
 
 
-def tenfold_row(what: str, small: Cost, large: Cost) -> Row:
-    ratio = large.cpu_seconds / small.cpu_seconds
-    figure, baseline = (f"{one.cpu_seconds:.1f} s, {one.peak_megabytes:.0f} MB" for one in (large, small))
-    return Row(what, figure, f"{baseline} for a tenth", f"{ratio:.1f}x the CPU", "10x at most", ratio <= 10)
-
-
-def repeated(reads: list[SignalRead], count: int) -> Iterator[SignalRead]:
-    """Under new ids, which are `numbered_id(0)` and onwards."""
-    for number, read in zip(range(count), itertools.cycle(reads)):
-        yield replace(read, read_id=numbered_id(number))
-
-
 def numbered_id(number: int) -> str:
     return str(uuid.UUID(int=number))
 
 
 @dataclass
 class Workbench:
-    """RNA002 reads: the HeLa ones that no model trained on if `data` is given, and otherwise synthetic."""
+    """The inputs: RNA002 reads. With `data`, they are HeLa reads that no model trained on; else synthetic."""
 
     scratch: Path
     data: Path | None
@@ -101,19 +92,15 @@ class Workbench:
         return [read for read in hela if part_of(read.read_id) == "test"]
 
     @cached_property
-    def synthetic_folder(self) -> Path:
-        """As `riser synth` leaves it, with barcodes."""
-        count, folder = self.size(DISTINCT_SYNTHETIC_READS, 100), self.scratch / "synth"
-        cost_of("riser", "synth", "-n", count, "--kit", "RNA002", "--barcodes", len(BARCODES), "-o", folder)
-        return folder
-
-    @cached_property
     def synthetic_reads(self) -> list[SignalRead]:
-        return list(read_signals([self.synthetic_folder]))
+        library = SyntheticLibrary(RNA002, 0, barcodes=[1] * len(BARCODES))
+        rng = np.random.default_rng([0, RNA002.sample_rate_hz, len(BARCODES)])  # As in `riser synth`.
+        return [read for read, _ in recordings(library, self.size(DISTINCT_SYNTHETIC_READS, 100), rng)]
 
     def pod5(self, count: int, synthetic: bool = False) -> Path:
-        """The reads, repeated under new ids."""
+        """A file of `count` reads, made by repeating the distinct ones under new ids."""
         path = self.scratch / f"{'synthetic' if synthetic else self.signal}-{count}.pod5"
         if not path.exists():
-            write_pod5(path, repeated(self.synthetic_reads if synthetic else self.reads, count))
+            reads = itertools.cycle(self.synthetic_reads if synthetic else self.reads)
+            write_pod5(path, (replace(next(reads), read_id=numbered_id(number)) for number in range(count)))
         return path

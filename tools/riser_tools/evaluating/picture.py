@@ -32,8 +32,10 @@ def draw_evaluations(evaluations: Sequence[Evaluation]) -> Figure:
                 bar_names.append(f"{label} ({counts.reads:,}){of_model}")
         roc.set(title=f"{target}: full window", xlabel="False positive rate", ylabel="True positive rate")
         timing.set(title=f"{target}: time to call", xlabel="Seconds from the read's start")
-        timing.set(ylabel="Target reads called on", ylim=PROBABILITY_RANGE)
-        calls.set(title=f"{target}: calls", xlabel="Share called off (red) and on (green)", xlim=(-1, 1))
+        timing.set(ylabel="Target reads called on target", ylim=PROBABILITY_RANGE)
+        calls.set(
+            title=f"{target}: calls", xlabel="Called off target (red) and on target (green)", xlim=(-1, 1)
+        )
         calls.set_yticks(range(len(bar_names)), bar_names)
         calls.set_xticks([-1, -0.5, 0, 0.5, 1], ["1", "0.5", "0", "0.5", "1"])
     return figure

@@ -62,7 +62,9 @@ def _target_table(target: str, models: Sequence[tuple[str, TargetFigures]]) -> T
     if any(column.left_out for column in columns):
         left_out = (", ".join(f"{n:,} {label}" for label, n in c.left_out.items()) for c in columns)
         table.add_row("Left out", *left_out)
-    table.add_row("Without evidence", *(f"{c.reads_without_evidence:,}" for c in columns), end_section=True)
+    table.add_row(
+        "Reads with no probability", *(f"{c.reads_without_evidence:,}" for c in columns), end_section=True
+    )
     for name, title in FIGURE_TITLES.items():
         table.add_row(
             title, *(_shown(name, c.figures.get(name)) for c in columns), end_section=name == "auroc"

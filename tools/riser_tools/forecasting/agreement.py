@@ -1,4 +1,4 @@
-"""Holds a forecast against the real daemon, on the simulator, with the same reads."""
+"""Checks a forecast: the real daemon steers the same reads on the simulator, and the yields are compared."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from riser_tools.practice import PATIENT, practice
 class Comparison(NamedTuple):
     measure: str
     observed: float
-    forecast: Estimate  # For the luck of the run alone, as both sequence the very same reads.
+    forecast: Estimate  # Its interval covers chance in the run only, as both use the very same reads.
 
     def __str__(self) -> str:
         value, low, high = self.forecast
@@ -39,12 +39,13 @@ def compare_with_daemon(
     seed: int = 0,
     lock_step: bool = False,
 ) -> list[Comparison]:
-    """`pool` was called from `reads`. In `lock_step` the clock waits for the daemon instead of real time."""
+    """`pool` must come from `reads`. With `lock_step`, the simulator waits for the daemon, not the clock."""
     molecules = [
         Molecule(read.adc, read.offset, read.scale, source_read_id=str(number))
         for number, read in enumerate(reads)
     ]
-    pores = pores.model_copy(update={"scan_every_minutes": 0.0})  # The simulator sequences during its scans.
+    # No scans, because the simulator goes on sequencing during them and the forecast does not.
+    pores = pores.model_copy(update={"scan_every_minutes": 0.0})
     daemon_settings: dict[str, object] = {"default_models": bundle.folder.resolve()}
     if lock_step:
         daemon_settings |= PATIENT
@@ -54,18 +55,18 @@ def compare_with_daemon(
         "seed": seed,
         "speed": int(not lock_step),
     }
-    with practice(molecules=molecules, daemon_settings=daemon_settings, **dict(pores), **run) as bench:
-        rule, position = choice.rule, bench.simulator.position
-        bench.client.set_target(
+    with practice(molecules=molecules, daemon_settings=daemon_settings, **dict(pores), **run) as live:
+        rule, position = choice.rule, live.simulator.position
+        live.client.set_target(
             *rule.classes,
             mode=rule.mode,
             preset=rule.preset,
             threshold=rule.threshold,
             eject_other=rule.eject_other,
         )
-        bench.simulator.wait_until(lambda: position.streams)
-        bench.advance(1 + 2 * choice.chunk_seconds)
-        bench.wait_for_state("sequencing")
+        live.simulator.wait_until(lambda: position.streams)
+        live.advance(1 + 2 * choice.chunk_seconds)
+        live.wait_for_state("sequencing")
         with position.lock:  # The daemon is in control now, so empty the pores and count from here.
             acquisition = position.acquisition
             assert acquisition is not None
@@ -74,8 +75,8 @@ def compare_with_daemon(
             position.settings = position.settings.model_copy(
                 update={"seconds": position.sequenced_seconds + seconds}
             )
-        bench.advance(seconds)
-        bench.simulator.wait_until(lambda: not position.running)
+        live.advance(seconds)
+        live.simulator.wait_until(lambda: not position.running)
         sequenced = [read for read in position.reads(unfinished=True) if read.start_sample > start_sample]
     rows = [(int(read.source_read_id), read.samples_sequenced, read.ejected) for read in sequenced]
     numbers, samples, ejected = np.array(rows, np.int64).reshape(-1, 3).T

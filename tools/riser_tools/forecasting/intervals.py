@@ -1,4 +1,4 @@
-"""How far a real run may lie from a forecast: by the luck of the run, and of the reads that were drawn."""
+"""Bootstrap intervals for a forecast. They cover chance in the run, and in which reads were drawn."""
 
 import numpy as np
 
@@ -13,7 +13,10 @@ def interval(value: float, replicates: Counts, confidence: float = 0.95) -> Esti
 
 
 def other_runs(result: Yield, random: np.random.Generator) -> dict[str, Counts]:
-    """Each measure in other runs of the same reads. The forecast is one run itself, so luck counts twice."""
+    """Replicates of each measure for another run of the same reads, by resampling the channels.
+
+    The forecast is itself one random run, so the resampling error is added twice.
+    """
     channels = result.by_channel.shape[1]
     first, second = (result.by_channel @ _weights(channels, random) for _ in range(2))
     totals = np.maximum(first + second - result.by_channel.sum(axis=1, keepdims=True), 0)
@@ -21,14 +24,14 @@ def other_runs(result: Yield, random: np.random.Generator) -> dict[str, Counts]:
 
 
 class OtherSamples:
-    """Redraws the pool's reads, alike for every yield, so that ratios of yields are paired."""
+    """Replicates that resample the pool's reads too. All yields share the draws, so ratios are paired."""
 
     def __init__(self, read_count: int, seed: int) -> None:
         self._random = np.random.default_rng(seed)
         self._weights = _weights(read_count, self._random)
 
     def __call__(self, result: Yield) -> dict[str, Counts]:
-        """A redrawn pool changes what a molecule yields and how long it takes; the pores' time stays."""
+        """Other reads yield differently and take a different time, so totals are scaled to equal time."""
         totals = result.by_read.sum(axis=1, keepdims=True)
         time = np.maximum(result.pore_samples @ self._weights, 1) / max(result.pore_samples.sum(), 1)
         factors = np.where(totals > 0, result.by_read @ self._weights / np.maximum(totals, 1), 1) / time

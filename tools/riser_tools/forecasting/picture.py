@@ -1,4 +1,4 @@
-"""A forecast as a picture: gain and loss for each choice, and the gain under the unknowns."""
+"""A forecast as a picture: gain and loss for each choice, and how the gain depends on the pores."""
 
 import textwrap
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def draw_forecast(forecast: Forecast) -> Figure:
     _draw_unknowns(unknowns, forecast)
     for axes in (gains, unknowns):
         axes.axhline(1, color="black", linewidth=0.8)
-        axes.set_ylabel("Wanted bases, over a run without ejections")
+        axes.set_ylabel("Wanted bases, relative to no ejections")
         axes.yaxis.set_major_formatter(FormatStrFormatter("%.2fx"))
     return figure
 
@@ -68,7 +68,7 @@ def _draw_unknowns(axes: Axes, forecast: Forecast) -> None:
     axes.set(xscale="log", xlabel="Median wait between reads (s)")
     axes.set_xticks(waits, [f"{wait:g}" for wait in waits])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_title("The ringed choice, under the two unknowns", fontsize=10)
+    axes.set_title("The ringed choice, on other pores", fontsize=10)
     axes.legend(title="Chance that an ejection blocks", frameon=False, ncols=3)
 
 

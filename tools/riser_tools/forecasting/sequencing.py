@@ -21,15 +21,15 @@ MEASURES = (
     "wanted_reads_ejected",
     "unwanted_reads",
 )
-_USUAL = SimulatorSettings()
-# From a chunk's last sample to the reversal: the wait to be sent, and then the action's own delay.
-LATENCY_SECONDS = _USUAL.send_seconds / 2 + _USUAL.action_delay_seconds
+_DEFAULTS = SimulatorSettings()
+# From a chunk's last sample to the ejection: the mean wait to be sent, and then the action's own delay.
+LATENCY_SECONDS = _DEFAULTS.send_seconds / 2 + _DEFAULTS.action_delay_seconds
 TALLY_STEPS = 64
 
 
 @dataclass(frozen=True)
 class Yield:
-    """The MEASURES, summed two ways. The wanted and unwanted reads and bases are those not ejected."""
+    """The MEASURES of one run. The `wanted_reads`, `wanted_bases` and `unwanted_reads` were not ejected."""
 
     by_channel: Counts  # (measures, channels)
     by_read: Counts  # (measures, reads of the pool)
@@ -41,7 +41,7 @@ class Yield:
 
 
 def measures_of(pool: Pool, reads: Ints, samples_sequenced: Ints, ejected: Bools) -> Counts:
-    """(measures, molecules). The stub of an ejected read is no yield."""
+    """(measures, molecules), for molecules given as indices into the pool. Ejected ones yield no bases."""
     wanted = pool.wanted[reads]
     bases = bases_in(samples_sequenced, pool.tail_end[reads], pool.kit)
     kept = wanted & ~ejected
@@ -62,10 +62,12 @@ def sequence(
     random, pore_random = np.random.default_rng(seed).spawn(2)
     pores = Pores(settings, rate_hz, pore_random)
     tally = _Tally(pool, settings)
-    reversal = pool.samples
+    samples_to_eject = pool.samples
     if ejections is not None:
-        reversal = np.where(ejections == KEPT, pool.samples, ejections + round(latency_seconds * rate_hz))
-    held = np.zeros(settings.channels, np.int64)
+        samples_to_eject = np.where(
+            ejections == KEPT, pool.samples, ejections + round(latency_seconds * rate_hz)
+        )
+    read_in_pore = np.zeros(settings.channels, np.int64)
     end = round(hours * 3600 * rate_hz)
     between_scans = round(settings.scan_every_minutes * 60 * rate_hz) or end
     scan = round(settings.scan_seconds * rate_hz)
@@ -74,23 +76,23 @@ def sequence(
         pores.replace_lost(start)
         while True:
             channels = pores.capturing(until)
-            held[channels] = reads = random.integers(len(pool.samples), size=len(channels))
+            read_in_pore[channels] = reads = random.integers(len(pool.samples), size=len(channels))
             pores.load(channels, pool.samples[reads])
             if ejections is not None:
-                at = pores.start_sample[channels] + reversal[reads]
+                at = pores.start_sample[channels] + samples_to_eject[reads]
                 due = at <= until  # A read that a scan or the run's end cuts short is not ejected.
                 pores.eject(channels[due], at[due])
             ended = pores.release(until)
             if not len(ended.channels):
                 break
-            tally.add(ended, held)
-        tally.add(pores.interrupt(until, EndReason.MUX_CHANGE, scan), held)
-    tally.settle()
+            tally.add(ended, read_in_pore)
+        tally.add(pores.interrupt(until, EndReason.MUX_CHANGE, scan), read_in_pore)
+    tally.flush()
     return Yield(tally.by_channel, tally.by_read, tally.pore_samples, float(pores.live(end).mean()))
 
 
 class _Tally:
-    """Sums many steps at once, as each alone is too small for numpy."""
+    """Sums the measures. Steps are gathered first, since a numpy call for each would be slow."""
 
     def __init__(self, pool: Pool, settings: PoreSettings) -> None:
         self._pool = pool
@@ -100,12 +102,14 @@ class _Tally:
         self.by_read = np.zeros((len(MEASURES), len(pool.samples)))
         self.pore_samples = np.zeros(len(pool.samples))
 
-    def add(self, ended: EndedReads, held: Ints) -> None:
+    def add(self, ended: EndedReads, read_in_pore: Ints) -> None:
         if len(self._steps) == TALLY_STEPS:
-            self.settle()
-        self._steps.append((ended.channels, held[ended.channels], ended.samples_sequenced, ended.reason))
+            self.flush()
+        self._steps.append(
+            (ended.channels, read_in_pore[ended.channels], ended.samples_sequenced, ended.reason)
+        )
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         channels, reads, sequenced, reasons = map(np.concatenate, zip(*self._steps, strict=True))
         self._steps = []
         measures = measures_of(

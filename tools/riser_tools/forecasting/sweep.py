@@ -1,4 +1,8 @@
-"""Every choice under the assumed pores, and then the best one under each guess at the unknowns."""
+"""Forecasts each choice of threshold and chunk length, and picks the best.
+
+Two properties of the pores are unknown before a run: the wait between reads, and the chance that an ejection
+blocks a pore. So the best choice is forecast again over a range of each.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,11 +32,12 @@ class Outcome:
     result: Yield
     control: Yield
     wanted_bases: Estimate
-    gain: Estimate  # Wanted bases, over those of the control.
+    gain: Estimate  # Wanted bases, as a ratio to a control that ejects nothing.
     loss: Estimate  # The share of wanted molecules that are ejected.
 
     @property
     def pays(self) -> bool:
+        """Whether the gain is large enough to matter, and clear of chance."""
         return self.gain.value >= WORTHWHILE_GAIN and self.gain.low > 1
 
 
@@ -43,7 +48,7 @@ class Forecast:
     max_loss: float
     choices: list[Outcome]
     best: Outcome  # If every choice loses too much, the one that loses least.
-    unknowns: list[Outcome]
+    unknowns: list[Outcome]  # The best choice, for each wait between reads and chance of a block.
 
     @property
     def worthwhile(self) -> bool:
@@ -53,9 +58,9 @@ class Forecast:
 class Forecaster:
     def __init__(self, pool: Pool, hours: float = 24, seed: int = 0) -> None:
         if (count := int(pool.wanted.sum())) < MIN_WANTED_READS:
-            judge = "their labels" if pool.labelled else "the model's calls"
+            basis = "their labels" if pool.labelled else "the model's calls"
             raise InputError(
-                f"by {judge}, {count} of the {len(pool.wanted):,} reads drawn are wanted, and a forecast "
+                f"by {basis}, {count} of the {len(pool.wanted):,} reads drawn are wanted, and a forecast "
                 f"needs {MIN_WANTED_READS}; check the target and the labels, or draw more with --reads"
             )
         self._pool, self._hours, self._seed = pool, hours, seed
@@ -106,7 +111,7 @@ class Forecaster:
         return Forecast(self._pool, self._hours, max_loss, choices, best, unknowns)
 
     def _loss(self, lost: float) -> Estimate:
-        """Resampling would call a loss of 0 certain, however few distinct reads it rests on."""
+        """A binomial interval on the distinct reads. A bootstrap would show a loss of 0 as certain."""
         distinct = int(self._pool.wanted.sum())
         estimate = share(round(lost * distinct), distinct)
         assert estimate is not None

@@ -18,6 +18,7 @@ def title(forecast: Forecast) -> str:
 
 
 def basis(forecast: Forecast) -> str:
+    """What the forecast rests on."""
     pool = forecast.pool
     wanted, unwanted = int(pool.wanted.sum()), int(pool.unwanted.sum())
     truth = "their labels" if pool.labelled else "THE MODEL'S OWN CALLS, which hide most of its errors"
@@ -62,12 +63,8 @@ def table(forecast: Forecast) -> str:
     source = "labels" if pool.labelled else "model_calls", "synthetic" if pool.synthetic else "real"
     rows = [
         (
-            *(
-                each.choice.threshold,
-                each.choice.chunk_seconds,
-                each.pores.wait_seconds,
-                each.pores.block_chance,
-            ),
+            *(each.choice.threshold, each.choice.chunk_seconds),
+            *(each.pores.wait_seconds, each.pores.block_chance),
             *source,
             *(round(figure, 4) for figure in (*each.gain, *each.loss)),
             *map(round, (*each.wanted_bases, *(each.result[measure] for measure in counted))),
@@ -81,13 +78,10 @@ def table(forecast: Forecast) -> str:
 
 def _lines(forecast: Forecast) -> Iterator[str]:
     best, control = forecast.best, forecast.best.control
-    yield from (
-        title(forecast),
-        basis(forecast),
-        *(f"Warning: {text}." for text in forecast.pool.warnings),
-        "",
-    )
-    yield f"With {_guess(best)}; 95% intervals in brackets:"
+    yield title(forecast)
+    yield basis(forecast)
+    yield from (f"Warning: {text}." for text in forecast.pool.warnings)
+    yield f"\nWith {_pore_assumptions(best)}; 95% intervals in brackets:"
     row = "{:<10} {:>7} {:>10} {:>20} {:>22} {:>18}".format
     yield row("threshold", "chunk", "wanted Mb", "gain", "wanted reads ejected", "wanted among kept")
     yield row("control", "", f"{control['wanted_bases'] / 1e6:,.1f}", "", "", _purity(control))
@@ -95,24 +89,23 @@ def _lines(forecast: Forecast) -> Iterator[str]:
         choice = each.choice.threshold, f"{each.choice.chunk_seconds:g} s"
         figures = each.gain.as_number(2, "x"), each.loss.as_percent(), _purity(each.result)
         yield row(*choice, f"{each.wanted_bases.value / 1e6:,.1f}", *figures) + "  <" * (each is best)
-    yield from (
-        "",
-        "The gain of the marked choice, by the median wait between reads and the chance of a block:",
-    )
+    yield "\nThe marked choice's gain, by median wait between reads (across) and block chance (down):"
     waits = sorted({each.pores.wait_seconds for each in forecast.unknowns})
     yield " " * 10 + "".join(f"{wait:>7g} s" for wait in waits)
     for chance in sorted({each.pores.block_chance for each in forecast.unknowns}):
         gains = (each.gain.value for each in forecast.unknowns if each.pores.block_chance == chance)
         yield f"{chance:<10g}" + "".join(f"{gain:>8.2f}x" for gain in gains)
-    yield from ("", verdict(forecast))
+    yield f"\n{verdict(forecast)}"
     if forecast.worthwhile:
         worst = min(forecast.unknowns, key=lambda each: each.gain.value)
         if worst.gain.value < WORTHWHILE_GAIN:
-            yield f"It depends on the unknowns: with {_guess(worst)}, that falls to {worst.gain.value:.2f}x."
+            yield f"With {_pore_assumptions(worst)}, that falls to {worst.gain.value:.2f}x."
         yield f"    {_command(best)}"
     elif paying := [each for each in forecast.choices if each.pays]:
-        gentlest = min(paying, key=lambda each: (round(each.loss.value, 3), -each.gain.value))
-        yield "It pays if you can bear more loss." + f" {_figures(gentlest)}" * (gentlest is not best)
+        least_loss = min(paying, key=lambda each: (round(each.loss.value, 3), -each.gain.value))
+        yield "It is worth it if you can accept more loss." + f" {_figures(least_loss)}" * (
+            least_loss is not best
+        )
 
 
 def _command(outcome: Outcome) -> str:
@@ -122,9 +115,10 @@ def _command(outcome: Outcome) -> str:
     return shlex.join(["riserctl", "set-target", *rule.classes, "--mode", rule.mode, *flags])
 
 
-def _guess(outcome: Outcome) -> str:
+def _pore_assumptions(outcome: Outcome) -> str:
     return f"a wait of {outcome.pores.wait_seconds:g} s and a block chance of {outcome.pores.block_chance:g}"
 
 
 def _purity(result: Yield) -> str:
+    """The share of wanted reads among those kept."""
     return f"{result['wanted_reads'] / max(result['wanted_reads'] + result['unwanted_reads'], 1):.1%}"

@@ -25,7 +25,7 @@ SEED = 1
 
 
 class Arm(NamedTuple):
-    """A third of one flow cell. Its control is another third of the same one."""
+    """One condition, on the channels with `channel % 3 == third`. Its control is on the same flow cell."""
 
     position: str
     third: int
@@ -90,26 +90,26 @@ def sequence_live(
         speed=0,
         seed=SEED,
         side_files=directory is not None,
-    ) as bench:
-        simulator, positions = bench.simulator, bench.simulator.positions.values()
+    ) as live:
+        simulator, positions = live.simulator, live.simulator.positions.values()
         simulator.wait_until(lambda: all(position.streams for position in positions))
         simulator.advance(simulator.settings.send_seconds)
-        bench.wait_for_state("sequencing")
+        live.wait_for_state("sequencing")
         for arm in ARMS:
-            with Client(bench.client.address, arm.position) as client:
+            with Client(live.client.address, arm.position) as client:
                 client.set_target(
                     *arm.classes, channels=f"mod3={arm.third}", mode=arm.mode, preset=arm.preset
                 )
         rate_hz = bundle.kit.sample_rate_hz
         # The daemon cannot know the age of a read that began as its stream opened.
         first_sample = round((simulator.elapsed_seconds + 1) * rate_hz)
-        # After its age limit, a read's fate is settled.
-        _advance(bench, 1 + seconds + bundle.kit.max_age_seconds + 1)
-        if bench.client.status().revision != len(ARMS):
+        # Run on past the age limit, so that every read that began in time has been kept or ejected.
+        _advance(live, 1 + seconds + bundle.kit.max_age_seconds + 1)
+        if live.client.status().revision != len(ARMS):
             raise InputError("a guard stopped a group, so the run is void; --dir keeps the daemon's log")
         for position in positions:
             position.stop_run()
-        bench.wait_for_state("idle")
+        live.wait_for_state("idle")
         return [
             read if read.ejected else read._replace(samples_sequenced=read.samples_total)
             for position in positions
@@ -118,9 +118,9 @@ def sequence_live(
         ]
 
 
-def _advance(bench: Practice, seconds: float) -> None:
-    """In lock step, so that a slow machine gives the same result."""
+def _advance(live: Practice, seconds: float) -> None:
+    """The simulator waits for the daemon at each step, so that a slow machine gives the same result."""
     with progress_bar("Sequencing", math.ceil(seconds)) as advance:
         for _ in range(math.ceil(seconds)):
-            bench.advance(1)
+            live.advance(1)
             advance(1)

@@ -1,4 +1,4 @@
-"""The scores as Markdown and as one picture, and their place in a page of the docs."""
+"""Writes the scores into a Markdown page, as tables and one picture."""
 
 import math
 from collections.abc import Sequence
@@ -120,7 +120,7 @@ def require_updatable(page: Path) -> None:
 
 
 def _around_the_figures(page: Path) -> tuple[str, str]:
-    """The text that stays. A page that does not exist yet has none."""
+    """The page's text before and after the marked figures. A page that does not exist yet has none."""
     before, _, rest = (page.read_text("utf-8") if page.exists() else f"{BEGIN}{END}\n").partition(BEGIN)
     _, found, after = rest.partition(END)
     if not found:

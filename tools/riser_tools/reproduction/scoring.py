@@ -21,7 +21,7 @@ from riser_tools.forecasting.sequencing import MEASURES, measures_of, sequence
 from riser_tools.reporting.statistics import Doubles, interval, ratio, resampling_weights
 from riser_tools.reproduction.experiment import CONTROL_THIRD, SEED, Arm
 
-USUAL = SimulatorSettings()
+DEFAULTS = SimulatorSettings()
 TIMING_PORES, TIMING_HOURS = PoreSettings(scan_every_minutes=0), 1.0
 
 # For each measure, its sum over the copies of each distinct read.
@@ -30,15 +30,15 @@ Sums = dict[str, Doubles]
 
 @dataclass(frozen=True)
 class Score:
-    """Ratios are to control. A bound that resampling cannot give is NaN, and an endless one is infinite."""
+    """Ratios are to control. A bound is NaN if resampling cannot give it, and may be infinite."""
 
     target: str
     preset: str
-    wanted_reads: int  # Distinct, like the next.
+    wanted_reads: int  # This and the next count distinct reads, not their replayed copies.
     unwanted_reads: int
     molecules: int
     enrichment: Estimate  # Of wanted reads, among accepted ones.
-    depletion: Estimate  # Of unwanted reads, likewise.
+    depletion: Estimate  # Of unwanted reads, among accepted ones.
     gain: Estimate  # In the bases of wanted, accepted reads for each second of a pore.
     wanted_ejected: Estimate | None
     unwanted_ejected: Estimate | None
@@ -58,16 +58,11 @@ def score(
     bundle: Bundle,
     channels: int,
 ) -> Score:
-    pool = call_pool(reads, bundle, [arm.rule], [USUAL.chunk_seconds], labels)
+    pool = call_pool(reads, bundle, [arm.rule], [DEFAULTS.chunk_seconds], labels)
     numbers = {read.read_id: number for number, read in enumerate(reads)}
-    thirds = (arm.third, CONTROL_THIRD)
+    thirds, flow_cell = (arm.third, CONTROL_THIRD), [one for one in records if one.position == arm.position]
     ours, control = (
-        _sums(
-            pool,
-            numbers,
-            [one for one in records if (one.position, one.channel % 3) == (arm.position, third)],
-        )
-        for third in thirds
+        _sums(pool, numbers, [one for one in flow_cell if one.channel % 3 == third]) for third in thirds
     )
     seen = (ours["reads"] > 0) & (control["reads"] > 0)
     wanted, unwanted = pool.wanted & seen, pool.unwanted & seen
@@ -75,6 +70,7 @@ def score(
         raise InputError(f"too few reads passed to score '{arm.target}'; sequence for more --seconds")
     draws = resampling_weights(len(reads), np.random.default_rng(SEED))
     enrichment, depletion, gain = _changes(_resampled(ours, draws * seen), _resampled(control, draws * seen))
+    # For the counted figures, every channel has the same time, so their number stands for pore time.
     sizes = [len(range(third or 3, channels + 1, 3)) for third in thirds]
     counted = _changes(
         *(
@@ -84,7 +80,7 @@ def score(
         )
     )
     ejected = ratio(ours["ejected_reads"], ours["reads"])
-    own_timing, paper_timing = _gains_by_timing(pool, Choice(arm.rule, USUAL.chunk_seconds), draws)
+    own_timing, paper_timing = _gains_by_timing(pool, Choice(arm.rule, DEFAULTS.chunk_seconds), draws)
     return Score(
         target=arm.target,
         preset=arm.preset,
@@ -109,7 +105,7 @@ def _sums(pool: Pool, numbers: Mapping[str, int], records: Sequence[ReadRecord])
     reads = np.array([numbers[record.source_read_id] for record in records], np.int64)
     sequenced = np.array([record.samples_sequenced for record in records], np.int64)
     ejected = np.array([record.ejected for record in records], np.bool_)
-    idle_seconds = USUAL.wait_seconds / math.log(2) + UNBLOCK_SECONDS * ejected
+    idle_seconds = DEFAULTS.wait_seconds / math.log(2) + UNBLOCK_SECONDS * ejected
     measures = dict(zip(MEASURES, measures_of(pool, reads, sequenced, ejected), strict=True))
     measures["pore_samples"] = sequenced + idle_seconds * pool.sample_rate_hz
     return {
@@ -123,6 +119,8 @@ def _resampled(sums: Sums, draws: Doubles) -> Sums:
 
 
 def _changes(ours: Sums, control: Sums) -> tuple[Doubles, Doubles, Doubles]:
+    """Enrichment, depletion and gain, as `Score` defines them."""
+
     def accepted_share(side: Sums, measure: str) -> Doubles:
         return ratio(side[measure], side["wanted_reads"] + side["unwanted_reads"])
 
@@ -134,7 +132,7 @@ def _changes(ours: Sums, control: Sums) -> tuple[Doubles, Doubles, Doubles]:
 
 
 def _gains_by_timing(pool: Pool, choice: Choice, draws: Doubles) -> list[Doubles]:
-    """The same reads are ejected: once when riserd calls them, and once when the paper's window is full."""
+    """The gain if reads are ejected when riserd calls them, and if the same ones wait for RISER's window."""
     sides = []
     for ejections in (None, pool.ejections(choice), pool.ejections(choice, Window())):
         result = sequence(pool, ejections, TIMING_PORES, TIMING_HOURS, SEED)
