@@ -83,15 +83,15 @@ class MultiRuleCaller(Caller):
         super().begin(slots, offset, scale)
         self.calls[:, slots] = Call.UNDECIDED
 
-    def _weigh(self, evidence: Evidence) -> Ints:
+    def _record_calls(self, evidence: Evidence) -> Ints:
         for caller, calls, decided_at in zip(self._by_rule, self.calls, self.decided_at_samples, strict=True):
             frames = calls[evidence.slots] == Call.UNDECIDED
             slots, ends = evidence.slots[frames], evidence.end_samples[frames]
-            sure = caller._weigh(Evidence(slots, ends, evidence.probabilities[frames]))
+            sure = caller._record_calls(Evidence(slots, ends, evidence.probabilities[frames]))
             calls[sure], decided_at[sure] = caller.call[sure], self.samples_seen[sure]
         if self.stop_early:
             return np.flatnonzero((self.calls != Call.UNDECIDED).all(axis=0))
-        return super()._weigh(evidence)
+        return super()._record_calls(evidence)
 
 
 def require_chunk_length(seconds: float) -> None:
