@@ -30,6 +30,7 @@ class RunFacts:
     flow_cell_id: str = ""
     sample_id: str = ""
     layout: tuple[tuple[float, float], ...] = ()  # Each channel's x and y, if MinKNOW gives them.
+    output_folder: str = ""  # Where MinKNOW writes the run's files, on its own host.
     synthetic: bool = False  # The simulator says that no read of it is real.
 
 

@@ -14,7 +14,7 @@ from riser_sim.flow_cell import FlowCell
 from riser_sim.molecules import BLOCKED_PORE, OPEN_PORE, Molecule, Sample
 from riser_sim.pores import NEVER, EndedReads, EndReason, Pores
 from riser_sim.read_classes import UNLISTED_CLASS, ReadClass, id_shift
-from riser_sim.records import ReadRecord, Table
+from riser_sim.records import ReadRecord, RecordFile
 from riser_sim.settings import Behaviours, SimulatorSettings
 
 MAX_EARLY_SAMPLES = 200
@@ -57,7 +57,7 @@ class Acquisition:
         sample: Sample,
         flow_cell: FlowCell,
         position: str,
-        table: Table[ReadRecord],
+        table: RecordFile[ReadRecord],
         random: np.random.Generator,
     ) -> None:
         self.id = secrets.token_hex(20)
@@ -81,7 +81,7 @@ class Acquisition:
         self._previous_reads: dict[int, Read] = {}
         self._chunk_start = np.zeros(settings.channels, np.int64)
         self._chunk_end = np.full(settings.channels, NEVER)
-        self._muted_after = np.full(settings.channels, NEVER)
+        self._no_data_after = np.full(settings.channels, NEVER)
         self._is_first_chunk = np.zeros(settings.channels, np.bool_)
 
     def samples(self, seconds: float) -> int:
@@ -99,7 +99,7 @@ class Acquisition:
             self._record(ended, self._table)
         self.now = until
 
-    def interrupt(self, reason: EndReason, table: Table[ReadRecord] | None = None) -> None:
+    def interrupt(self, reason: EndReason, table: RecordFile[ReadRecord] | None = None) -> None:
         self._record(self.pores.interrupt(self.now, reason), table or self._table)
 
     def find(self, channel: int, read_id: str) -> Read | None:
@@ -115,12 +115,12 @@ class Acquisition:
             self._reads.get(index) is read and not read.ejected and at_sample < self.pores.end_sample[index]
         )
 
-    def mute(self, read: Read, at_sample: int) -> None:
-        """End a read's chunks, though one more may slip through."""
+    def stop_data(self, read: Read, at_sample: int) -> None:
+        """Send no more of a read's chunks, though one that is under way may still be sent."""
         index = read.channel - 1
         if self._random.random() < self.behaviours.late_chunk_share:
             at_sample = max(at_sample, int(self._chunk_end[index]))
-        self._muted_after[index] = min(self._muted_after[index], at_sample)
+        self._no_data_after[index] = min(self._no_data_after[index], at_sample)
 
     def eject(self, read: Read, at_sample: int) -> None:
         """Reverse the pore. The signal since the last chunk may still follow, as a short one."""
@@ -137,7 +137,7 @@ class Acquisition:
         starts = self.pores.start_sample[channels]
         count, behaviours = len(channels), self.behaviours
         lengths = []
-        for index, start, empty, blocked, short, unknown in zip(
+        for index, start, is_open, blocked, short, unknown in zip(
             channels.tolist(),
             starts.tolist(),
             self._chance(behaviours.open_pore_share, count).tolist(),
@@ -146,7 +146,9 @@ class Acquisition:
             self._chance(behaviours.unknown_positive_share, count).tolist(),
             strict=True,
         ):
-            molecule = self._open_pore if empty else self._blocked_pore if blocked else next(self._molecules)
+            molecule = (
+                self._open_pore if is_open else self._blocked_pore if blocked else next(self._molecules)
+            )
             if short:
                 molecule = replace(
                     molecule, adc=molecule.adc[: self._random.integers(1, self._chunk_samples)]
@@ -173,12 +175,12 @@ class Acquisition:
             -early * self._chance(behaviours.early_start_share, count),
         )
         self._chunk_end[channels] = starts + self._chunk_lengths(count)
-        self._muted_after[channels] = NEVER
+        self._no_data_after[channels] = NEVER
         self._is_first_chunk[channels] = True
 
     def _channels_with_chunk(self, until: int) -> Ints:
-        """MinKNOW sends whole chunks only, so never a read's last stretch, nor any of a short read."""
-        last_sample = np.minimum(np.minimum(self.pores.end_sample, self._muted_after), until)
+        """MinKNOW sends whole chunks only, so never the end of a read, nor a read shorter than a chunk."""
+        last_sample = np.minimum(np.minimum(self.pores.end_sample, self._no_data_after), until)
         return np.flatnonzero(self.pores.occupied & (self._chunk_end <= last_sample))
 
     def _cut(self, channels: Ints) -> Iterator[Chunk]:
@@ -207,17 +209,17 @@ class Acquisition:
                 class_id = read.first_class
             yield Chunk(read, start, adc, class_id + class_shift, read.first_class + class_shift)
 
-    def _record(self, ended: EndedReads, table: Table[ReadRecord]) -> None:
+    def _record(self, ended: EndedReads, table: RecordFile[ReadRecord]) -> None:
         rows = []
         columns = ended.channels, ended.samples_sequenced, ended.samples_total, ended.reason
         for index, sequenced, total, reason in zip(*(column.tolist() for column in columns), strict=True):
             read = self._previous_reads[index] = self._reads.pop(index)
             truth = read.molecule.source_read_id, read.molecule.label, read.molecule.barcode
             extent = read.channel, read.start_sample, int(sequenced), int(total)
-            fate = EndReason(reason).name.lower(), read.chunks_sent
+            ending = EndReason(reason).name.lower(), read.chunks_sent
             run = self._position, self.id
-            rows.append(ReadRecord(read.id, *truth, *extent, *fate, *run, read.molecule.tail_end))
-            read.molecule = self._open_pore  # Only the id and the start are needed now; let the signal go.
+            rows.append(ReadRecord(read.id, *truth, *extent, *ending, *run, read.molecule.tail_end))
+            read.molecule = self._open_pore  # Frees the signal; only the id and the start are needed now.
         table.append(rows)
 
     def _chunk_lengths(self, count: int) -> Ints:

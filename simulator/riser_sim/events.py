@@ -1,4 +1,4 @@
-"""Faults and changes by name, for scripts that play them at set times."""
+"""The faults and changes that `riser simulate --at SECONDS:EVENT` can cause, by name."""
 
 import math
 from collections.abc import Callable
@@ -11,10 +11,10 @@ from riser_sim.position import Position
 from riser_sim.settings import Behaviours
 from riser_sim.simulator import Simulator
 
-Event = Callable[[Simulator], object]
+SimulatorEvent = Callable[[Simulator], object]
 
 
-def _on_positions(act: Callable[[Position], None], idle_too: bool = False) -> Event:
+def _on_positions(act: Callable[[Position], None], idle_too: bool = False) -> SimulatorEvent:
     def event(simulator: Simulator) -> None:
         for position in simulator.positions.values():
             with position.lock:
@@ -29,7 +29,7 @@ def _remove_last_position(simulator: Simulator) -> None:
         simulator.remove_position(name)
 
 
-EVENTS: dict[str, Event] = {
+EVENTS: dict[str, SimulatorEvent] = {
     "offline": Simulator.go_offline,
     "online": Simulator.come_online,
     "restart": Simulator.restart,
@@ -49,7 +49,7 @@ EVENTS: dict[str, Event] = {
 }
 
 
-def parse_timed_event(text: str) -> tuple[float, Event]:
+def parse_timed_event(text: str) -> tuple[float, SimulatorEvent]:
     """Reads `SECONDS:EVENT` or `SECONDS:BEHAVIOUR=VALUE`, such as `30:pore-scan` or `60:silent=true`."""
     time_text, _, what = text.partition(":")
     name, _, value = (part.strip() for part in what.lower().partition("="))

@@ -1,7 +1,7 @@
 """What a flow cell reports of itself: product, layout and calibration."""
 
 import secrets
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ MINION_CHANNELS = 512
 DNA_SAMPLE_RATE_HZ = 5000
 
 
-@dataclass(frozen=True)
-class Converter:
+class Converter(NamedTuple):
     """A device's analogue-to-digital converter: pA = (adc + a channel's offset) * range / digitisation."""
 
     digitisation: int
@@ -54,13 +53,20 @@ class FlowCell:
         else:
             model = "PRO002" if self.is_promethion else "FLG001" if self.wells == 1 else "MIN106"
         self.product_code = f"FLO-{model}"
+        self.info = {
+            "has_flow_cell": True,
+            "channel_count": channels,
+            "wells_per_channel": self.wells,
+            "flow_cell_id": self.id,
+            "product_code": self.product_code,
+        }
         self.kit_code = "SQK-LSK114" if dna else f"SQK-{kit.name}"
         speed = ":400" if dna else "" if kit == RNA002 else f":{kit.bases_per_second}"
         script = f"sequencing/sequencing_{model}_{'DNA' if dna else 'RNA'}"
         self.protocol_id = f"{script}:{self.product_code}:{self.kit_code}{speed}"
 
-    def place(self, channel: int) -> tuple[int, int]:
-        """Column and row of a channel, counted from 1. A PromethION has 12 blocks, 10 wide and 25 high."""
+    def column_and_row(self, channel: int) -> tuple[int, int]:
+        """The channel is counted from 1. A PromethION has 12 blocks, 10 wide and 25 high."""
         if self.is_promethion:
             block, index = divmod(channel - 1, 250)
             return block * 10 + index % 10, index // 10

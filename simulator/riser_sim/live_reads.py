@@ -7,7 +7,8 @@ from typing import Any
 
 import grpc
 import numpy as np
-from minknow_api import data_pb2, read_end_reason_pb2
+from minknow_api.data_pb2 import GetLiveReadsRequest, GetLiveReadsResponse
+from minknow_api.read_end_reason_pb2 import ReadEndReason
 
 from riser_sim.acquisition import Acquisition, Chunk, Read
 from riser_sim.pores import EndReason
@@ -21,35 +22,34 @@ MESSAGE_OVERHEAD_BYTES = 1024
 # A field that no MinKNOW has (number 1000, 32 MiB long). Clients must receive it, and then skip it.
 PADDING_HEADER, PADDING_BYTES = b"\xc2\x3e\x80\x80\x80\x10", 32 * MIB
 
-Request = data_pb2.GetLiveReadsRequest
-API_END_REASONS = [
-    read_end_reason_pb2.ReadEndReason.Value(reason.name.title().replace("_", "")) for reason in EndReason
-]
+API_END_REASONS = [ReadEndReason.Value(reason.name.title().replace("_", "")) for reason in EndReason]
 
 
-class LiveStream:
+def requested_channels(request: Any, channel_count: int) -> range:
+    if not 1 <= request.first_channel <= request.last_channel <= channel_count:
+        raise RefusalError(grpc.StatusCode.INVALID_ARGUMENT, f"channels must lie within 1-{channel_count}")
+    return range(request.first_channel, request.last_channel + 1)
+
+
+class ClientStream:
     """The position's thread adds to it and flushes it; the client's thread iterates over it."""
 
     def __init__(self, acquisition: Acquisition, setup: Any) -> None:
         self.acquisition = acquisition
         self._opened_at_sample = acquisition.now
         self.pad_next_message = False
-        self._data_type = Request.NONE
+        self._data_type = GetLiveReadsRequest.NONE
         self.configure(setup)
         self._answers: list[tuple[int, str, str]] = []
-        self._message = data_pb2.GetLiveReadsResponse()
+        self._message = GetLiveReadsResponse()
         self._message_bytes = 0
-        self._channels_in_message: set[int] = set()
         self._backlog: deque[tuple[Any, int]] = deque()
         self._backlog_bytes = 0
         self._ending: RefusalError | None = None
         self._changed = threading.Condition()
 
     def configure(self, setup: Any) -> None:
-        count = self.acquisition.flow_cell.channels
-        if not 1 <= setup.first_channel <= setup.last_channel <= count:
-            raise RefusalError(grpc.StatusCode.INVALID_ARGUMENT, f"channels must lie within 1-{count}")
-        self._channels = range(setup.first_channel, setup.last_channel + 1)
+        self._channels = requested_channels(setup, self.acquisition.flow_cell.channels)
         self._data_type = setup.raw_data_type or self._data_type
         self._first_classes = frozenset(setup.accepted_first_chunk_classifications)
         self._max_unblock_samples: int = setup.max_unblock_read_length_samples or self.acquisition.samples(
@@ -57,7 +57,7 @@ class LiveStream:
         )
 
     def add_chunk(self, chunk: Chunk, now: int) -> bool:
-        """Put a chunk in the next message, if the client asked for its kind."""
+        """Put a chunk in the next message, if the client asked for its channel and class."""
         read, acquisition = chunk.read, self.acquisition
         if read.channel not in self._channels:
             return False
@@ -65,9 +65,8 @@ class LiveStream:
             return False
         signal = self._encode(chunk)
         full = self._message_bytes + len(signal) > acquisition.behaviours.max_message_bytes
-        if read.channel in self._channels_in_message or (full and self._channels_in_message):
+        if read.channel in self._message.channels or (full and self._message.channels):
             self._send(now)
-        self._channels_in_message.add(read.channel)
         self._message_bytes += len(signal)
         data = self._message.channels[read.channel]
         data.id = read.id
@@ -83,7 +82,7 @@ class LiveStream:
         return True
 
     def carry_out(self, action: str, read: Read | None, at_sample: int) -> str:
-        """Eject or mute a read at a moment that lies just ahead. Returns MinKNOW's answer."""
+        """Eject a read or stop its data, from a sample in the near future. Returns MinKNOW's answer."""
         if read is None or not self.acquisition.in_pore(read, at_sample):
             return "FAILED_READ_FINISHED"
         # MinKNOW counts a read's length from the stream's start at the earliest.
@@ -91,7 +90,7 @@ class LiveStream:
         if action == "unblock" and not 0 < self._max_unblock_samples < length:
             self.acquisition.eject(read, at_sample)
             return "SUCCESS"
-        self.acquisition.mute(read, at_sample)
+        self.acquisition.stop_data(read, at_sample)
         return "FAILED_READ_TOO_LONG" if action == "unblock" else "SUCCESS"
 
     def add_answer(self, at_sample: int, action_id: str, answer: str) -> None:
@@ -121,9 +120,9 @@ class LiveStream:
             yield message
 
     def _encode(self, chunk: Chunk) -> bytes:
-        if self._data_type == Request.UNCALIBRATED:
+        if self._data_type == GetLiveReadsRequest.UNCALIBRATED:
             return chunk.adc.tobytes()
-        if self._data_type == Request.NONE:
+        if self._data_type == GetLiveReadsRequest.NONE:
             return b""
         signal, flow_cell = chunk.adc.astype(np.float32), self.acquisition.flow_cell
         if not self.acquisition.behaviours.calibration_missing:
@@ -133,8 +132,7 @@ class LiveStream:
 
     def _send(self, now: int) -> None:
         message, size_bytes = self._message, self._message_bytes + MESSAGE_OVERHEAD_BYTES
-        self._message, self._message_bytes = data_pb2.GetLiveReadsResponse(), 0
-        self._channels_in_message.clear()
+        self._message, self._message_bytes = GetLiveReadsResponse(), 0
         message.samples_since_start = now
         message.seconds_since_start = now / self.acquisition.sample_rate_hz
         if self.pad_next_message and message.channels:

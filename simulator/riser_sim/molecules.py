@@ -1,7 +1,7 @@
-"""What is in the tube: an endless, shuffled supply of molecules, each with its signal."""
+"""Molecules with their signal, a sample as an endless supply of them, and their length in bases."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,12 +9,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riser_models.arrays import Adc
+from riser_models.arrays import Adc, Ints
 from riser_models.inference.step import NOT_FOUND
 from riser_models.kits import RNA002, Kit
 from riser_sim.flow_cell import MINION_CHANNELS, converter_for
 
 MINION_SCALE = converter_for(RNA002, MINION_CHANNELS).scale
+# The medians of synthetic reads, which are fitted to real ones.
+TYPICAL_TAIL_END_SECONDS = {"RNA002": 2.1, "RNA004": 1.1}
 OPEN_PORE, BLOCKED_PORE = "open_pore", "blocked_pore"  # The labels of "reads" that are not molecules.
 
 
@@ -51,7 +53,7 @@ class Molecule:
 
     @cached_property
     def median_pa(self) -> float:
-        """Taken over a few dozen samples, which is all that a chunk's `median` field is worth."""
+        """An estimate from a few dozen samples, which is enough for a chunk's `median` field."""
         spaced = np.sort(self.adc[:: len(self.adc) // 64 + 1])
         return (float(spaced[len(spaced) // 2]) + self.offset) * self.scale
 
@@ -80,12 +82,13 @@ def reshuffled(
         yield from (molecules[index] for index in random.permutation(len(molecules)).tolist())
 
 
-def listed_sample(molecules: Iterable[Molecule], kit: Kit, random: np.random.Generator) -> Sample:
-    """A sample of just these molecules, over and over."""
-    listed = list(molecules)
-    if not listed or not all(len(molecule.adc) for molecule in listed):
-        raise ValueError("a sample needs at least one molecule, and each molecule some signal")
-    scale = listed[0].scale
-    scaled = [molecule.at_scale(scale) for molecule in listed]
-    synthetic = not any(molecule.source_read_id for molecule in listed)
-    return Sample(kit, kit.sample_rate_hz, scale, reshuffled(scaled, random), synthetic)
+def transcript_start(tail_end: ArrayLike, kit: Kit) -> Ints:
+    """The sample at which the transcript begins: the tail's end, or a typical one where that is unknown."""
+    typical = round(TYPICAL_TAIL_END_SECONDS[kit.name] * kit.sample_rate_hz)
+    return np.where(np.equal(tail_end, NOT_FOUND), typical, tail_end)
+
+
+def bases_in(samples: ArrayLike, tail_end: ArrayLike, kit: Kit) -> Ints:
+    """The transcript's bases in the first `samples` of each read, at the kit's nominal speed."""
+    transcribed = np.maximum(np.subtract(samples, transcript_start(tail_end, kit)), 0)
+    return np.asarray(transcribed * kit.bases_per_second // kit.sample_rate_hz, np.int64)

@@ -1,6 +1,6 @@
-"""The physics of a flow cell, in arrays by channel. It knows no server, no signal and no wall clock.
+"""The physics of a flow cell, in arrays by channel. It needs no server, signal or real-time clock.
 
-Time is counted in samples and channels from 0. To reach a moment, repeat until nothing is released:
+Time is counted in samples and channels from 0. To advance to the sample `until`, repeat this until no read ends:
 
     channels = pores.capturing(until)
     pores.load(channels, lengths)
@@ -81,7 +81,7 @@ class Pores:
         self.end_reason[channels] = EndReason.SIGNAL_POSITIVE
 
     def eject(self, channels: Ints, at_sample: Ints | int) -> Bools:
-        """Reverse these pores at a moment that may lie ahead. Returns which still hold their read then."""
+        """Eject at a sample that may be in the future. Returns which pores still hold their read then."""
         at = np.broadcast_to(at_sample, channels.shape)
         in_time = self.occupied[channels] & (at < self.end_sample[channels])
         self.end_sample[channels[in_time]] = at[in_time]
@@ -103,14 +103,14 @@ class Pores:
         """Cut every read short, as a scan or a pause does, and capture nothing for a while."""
         cut = self.occupied & (self.end_sample > at_sample)
         self.end_sample[cut] = at_sample
-        # An ejection that is under way has been promised to the client, so it stays one.
+        # A pending ejection has been confirmed to the client, so it keeps its end reason.
         self.end_reason[cut & (self.end_reason == EndReason.SIGNAL_POSITIVE)] = reason
         ended = self.release(at_sample)
         self._wait(np.arange(len(cut)), at_sample + for_samples)
         return ended
 
     def replace_lost(self, at_sample: int) -> None:
-        """What a pore scan achieves: each empty channel whose pore is lost turns to a spare one."""
+        """As in a pore scan, each empty channel whose pore is lost switches to a spare one."""
         channels = np.flatnonzero(~self.live(at_sample) & ~self.occupied & (self._spares > 0))
         self._spares[channels] -= 1
         self._renew(channels, at_sample)
@@ -122,16 +122,16 @@ class Pores:
     def _renew(self, channels: Ints, at_sample: int) -> None:
         half_life_seconds = self._settings.pore_half_life_hours * 3600
         self._lost_at[channels] = (
-            at_sample + self._decay_samples(half_life_seconds, len(channels)) if half_life_seconds else NEVER
+            at_sample + self._random_waits(half_life_seconds, len(channels)) if half_life_seconds else NEVER
         )
         self._wait(channels, at_sample)
 
     def _wait(self, channels: Ints, since_sample: Ints | int) -> None:
         self.occupied[channels] = False
-        waits = self._decay_samples(self._settings.wait_seconds, len(channels))
+        waits = self._random_waits(self._settings.wait_seconds, len(channels))
         self.start_sample[channels] = since_sample + waits
 
-    def _decay_samples(self, median_seconds: float, count: int) -> Ints:
-        """Times until an event that has no memory, such as a capture."""
+    def _random_waits(self, median_seconds: float, count: int) -> Ints:
+        """Exponentially distributed waiting times, in samples."""
         mean = median_seconds * self._sample_rate_hz / math.log(2)
         return 1 + np.minimum(self._random.exponential(mean, count), NEVER // 2).astype(np.int64)

@@ -1,7 +1,8 @@
-"""A sequencing position: the life cycle of its runs, its streams, and the faults that can befall it."""
+"""A sequencing position: the life cycle of its runs, its streams, and the faults that tests can give it."""
 
 import math
 import threading
+import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -10,12 +11,12 @@ from typing import Any
 
 import grpc
 import numpy as np
-from minknow_api import protocol_pb2
+from minknow_api import acquisition_pb2, protocol_pb2
 
-from riser_sim import run_info
+from riser_models.signal_files.reads import SYNTHETIC_TAG
 from riser_sim.acquisition import Acquisition
 from riser_sim.flow_cell import DNA_SAMPLE_RATE_HZ, FlowCell
-from riser_sim.live_reads import LiveStream
+from riser_sim.live_reads import ClientStream
 from riser_sim.molecules import Sample
 from riser_sim.pores import EndReason
 from riser_sim.records import ActionRecord, PoreScan, ReadRecord, Records, UserMessage
@@ -46,7 +47,7 @@ class Position:
         self.protocol_run: Watched[Any] = Watched()
         self.acquisition_run: Watched[Any] = Watched()
         self.acquisition: Acquisition | None = None
-        self.streams: list[LiveStream] = []
+        self.streams: list[ClientStream] = []
         self.chunks_sent = 0
         self.sequenced_seconds = 0.0
         self._sample = sample
@@ -114,13 +115,9 @@ class Position:
             self._runs_left = max(self._runs_left - 1, 0)
             self.sequenced_seconds = 0.0
             self._insert_flow_cell(self.settings.dna if dna is None else dna)
-            args = ["--read_until", "filter_type=enrich"] if self.settings.minknow_adaptive_sampling else []
-            run = run_info.new_protocol_run(
-                self.device_info, self.flow_cell, self._output_root, self._sample.synthetic, args
-            )
-            self._enter_phase(run, "INITIALISING")
+            self._enter_phase(self._new_protocol_run(), "INITIALISING")
             if self.settings.calibration_seconds:
-                self._acquire("CALIBRATION")
+                self._start_acquisition("CALIBRATION")
                 self._schedule(self.settings.calibration_seconds, self.new_acquisition)
             else:
                 self.new_acquisition()
@@ -130,7 +127,7 @@ class Position:
         with self.lock:
             if self.running:
                 self._end_acquisition()
-                waiting = run_info.amended(self.protocol_run.value, state="PROTOCOL_WAITING_FOR_ACQUISITION")
+                waiting = _amended(self.protocol_run.value, state="PROTOCOL_WAITING_FOR_ACQUISITION")
                 self.protocol_run.set(waiting)
                 self._schedule(self.settings.catch_up_seconds, self._complete_run)
                 if not self.settings.catch_up_seconds:
@@ -139,9 +136,9 @@ class Position:
     def new_acquisition(self) -> None:
         """Start sequencing afresh within the same run: streams end and sample counters restart."""
         with self.lock:
-            self._acquire("SEQUENCING")
+            self._start_acquisition("SEQUENCING")
             self._record_scan()
-            self._sequence()
+            self._enter_sequencing()
 
     def scan_pores(self, seconds: float | None = None) -> None:
         """Start a pore scan, unless paused or calibrating. Chunks keep coming; clients must not act."""
@@ -159,7 +156,7 @@ class Position:
                 acquisition.interrupt(EndReason.MUX_CHANGE)
                 acquisition.pores.replace_lost(acquisition.now)
                 self._record_scan()
-                self._sequence()
+                self._enter_sequencing()
 
             self.set_phase("PREPARING_FOR_MUX_SCAN")
             self._schedule(PREPARING_SECONDS, scan)
@@ -181,7 +178,7 @@ class Position:
                 self._paused = self._refusing_streams = False
                 self.set_phase("RESUMING")
                 self._amend_acquisition(state="ACQUISITION_RUNNING")
-                (self.new_acquisition if self._calibrating else self._sequence)()
+                (self.new_acquisition if self._calibrating else self._enter_sequencing)()
 
     def set_phase(self, phase: str) -> None:
         """Report a phase, such as LOW_DISK_SPACE_AUTOMATIC_PAUSE, and change nothing else."""
@@ -207,6 +204,12 @@ class Position:
             acquisition = self._require_acquisition()
             acquisition.pores.lose(np.fromiter(channels, np.int64) - 1, acquisition.now)
 
+    def shut_down(self) -> None:
+        """End the run, and the calls that watch it."""
+        self.stop_run()
+        self.protocol_run.end_watches()
+        self.acquisition_run.end_watches()
+
     def advance(self, seconds: float) -> None:
         """Let time pass, and send what was finished in it."""
         with self.lock:
@@ -214,7 +217,7 @@ class Position:
             if self._paused:
                 return
             if self.acquisition:
-                self._stream(self.acquisition, seconds)
+                self._send_chunks(self.acquisition, seconds)
             limit_seconds = self.settings.seconds or math.inf
             if self.running and self.sequenced_seconds + TIME_TOLERANCE_SECONDS >= limit_seconds:
                 self.stop_run()
@@ -222,20 +225,20 @@ class Position:
                 (_, step), self._next_step = self._next_step, None
                 step()
 
-    def open_stream(self, setup: Any) -> LiveStream:
+    def open_stream(self, setup: Any) -> ClientStream:
         with self.lock:
             if self._refusing_streams:
                 raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, "the acquisition is paused")
-            self.streams.append(LiveStream(self._require_acquisition(), setup))
+            self.streams.append(ClientStream(self._require_acquisition(), setup))
             return self.streams[-1]
 
-    def close_stream(self, stream: LiveStream, ending: RefusalError) -> None:
+    def close_stream(self, stream: ClientStream, ending: RefusalError) -> None:
         with self.lock:
             if stream in self.streams:
                 self.streams.remove(stream)
             stream.close(ending)
 
-    def act(self, stream: LiveStream, actions: Iterable[Any]) -> None:
+    def act(self, stream: ClientStream, actions: Iterable[Any]) -> None:
         """Carry out a client's actions, and record every one of them."""
         with self.lock:
             acquisition, rows = stream.acquisition, []
@@ -254,12 +257,39 @@ class Position:
                 )
             self.records.actions.append(rows)
 
+    def _new_protocol_run(self) -> Any:
+        flow_cell, run_id = self.flow_cell, str(uuid.uuid4())
+        output_path = self._output_root / f"{self.name}_{flow_cell.id}_{run_id[:8]}"
+        output_path.mkdir(parents=True)  # Some clients wait for it.
+        tags = {
+            "kit": {"string_value": flow_cell.kit_code},
+            SYNTHETIC_TAG: {"bool_value": self._sample.synthetic},
+        }
+        return protocol_pb2.ProtocolRunInfo(
+            run_id=run_id,
+            protocol_id=flow_cell.protocol_id,
+            args=["--read_until", "filter_type=enrich"] if self.settings.minknow_adaptive_sampling else [],
+            output_path=str(output_path),
+            state="PROTOCOL_RUNNING",
+            can_pause=True,
+            can_trigger_mux_scan=True,
+            start_time=datetime.now(UTC),
+            user_info={
+                "protocol_group_id": {"value": "simulation"},
+                "sample_id": {"value": "simulated"},
+                "kit_info": {"sequencing_kit": flow_cell.kit_code},
+            },
+            meta_info={"identifier": flow_cell.protocol_id, "tags": tags},
+            device=self.device_info,
+            flow_cell=flow_cell.info,
+        )
+
     def _enter_phase(self, run: Any, phase: str, **changes: Any) -> None:
         self._phase_since_seconds = self._clock_seconds
         entry = {"phase": f"PHASE_{phase}", "timestamp": datetime.now(UTC)}
         deprecated = "PHASE_UNKNOWN" if self.settings.phase_history_only else entry["phase"]
         history = [*run.phase_history, entry]
-        self.protocol_run.set(run_info.amended(run, phase=deprecated, phase_history=history, **changes))
+        self.protocol_run.set(_amended(run, phase=deprecated, phase_history=history, **changes))
 
     def _complete_run(self) -> None:
         if self.protocol_active:
@@ -270,10 +300,17 @@ class Position:
     def _insert_flow_cell(self, dna: bool) -> None:
         sample = self._sample
         self.flow_cell = FlowCell(sample.kit, self.settings.channels, sample.scale, dna, self._random)
-        self.device_info = run_info.device_info(self.name, self.flow_cell, self.settings.report_simulated)
+        self.device_info = {
+            "device_id": self.name,
+            "device_type": "PROMETHION" if self.flow_cell.is_promethion else "MINION",
+            "is_simulated": self.settings.report_simulated,
+            "max_channel_count": self.flow_cell.channels,
+            "max_wells_per_channel": self.flow_cell.wells,
+            "digitisation": self.flow_cell.digitisation,
+        }
         self.sample_rate_hz = DNA_SAMPLE_RATE_HZ if dna else sample.sample_rate_hz
 
-    def _acquire(self, purpose: str) -> None:
+    def _start_acquisition(self, purpose: str) -> None:
         run = self.protocol_run.value
         if run is None or run.state != protocol_pb2.PROTOCOL_RUNNING:
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, "no protocol is running")
@@ -284,12 +321,15 @@ class Position:
         )
         self._calibrating = purpose == "CALIBRATION"
         self._acquired_seconds = 0.0
-        self.protocol_run.set(
-            run_info.amended(run, acquisition_run_ids=[*run.acquisition_run_ids, acquisition.id])
-        )
-        self.acquisition_run.set(
-            run_info.new_acquisition_run(acquisition.id, purpose, self.sample_rate_hz, self.settings.channels)
-        )
+        self.protocol_run.set(_amended(run, acquisition_run_ids=[*run.acquisition_run_ids, acquisition.id]))
+        summary = {
+            "purpose": purpose,
+            "sample_rate": self.sample_rate_hz,
+            "channel_count": self.settings.channels,
+        }
+        times = dict.fromkeys(("start_time", "data_read_start_time"), datetime.now(UTC))
+        info = acquisition_pb2.AcquisitionRunInfo(run_id=acquisition.id, config_summary=summary, **times)
+        self.acquisition_run.set(_amended(info, state="ACQUISITION_RUNNING"))
         if self._calibrating:
             self.lose_pores(range(1, self.settings.channels + 1))
 
@@ -302,7 +342,7 @@ class Position:
         self.acquisition = None
         self._paused = self._refusing_streams = False
 
-    def _sequence(self) -> None:
+    def _enter_sequencing(self) -> None:
         self.set_phase("SEQUENCING")
         self._schedule(self.settings.scan_every_minutes * 60 or math.inf, self.scan_pores)
 
@@ -314,7 +354,7 @@ class Position:
             pores = acquisition.pores.well_in_use, acquisition.pores.live(acquisition.now)
             self.records.pore_scans.append(PoreScan(*run, *moment, 1 + self.settings.spare_pores, *pores))
 
-    def _stream(self, acquisition: Acquisition, seconds: float) -> None:
+    def _send_chunks(self, acquisition: Acquisition, seconds: float) -> None:
         self._acquired_seconds += seconds
         self.sequenced_seconds += 0 if self._calibrating else seconds
         until = acquisition.samples(self._acquired_seconds)
@@ -331,9 +371,15 @@ class Position:
         self._next_step = self._clock_seconds + after_seconds, step
 
     def _amend_acquisition(self, **changes: Any) -> None:
-        self.acquisition_run.set(run_info.amended(self.acquisition_run.value, **changes))
+        self.acquisition_run.set(_amended(self.acquisition_run.value, **changes))
 
     def _require_acquisition(self) -> Acquisition:
         if self.acquisition is None:
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, "no acquisition is running")
         return self.acquisition
+
+
+def _amended(message: Any, **changes: Any) -> Any:
+    """A copy with these fields replaced. The original must not change, since a client may be sent it."""
+    fields = {field.name: value for field, value in message.ListFields()}
+    return type(message)(**(fields | changes))

@@ -27,7 +27,7 @@ READFISH_CLASSES = {71: "strand2", 72: "short_strand"}
 
 
 def id_shift(class_map: ClassMap) -> int:
-    """What this map adds to each id, to catch a client that does not ask for them."""
+    """What this map adds to each id, to expose a client that hard-codes the ids."""
     return 100 if class_map in ("renumbered", "unknown") else 0
 
 

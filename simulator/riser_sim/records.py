@@ -1,4 +1,4 @@
-"""The simulator's own account of a run, streamed to TSV files so that memory stays flat."""
+"""The truth about a simulated run. It is written to TSV files as it happens, so memory use stays flat."""
 
 import csv
 import threading
@@ -36,7 +36,7 @@ class ReadRecord(NamedTuple):
 
 
 class ActionRecord(NamedTuple):
-    """A client's request, and how things stood when it arrived. An unknown read's age is -1."""
+    """A client's action, and the run's state when it arrived. An unknown read's age is -1."""
 
     action_id: str
     action: str
@@ -77,7 +77,7 @@ class PoreScan(NamedTuple):
 Row = TypeVar("Row", ReadRecord, ActionRecord, UserMessage)
 
 
-class Table(Generic[Row]):
+class RecordFile(Generic[Row]):
     """A TSV file that grows by whole rows, and can be read back at any time."""
 
     def __init__(self, path: Path, row_type: type[Row]) -> None:
@@ -109,13 +109,13 @@ class Table(Generic[Row]):
 
 
 class Records:
-    """All positions write to the same tables. A read that the end of its acquisition cut is unfinished."""
+    """All positions write to the same files. A read is unfinished if its acquisition ended first."""
 
     def __init__(self, directory: Path) -> None:
-        self.reads = Table(directory / "reads.tsv", ReadRecord)
-        self.unfinished_reads = Table(directory / "unfinished_reads.tsv", ReadRecord)
-        self.actions = Table(directory / "actions.tsv", ActionRecord)
-        self.messages = Table(directory / "messages.tsv", UserMessage)
+        self.reads = RecordFile(directory / "reads.tsv", ReadRecord)
+        self.unfinished_reads = RecordFile(directory / "unfinished_reads.tsv", ReadRecord)
+        self.actions = RecordFile(directory / "actions.tsv", ActionRecord)
+        self.messages = RecordFile(directory / "messages.tsv", UserMessage)
         self.pore_scans: list[PoreScan] = []  # Kept only for side files.
 
     def close(self) -> None:

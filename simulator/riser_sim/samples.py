@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +22,23 @@ REPLAY_POOL_BYTES = 128 * MIB
 TRUTH_COLUMNS = ("class", "barcode")
 
 
-def prepare_sample(settings: SimulatorSettings, random: np.random.Generator) -> Sample:
+def prepare_sample(
+    settings: SimulatorSettings, random: np.random.Generator, molecules: Sequence[Molecule] | None = None
+) -> Sample:
+    """Given `molecules`, the sample holds just those, over and over."""
+    if molecules is not None:
+        if not molecules or not all(len(molecule.adc) for molecule in molecules):
+            raise ValueError("a sample needs at least one molecule, and each molecule some signal")
+        kit, scale = kit_named(settings.kit or RNA002.name), molecules[0].scale
+        shuffled = reshuffled([molecule.at_scale(scale) for molecule in molecules], random)
+        synthetic = not any(molecule.source_read_id for molecule in molecules)
+        return Sample(kit, kit.sample_rate_hz, scale, shuffled, synthetic)
     if not settings.replay:
         if settings.labels or settings.only_listed:
             raise InputError("labels describe replayed reads; name the files to replay as well")
         return _synthetic_sample(settings, random)
     if settings.composition or settings.barcodes:
-        raise InputError(
-            "a composition and barcodes describe synthetic reads, so they do not go with a replay"
-        )
+        raise InputError("a composition and barcodes are for synthetic reads, and do not go with a replay")
     return _Replay(settings).sample(random)
 
 
@@ -38,7 +46,7 @@ def _synthetic_sample(settings: SimulatorSettings, random: np.random.Generator) 
     kit = kit_named(settings.kit or RNA002.name)
     scale = converter_for(kit, settings.channels).scale
     library = SyntheticLibrary(kit, int(random.integers(2**32)), settings.composition, settings.barcodes)
-    # Synthesis is the dearest thing that the simulator does; reuse keeps its cost that of one MinION.
+    # Synthesis takes most of the simulator's time. Reusing signals keeps it to that of one MinION.
     uses = settings.signal_uses or math.ceil(settings.channels * max(settings.positions, 1) / MINION_CHANNELS)
 
     def molecules() -> Iterator[Molecule]:
@@ -95,17 +103,13 @@ class _Replay:
             if self._settings.labels and self._truth.keys().isdisjoint(each.source_read_id for each in pool):
                 raise InputError(f"{self._settings.labels} names none of the reads to replay")
             molecules = reshuffled(pool, random)
-        return Sample(
-            self._kit, round(self._first.sample_rate_hz), self._first.scale, molecules, self._is_synthetic()
-        )
-
-    def _is_synthetic(self) -> bool:
-        return all(read.synthetic for read in read_signals(self._settings.replay, max_samples=1))
+        synthetic = all(read.synthetic for read in read_signals(self._settings.replay, max_samples=1))
+        return Sample(self._kit, round(self._first.sample_rate_hz), self._first.scale, molecules, synthetic)
 
     def _through_pool(
         self, pool: list[Molecule], unread: Iterator[Molecule], random: np.random.Generator
     ) -> Iterator[Molecule]:
-        """Shuffle an input that is too large to hold, reading it round and round."""
+        """Shuffle an input that is too large to hold, reading it again whenever it ends."""
         again = itertools.chain.from_iterable(self._molecules() for _ in itertools.count())
         for molecule in itertools.chain(unread, again):
             index = int(random.integers(len(pool)))
@@ -126,9 +130,8 @@ class _Replay:
                     f"and read {read.read_id} is {kit.name}"
                 )
             truth = self._truth.get(read.read_id, ("", ""))
-            yield Molecule(read.adc, read.offset, read.scale, *truth, read.read_id).at_scale(
-                self._first.scale
-            )
+            molecule = Molecule(read.adc, read.offset, read.scale, *truth, read.read_id)
+            yield molecule.at_scale(self._first.scale)
 
     def _kit_of(self, read: SignalRead) -> Kit:
         asked = kit_named(self._settings.kit) if self._settings.kit else None

@@ -1,28 +1,19 @@
-"""gRPC plumbing: a TLS port that can go down and come back, and values that clients watch."""
+"""The gRPC server: a TLS port that can go down and come back, and values that clients watch."""
 
 import queue
 import socket
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import grpc
-from google.protobuf import message_factory
+from google.protobuf.message_factory import GetMessageClass
 
 from riser_sim.security import Security
 
 LOOPBACK = "127.0.0.1"
 MAX_CALLS = 128
-OPEN_TO_ALL = {
-    f"minknow_api.manager.ManagerService.{method}"
-    for method in (
-        "get_version_info",
-        "flow_cell_positions",
-        "watch_flow_cell_positions",
-        "local_authentication_token_path",
-    )
-}
 
 Context = grpc.ServicerContext
 Value = TypeVar("Value")
@@ -36,12 +27,6 @@ class RefusalError(Exception):
         self.code = code
 
 
-class Service(Protocol):
-    """Implements some of the methods of the one service in a generated module, under their own names."""
-
-    protos: Any
-
-
 class _DaemonThreads(ThreadPoolExecutor):
     """Python waits for a pool's own threads before it exits, so an open stream would hang the exit."""
 
@@ -52,11 +37,11 @@ class _DaemonThreads(ThreadPoolExecutor):
 
 
 class Endpoint:
-    """A free loopback port. It stays reserved while the server is down, so a restart finds it again."""
+    """Serves a class of `services` on a free loopback port, which stays reserved across restarts."""
 
-    def __init__(self, services: Sequence[Service], security: Security) -> None:
-        self._security = security
-        self._handlers = [self._service_handler(service) for service in services]
+    def __init__(self, service: Any, security: Security, needs_token: bool) -> None:
+        self._service, self._security, self._needs_token = service, security, needs_token
+        self._handlers = [self._service_handler(module) for module in service.protos]
         self._reservation = socket.socket()
         self._reservation.bind((LOOPBACK, 0))
         self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
@@ -78,34 +63,32 @@ class Endpoint:
         self.stop(grace_seconds)
         self._reservation.close()
 
-    def _service_handler(self, service: Service) -> grpc.GenericRpcHandler:
-        (descriptor,) = service.protos.DESCRIPTOR.services_by_name.values()
-        handlers = {
-            method.name: self._method_handler(method, getattr(service, method.name))
-            for method in descriptor.methods
-            if hasattr(service, method.name)
-        }
+    def _service_handler(self, proto_module: Any) -> grpc.GenericRpcHandler:
+        (descriptor,) = proto_module.DESCRIPTOR.services_by_name.values()
+        served = [method for method in descriptor.methods if hasattr(self._service, method.name)]
+        handlers = {method.name: self._method_handler(method) for method in served}
         return grpc.method_handlers_generic_handler(descriptor.full_name, handlers)
 
-    def _method_handler(self, method: Any, answer: Callable[[Any, Context], Any]) -> Any:
+    def _method_handler(self, method: Any) -> Any:
+        request_type, response_type = map(GetMessageClass, (method.input_type, method.output_type))
+
         def respond(request: Any, context: Context) -> Iterator[Any]:
-            presented = ("local-auth", self._security.token) in context.invocation_metadata()
-            if not presented and method.full_name not in OPEN_TO_ALL:
+            if (
+                self._needs_token
+                and ("local-auth", self._security.token) not in context.invocation_metadata()
+            ):
                 context.abort(grpc.StatusCode.UNAUTHENTICATED, "the local token is missing or out of date")
             try:
-                response = answer(request, context)
-                yield from response if method.server_streaming else [response]
+                answer = getattr(self._service, method.name)(request, context)
+                for one in answer if method.server_streaming else [answer or {}]:
+                    yield response_type(**one) if isinstance(one, dict) else one
             except RefusalError as refusal:
                 context.abort(refusal.code, str(refusal))
 
         # On the wire, a single response is a stream of one.
-        handler: Any = (
-            grpc.stream_stream_rpc_method_handler
-            if method.client_streaming
-            else grpc.unary_stream_rpc_method_handler
-        )
-        parse = message_factory.GetMessageClass(method.input_type).FromString
-        return handler(respond, parse, lambda response: response.SerializeToString())
+        kind = "stream_stream" if method.client_streaming else "unary_stream"
+        handler_of = getattr(grpc, f"{kind}_rpc_method_handler")
+        return handler_of(respond, request_type.FromString, response_type.SerializeToString)
 
 
 class Watched(Generic[Value]):

@@ -25,8 +25,10 @@ class PoreSettings(_Settings):
     wait_seconds: float = Field(2.0, gt=0, le=3600, description="Median wait between reads.")
     live_share: Share = Field(1.0, description="Share of channels that have a working pore.")
     block_chance: Share = Field(0.0, description="Chance that an ejection blocks the pore for good.")
-    pore_half_life_hours: float = Field(0.0, ge=0, description="Half-life of a pore; 0 is for ever.")
-    spare_pores: int = Field(3, ge=0, description="Pores that scans can put in the place of a channel's own.")
+    pore_half_life_hours: float = Field(
+        0.0, ge=0, description="Half-life of a pore; 0 means that pores never die."
+    )
+    spare_pores: int = Field(3, ge=0, description="Spare pores of each channel, which scans switch to.")
     scan_every_minutes: float = Field(
         90.0, ge=0, description="Sequencing between pore scans; 0 for no scans."
     )
@@ -39,32 +41,28 @@ class Behaviours(_Settings):
     chunk_jitter_samples: int = Field(
         16, ge=0, le=10_000, description="Chunks overshoot by up to this; 0 makes their lengths exact."
     )
-    early_start_share: Share = Field(0.25, description="Reads whose first chunk begins before they do.")
-    late_start_share: Share = Field(0.0, description="Reads whose first chunk misses their start.")
-    late_chunk_share: Share = Field(0.25, description="Actions that are followed by one more chunk.")
-    dropped_chunk_share: Share = Field(0.0, description="Chunks that are lost, leaving a gap.")
-    odd_class_share: Share = Field(0.0, description="Chunks in mid-read with an odd or unlisted class.")
-    short_read_share: Share = Field(0.0, description="Reads that break off before their first chunk.")
-    open_pore_share: Share = Field(0.0, description="'Reads' that are an empty pore, of class 'pore'.")
-    blocked_pore_share: Share = Field(
-        0.0, description="'Reads' that are a blocked pore, of class 'unavailable'."
-    )
+    early_start_share: Share = Field(0.25, description="Share of first chunks that begin before their read.")
+    late_start_share: Share = Field(0.0, description="Share of first chunks that miss their read's start.")
+    late_chunk_share: Share = Field(0.25, description="Share of actions that are followed by one more chunk.")
+    dropped_chunk_share: Share = Field(0.0, description="Share of chunks that are lost, leaving a gap.")
+    odd_class_share: Share = Field(0.0, description="Share of later chunks with an unusual class.")
+    short_read_share: Share = Field(0.0, description="Share of reads that end before their first chunk.")
+    open_pore_share: Share = Field(0.0, description="Share of reads that are only an open pore.")
+    blocked_pore_share: Share = Field(0.0, description="Share of reads that are only a blocked pore.")
     unknown_positive_share: Share = Field(
-        0.0, description="Reads, and open or blocked pores, whose first chunk has class 'unknown_positive'."
+        0.0, description="Share of reads first classed as unknown_positive."
     )
     action_delay_seconds: float = Field(
         0.1, ge=0, le=3600, description="Time until an action takes effect and is answered."
     )
-    lost_answer_share: Share = Field(0.0, description="Actions that take effect and are never answered.")
+    lost_answer_share: Share = Field(0.0, description="Share of actions that are never answered.")
     max_message_bytes: int = Field(
         4 * MIB, ge=1, le=1024 * MIB, description="Signal in one message; a chunk is never split."
     )
     read_classes: ClassMap = Field("standard", description="The names and ids of MinKNOW's read classes.")
     silent: bool = Field(False, description="Keep streams open and send nothing.")
     calibration_missing: bool = Field(False, description="Report that the channels have no calibration.")
-    invalid_calibration_share: Share = Field(
-        0.0, description="Channels, from 1 up, that report a range of 0 pA."
-    )
+    invalid_calibration_share: Share = Field(0.0, description="Share of channels with a range of 0 pA.")
     phase_history_only: bool = Field(
         False, description="Leave the protocol's deprecated field 'phase' empty."
     )

@@ -19,8 +19,7 @@ import pysam
 from riser_models.io.outputs import whole_folder
 from riser_models.io.tables import table_text
 from riser_models.kits import Kit
-from riser_sim.lengths import bases_in, transcript_start
-from riser_sim.molecules import BLOCKED_PORE, OPEN_PORE
+from riser_sim.molecules import BLOCKED_PORE, OPEN_PORE, bases_in, transcript_start
 from riser_sim.records import PoreScan, ReadRecord, Records
 
 # MinKNOW writes only reads that last long enough to be classed as strands, so an early ejection leaves none.

@@ -14,23 +14,20 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from minknow_api import manager_pb2
 
 from riser_models.errors import InputError
 from riser_models.io.outputs import whole_file
-from riser_models.kits import RNA002, kit_named
-from riser_sim.clock import Clock
-from riser_sim.molecules import Molecule, listed_sample
+from riser_sim.molecules import Molecule
 from riser_sim.position import TIME_TOLERANCE_SECONDS, Position
 from riser_sim.records import Records
 from riser_sim.samples import prepare_sample
 from riser_sim.security import Security
 from riser_sim.server import Endpoint, Watched
-from riser_sim.services import ManagerService, position_services
+from riser_sim.services import ManagerService, PositionService
 from riser_sim.settings import SimulatorSettings
 
 MAX_SOCKET_PATH_BYTES = 100
-GOODBYE_SECONDS = 1.0
+CLOSING_SECONDS = 1.0  # How long clients get to receive their last messages.
 MAX_POLL_SECONDS = 0.05
 SIDE_FILES = "side_files"
 SHARED_SETTINGS = {
@@ -43,6 +40,44 @@ SHARED_SETTINGS = {
     "send_seconds",
     "side_files",
 }
+# After a longer stall the clock slips, since racing to catch up would make every client look late.
+MAX_CATCH_UP_SECONDS = 0.5
+
+
+class Clock:
+    """Calls `tick` on a thread of its own, `speed` times as often as real time would. Speed 0 stops it."""
+
+    def __init__(self, tick: Callable[[], None], tick_seconds: float, speed: float) -> None:
+        self.speed = speed
+        self.slipped_seconds = 0.0
+        self.failure: Exception | None = None
+        self._tick = tick
+        self._tick_seconds = tick_seconds
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="simulator-clock", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        due = time.monotonic()
+        while True:
+            due += self._tick_seconds / self.speed if self.speed else 0.01
+            if self._stopping.wait(due - time.monotonic()):
+                return
+            try:
+                if self.speed:
+                    self._tick()
+            except Exception as error:
+                self.failure = error
+                return
+            slip_seconds = max(time.monotonic() - due - MAX_CATCH_UP_SECONDS, 0)
+            self.slipped_seconds += slip_seconds
+            due += slip_seconds
 
 
 class Simulator:
@@ -64,8 +99,8 @@ class Simulator:
         self._random = np.random.default_rng(settings.seed)
         self._endpoints: dict[str, Endpoint] = {}
         self._listing: Watched[dict[str, Any]] = Watched()
-        self._agenda: list[tuple[float, int, Callable[[], object]]] = []
-        self._agenda_order = itertools.count()
+        self._timed_events: list[tuple[float, int, Callable[[], object]]] = []
+        self._event_numbers = itertools.count()
         self._online = True
         self._lock = threading.RLock()
 
@@ -73,12 +108,7 @@ class Simulator:
         with contextlib.ExitStack() as stack:
             self._claim_directory(stack)
             (random,) = self._random.spawn(1)
-            if self._molecules is None:
-                self._sample = prepare_sample(self.settings, random)
-            else:
-                self._sample = listed_sample(
-                    self._molecules, kit_named(self.settings.kit or RNA002.name), random
-                )
+            self._sample = prepare_sample(self.settings, random, self._molecules)
             self.kit = self._sample.kit
             self.records = stack.enter_context(contextlib.closing(Records(self.directory)))
             shutil.rmtree(self.directory / SIDE_FILES, ignore_errors=True)
@@ -86,7 +116,7 @@ class Simulator:
                 stack.callback(self._write_side_files)
             self._security = Security(self.directory / "minknow")
             self._manager_service = ManagerService(self._listing, self._security.token_path)
-            self._manager = Endpoint([self._manager_service], self._security)
+            self._manager = Endpoint(self._manager_service, self._security, needs_token=False)
             stack.callback(self._shut_down)
             self._list_positions()
             for _ in range(self.settings.positions):
@@ -141,7 +171,9 @@ class Simulator:
     def after(self, seconds: float, event: Callable[[], object]) -> None:
         """Have the clock call `event` once this much more simulated time has passed."""
         with self._lock:
-            heapq.heappush(self._agenda, (self.elapsed_seconds + seconds, next(self._agenda_order), event))
+            heapq.heappush(
+                self._timed_events, (self.elapsed_seconds + seconds, next(self._event_numbers), event)
+            )
 
     def add_position(self, name: str | None = None, **changes: Any) -> Position:
         """Plug in a device that shares the sample. `changes` are the settings in which it differs."""
@@ -154,13 +186,12 @@ class Simulator:
                 raise ValueError(f"positions share one sample and one clock, so {min(shared)} cannot differ")
             settings = SimulatorSettings(**(dict(self.settings) | changes))
             output_root = self.directory / "minknow" / "output"
-            position = Position(
-                name, settings, self._sample, self.records, output_root, *self._random.spawn(1)
-            )
+            (random,) = self._random.spawn(1)
+            position = Position(name, settings, self._sample, self.records, output_root, random)
             if settings.runs:
                 position.start_run()
             self.positions[name] = position
-            self._endpoints[name] = Endpoint(position_services(position), self._security)
+            self._endpoints[name] = Endpoint(PositionService(position), self._security, needs_token=True)
             if self._online:
                 self._endpoints[name].start()
             self._list_positions()
@@ -170,14 +201,12 @@ class Simulator:
         """Unplug a device, which ends its run."""
         with self._lock:
             position, endpoint = self.positions.pop(name), self._endpoints.pop(name)
-            position.stop_run()
-            position.protocol_run.end_watches()
-            position.acquisition_run.end_watches()
+            position.shut_down()
             self._list_positions()
-            endpoint.close(GOODBYE_SECONDS)
+            endpoint.close(CLOSING_SECONDS)
 
     def go_offline(self) -> None:
-        """Drop every connection and refuse new ones. The runs go on unseen."""
+        """Drop every connection and refuse new ones. The runs go on."""
         with self._lock:
             self._online = False
             for endpoint in (self._manager, *self._endpoints.values()):
@@ -213,33 +242,33 @@ class Simulator:
             self.elapsed_seconds += self.settings.send_seconds
             for position in self.positions.values():
                 position.advance(self.settings.send_seconds)
-            while self._agenda and self._agenda[0][0] <= self.elapsed_seconds + TIME_TOLERANCE_SECONDS:
-                heapq.heappop(self._agenda)[2]()
+            while (
+                self._timed_events
+                and self._timed_events[0][0] <= self.elapsed_seconds + TIME_TOLERANCE_SECONDS
+            ):
+                heapq.heappop(self._timed_events)[2]()
             self._list_positions()
 
     def _list_positions(self) -> None:
-        self._listing.set(
-            {
-                name: manager_pb2.FlowCellPosition(
-                    name=name,
-                    state="STATE_RUNNING",
-                    rpc_ports={"secure": self.port_of(name)},
-                    protocol_state="PROTOCOL_RUNNING" if position.running else "NO_PROTOCOL_STATE",
-                    is_simulated=position.device_info.is_simulated,
-                    device_type=position.device_info.device_type,
-                )
-                for name, position in self.positions.items()
+        listing = {
+            name: {
+                "name": name,
+                "state": "STATE_RUNNING",
+                "rpc_ports": {"secure": self.port_of(name)},
+                "protocol_state": "PROTOCOL_RUNNING" if position.running else "NO_PROTOCOL_STATE",
+                "is_simulated": position.device_info["is_simulated"],
+                "device_type": position.device_info["device_type"],
             }
-        )
+            for name, position in self.positions.items()
+        }
+        self._listing.set(listing)
 
     def _shut_down(self) -> None:
         for position in self.positions.values():
-            position.stop_run()
-            position.protocol_run.end_watches()
-            position.acquisition_run.end_watches()
+            position.shut_down()
         self._listing.end_watches()
         for endpoint in (*self._endpoints.values(), self._manager):
-            endpoint.close(GOODBYE_SECONDS)
+            endpoint.close(CLOSING_SECONDS)
 
     def _write_side_files(self) -> None:
         from riser_sim.side_files import write_side_files  # Only this needs pysam.
@@ -259,7 +288,7 @@ class Simulator:
     def _write_environment(self, stack: contextlib.ExitStack) -> None:
         socket_path = self.directory / "riserd.sock"
         if len(os.fsencode(socket_path)) > MAX_SOCKET_PATH_BYTES:
-            # Not the usual temporary folder, whose own path may be the long one.
+            # $TMPDIR is not used, since its own path may be what is too long.
             socket_path = Path(tempfile.mkdtemp(prefix="riserd-", dir="/tmp")) / socket_path.name
             stack.callback(_remove_if_empty, socket_path.parent)
         self.environment = {

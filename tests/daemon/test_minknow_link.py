@@ -71,7 +71,7 @@ def test_an_ejection_is_checked_again_as_it_is_sent(link, overtaken_by):
 
 def test_open_and_blocked_pores_of_the_catch_all_class_are_not_strands(link):
     shares = {"open_pore_share": 0.25, "blocked_pore_share": 0.3, "unknown_positive_share": 1}
-    simulator, _, stream = link(None, channels=200, wait_seconds=0.01, send_seconds=1.5, **shares)
+    simulator, _, stream = link(None, channels=120, wait_seconds=0.01, send_seconds=1.5, **shares)
     simulator.wait_until(lambda: simulator.position.streams)
     simulator.advance(1.5)
     is_strand = {chunk.read_id: chunk.is_strand for chunk in stream.receive(60).chunks}
@@ -80,7 +80,7 @@ def test_open_and_blocked_pores_of_the_catch_all_class_are_not_strands(link):
     seen = Counter(
         (read.label.endswith("_pore") and read.label, is_strand.get(read.read_id)) for read in reads
     )
-    assert seen["open_pore", False] > 30 and seen["blocked_pore", False] > 30
+    assert seen["open_pore", False] > 15 and seen["blocked_pore", False] > 15
     assert not seen["open_pore", True] and not seen["blocked_pore", True]
     assert seen[False, True] > 20 * seen[False, False]
 

@@ -53,6 +53,7 @@ class Queries:
             flow_cell_id=cell.flow_cell_id or cell.user_specified_flow_cell_id,
             sample_id=run.user_info.sample_id.value,
             synthetic=SYNTHETIC_TAG in run.meta_info.tags and run.meta_info.tags[SYNTHETIC_TAG].bool_value,
+            output_folder=run.output_path,
             layout=self._layout(cell.channel_count),
         )
 

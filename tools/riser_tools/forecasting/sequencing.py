@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riser_models.arrays import Bools, Ints
-from riser_sim.lengths import bases_in
+from riser_sim.molecules import bases_in
 from riser_sim.pores import EndedReads, EndReason, Pores
 from riser_sim.settings import PoreSettings, SimulatorSettings
 from riser_tools.forecasting.pool import KEPT, Pool

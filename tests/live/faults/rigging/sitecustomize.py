@@ -9,7 +9,8 @@ if disk := os.environ.pop("RIG_SMALL_DISK", None):  # A file system of its own, 
     script = 'mkdir -p "$0" && mount -t tmpfs -o size=16m small "$0" && exec "$@"'
     os.execvp("unshare", ["unshare", "-rm", "sh", "-c", script, disk, *sys.orig_argv])
 
-from riserd import events
+from riserd import events, retry
+from riserd.minknow import stream
 from tests.level_model import LevelModel
 
 SWITCH = Path(os.environ["RIG_MODEL_FAULT"])
@@ -31,3 +32,4 @@ def faulty_step(self, slots, chunks):
 
 LevelModel.step = faulty_step
 events.PASSING_ALARM_SECONDS = 1.0  # Or each recovery would take half a minute to show.
+retry.LONGEST_DELAY_SECONDS = stream.CLASS_CHECK_SECONDS = 0.2  # Tests cause faults in quick succession.
