@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import logging
 import signal
 import sys
 import threading
@@ -17,12 +16,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A closed terminal must not end a run's control.
-    # These take most of a second, in which Ctrl-C must be dealt with already.
+    # These imports take most of a second, so the signal handlers are set first.
     from importlib.metadata import version
 
     from threadpoolctl import threadpool_limits
 
     from riserd.daemon import Daemon
+    from riserd.log import logging_to_stderr
     from riserd.retry import explain
     from riserd.settings import Settings, load_settings
 
@@ -44,12 +44,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.check:
             print(settings.model_dump_json(indent=2))
             return 0
-        _configure_logging(settings.log_format)
-        gc.freeze()  # Or each full collection would stop every thread for 40 ms, to look at the imports.
-        with threadpool_limits(1), Daemon(settings) as daemon:
-            while not stopping.wait(0.25):  # A signal that another thread takes does not end a wait.
+        gc.freeze()  # Otherwise each full collection stops every thread for 40 ms, to scan the imports.
+        with logging_to_stderr(settings.log_format) as log, threadpool_limits(1), Daemon(settings) as daemon:
+            while not stopping.wait(0.25):  # A signal delivered to another thread would not end the wait.
                 try:
-                    daemon.tend()
+                    daemon.events.alarm_if(log.blocked, "log", "the log is not being read; control goes on")
+                    daemon.poll()
                 except Exception as error:  # Reporting on the runs must never end their control.
                     daemon.events.alarm(
                         "reporting", f"health is not reported: {explain(error)}", passing=True
@@ -58,26 +58,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"riserd: {error}", file=sys.stderr)
         return 1
     return 0
-
-
-def _configure_logging(log_format: str) -> None:
-    import structlog
-
-    renderer: structlog.typing.Processor = (
-        structlog.processors.JSONRenderer()
-        if log_format == "json"
-        else structlog.dev.ConsoleRenderer(
-            colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
-        )
-    )
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("iso"),
-            structlog.processors.format_exc_info,
-            renderer,
-        ],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-    )
-    logging.getLogger("minknow_api").setLevel(logging.ERROR)  # It would warn at each attempt to connect.
-    logging.getLogger("grpc._common").setLevel(logging.CRITICAL)  # A traceback for each malformed request.

@@ -1,6 +1,8 @@
 """The daemon's life: locks, state, the control service, and a follower for each position."""
 
+import os
 import shutil
+import socket
 import threading
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -14,27 +16,24 @@ from riser_protos.v1 import control_pb2 as api
 from riser_protos.v1.control_pb2_grpc import add_ControlServicer_to_server
 from riser_protos.v1.doctor_pb2_grpc import add_DoctorServicer_to_server
 from riser_protos.v1.monitor_pb2_grpc import add_MonitorServicer_to_server
-from riserd import systemd
+from riserd.api.control.service import ControlService
 from riserd.api.doctor import DoctorService
 from riserd.api.metrics import serve_metrics
 from riserd.api.monitor.service import MonitorService
-from riserd.api.probes import Probes
 from riserd.api.server import Services, serve
-from riserd.api.service import ControlService
-from riserd.api.status import get_status
+from riserd.api.status import HealthService, status_message
 from riserd.events import Events
 from riserd.journal.writer import repair_journals
 from riserd.locks import file_lock
 from riserd.minknow.connection import open_channel
 from riserd.minknow.manager import watch_positions
-from riserd.policy.desk import PolicyDesk
 from riserd.policy.store import PolicyStore
 from riserd.position import Position
 from riserd.retry import keep_trying, start_thread
 from riserd.run_info import PositionFacts
 from riserd.settings import Settings
-
-NOT_CONNECTED = "minknow"
+from riserd.steering.manager import PolicyManager
+from riserd.steering.scheduler import keep_schedules
 
 
 class Daemon:
@@ -46,7 +45,7 @@ class Daemon:
         self.positions: dict[str, Position] = {}
         self.connected = False
         self.free_disk_bytes: int | None = None
-        self._probes = Probes()
+        self._health = HealthService()
         self._stopping = threading.Event()
         self._lock = threading.Lock()
         self._manager: grpc.Channel | None = None
@@ -57,22 +56,27 @@ class Daemon:
             resources.enter_context(file_lock(state_dir / "riserd.lock", f"the state folder {state_dir}"))
             store = PolicyStore(state_dir / "policies.sqlite")
             resources.callback(store.close)
-            self.desk = PolicyDesk(store, self.settings, self.events)
+            self.policies = PolicyManager(store, self.settings, self.events)
             for name in self.settings.default_models:
-                self.desk.catalogue.configured(name)  # A mistake here should stop the start, not a run.
+                self.policies.catalogue.configured(name)  # A mistake here should stop the start, not a run.
             if self.settings.metrics_port:
                 resources.enter_context(serve_metrics(self, self.settings.metrics_port))
             resources.enter_context(serve(self._services(), self.settings))
             addresses = filter(None, (str(self.settings.socket_path), self.settings.tcp_address))
             self.events.emit("started", f"listening on {' and '.join(addresses)}")
             repair_journals(state_dir, self.events)
-            start_thread("manager", lambda: keep_trying(self._follow_manager, self._stopping, self._lost))
+            resources.callback(
+                start_thread("schedules", partial(keep_schedules, self.policies, self._stopping)).join, 1
+            )
+            start_thread(
+                "manager", lambda: keep_trying(self._follow_manager, self._stopping, self._manager_lost)
+            )
             self._resources = resources.pop_all()
-        systemd.notify("READY=1")
+        _notify_systemd("READY=1")
         return self
 
     def __exit__(self, *_: object) -> None:
-        systemd.notify("STOPPING=1")
+        _notify_systemd("STOPPING=1")
         with self._resources:
             with self._lock:
                 self._stopping.set()
@@ -85,32 +89,44 @@ class Daemon:
         self.events.emit("stopped", "stopped")
 
     def position_meant(self, name: str) -> str:
-        return self.desk.position_meant(name)
+        return self.policies.position_meant(name)
 
     def status(self, position: str = "") -> api.Status:
-        return get_status(self, api.GetStatusRequest(position=position))
+        return status_message(
+            [one for _, one in sorted(self.positions.items())],
+            self.policies,
+            self.events,
+            self.connected,
+            position,
+        )
 
-    def tend(self) -> None:
-        """Call this often. It feeds the watchdog only while every loop turns: a stuck one needs a restart."""
-        with suppress(OSError):  # A state folder that is gone has the journal's alarm.
+    def poll(self) -> None:
+        """Call this often. It tells systemd's watchdog that all is well only while no loop is stuck."""
+        self.policies.poll()
+        for position in self.positions.values():
+            position.check_connection()
+        with suppress(OSError):  # If the state folder is gone, the journal raises its own alarm.
             self.free_disk_bytes = free = shutil.disk_usage(self.settings.state_dir).free
             limit_mb = self.settings.min_free_disk_mb
             message = f"under {limit_mb} MB are free for {self.settings.state_dir}; at none, ejecting stops"
             self.events.alarm_if(free < limit_mb * 1e6, "disk", message)
-        status = get_status(self, api.GetStatusRequest())
-        self._probes.update(status)
+        status = self.status()
+        self._health.update(status)
         states = "".join(f"; {position.name} {position.state}" for position in status.positions)
         news = [f"STATUS={'healthy' if status.healthy else 'needs attention (riserctl status)'}{states}"]
         if not any(position.stalled for position in self.positions.values()):
             news.append("WATCHDOG=1")
-        systemd.notify(*news)
+        _notify_systemd(*news)
 
     def _services(self) -> Services:
         return {
-            "riserd.v1.Control": partial(add_ControlServicer_to_server, ControlService(self)),
+            "riserd.v1.Control": partial(
+                add_ControlServicer_to_server, ControlService(self.policies, self.status)
+            ),
             "riserd.v1.Doctor": partial(add_DoctorServicer_to_server, DoctorService(self)),
-            "riserd.v1.Monitor": partial(add_MonitorServicer_to_server, MonitorService(self)),
-            "grpc.health.v1.Health": partial(add_HealthServicer_to_server, self._probes.servicer),
+            # One for each server, so that remote readers cannot use up the streams of local ones.
+            "riserd.v1.Monitor": lambda server: add_MonitorServicer_to_server(MonitorService(self), server),
+            "grpc.health.v1.Health": partial(add_HealthServicer_to_server, self._health.servicer),
         }
 
     def _follow_manager(self) -> None:
@@ -130,17 +146,28 @@ class Daemon:
                 "connected", f"MinKNOW offers {', '.join(one.name for one in offered) or 'nothing'}"
             )
         self.connected = True
-        self.events.clear(NOT_CONNECTED)
+        self.events.clear("minknow")
         absent = sorted(chosen - {name.casefold() for name in followed})
         self.events.alarm_if(bool(absent), "position_absent", f"MinKNOW has no position {', '.join(absent)}")
-        self.desk.set_positions(list(followed.values()))
+        self.policies.set_positions(list(followed.values()))
         for name, position in self.positions.items():
             position.facts = followed.get(name) or replace(position.facts, port=0)
         new = [facts for name, facts in followed.items() if name not in self.positions]
         # Replaced, not changed, because requests read it from other threads.
-        self.positions = self.positions | {one.name: Position(one, self.settings, self.desk) for one in new}
+        self.positions = self.positions | {
+            one.name: Position(one, self.settings, self.policies) for one in new
+        }
 
-    def _lost(self, cause: str) -> None:
+    def _manager_lost(self, cause: str) -> None:
         self.connected = False
         address = f"{self.settings.minknow_host}:{self.settings.minknow_port}"
-        self.events.alarm(NOT_CONNECTED, f"cannot reach MinKNOW's manager at {address}: {cause}")
+        self.events.alarm("minknow", f"cannot reach MinKNOW's manager at {address}: {cause}")
+
+
+def _notify_systemd(*assignments: str) -> None:
+    """Speaks sd_notify(3), and never waits. Without systemd it does nothing."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            abstract = address.startswith("@")
+            message = "\n".join(assignments).encode()
+            channel.sendto(message, socket.MSG_DONTWAIT, f"\0{address[1:]}" if abstract else address)

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -53,8 +53,7 @@ class Events:
         self.feed.add(event)
         for listener in self._listeners:
             listener(event)
-        with suppress(OSError):  # The log may lie on the very disk that is full.
-            getattr(log, severity)(message, kind=kind, **self._context)
+        getattr(log, severity)(message, kind=kind, **self._context)
 
     def alarm(self, kind: str, message: str, passing: bool = False) -> None:
         """Raise an alarm until it is cleared, or, if `passing`, until it has not been raised for a while."""
@@ -79,7 +78,7 @@ class Events:
             self.clear(kind)
 
     def alarms(self) -> list[Event]:
-        """The alarms that stand, after ending those that have passed."""
+        """The active alarms. Those that have expired are cleared first."""
         with self._lock:
             alarms = list(self._alarms.values())
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""The latest items of a series, for any number of readers. Whoever adds to it never waits for them."""
+"""The latest items of a series, for any number of readers. Adding an item never waits for a reader."""
 
 import threading
 from collections import deque

@@ -20,7 +20,7 @@ class Gauges:
     latencies: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=LATENCY_REQUESTS))
 
     def latencies_ms(self, percentiles: Sequence[float]) -> list[float]:
-        """Over actions. Empty before the first request."""
+        """Percentiles over the latest actions. Empty before the first request."""
         latest = sorted(self.latencies.copy())
         actions_so_far = list(accumulate(actions for _, actions in latest))
         ranks = (bisect_left(actions_so_far, actions_so_far[-1] * one / 100) for one in percentiles if latest)

@@ -14,32 +14,42 @@ from riserd.locks import position_lock
 from riserd.minknow.connection import open_channel
 from riserd.minknow.queries import Queries
 from riserd.minknow.watch import RunWatch
-from riserd.policy.desk import PolicyDesk
 from riserd.retry import Backoff, explain, keep_trying, start_thread
 from riserd.run import Run
 from riserd.run_info import PositionFacts
 from riserd.session import Streaming
 from riserd.settings import Settings
+from riserd.steering.manager import PolicyManager
 
 TICK_SECONDS = 0.25
 STOP_SECONDS = 15.0
-MAX_UNTOLD_EVENTS = 50
-RUN_ALARMS = ("guard", "chemistry", "policy_refused", "stream", "silence", "journal")
+CONNECT_SECONDS = 5.0
+MAX_UNSENT_EVENTS = 50
+RUN_ALARMS = (
+    "guard",
+    "chemistry",
+    "policy_refused",
+    "stream",
+    "silence",
+    "journal",
+    "minknow_adaptive_sampling",
+)
 
 
 class Position:
     """Has a thread of its own, so that a fault here leaves the other positions alone."""
 
-    def __init__(self, facts: PositionFacts, settings: Settings, desk: PolicyDesk) -> None:
+    def __init__(self, facts: PositionFacts, settings: Settings, policies: PolicyManager) -> None:
         self.facts = facts
         self.events = Events(facts.name)
         self.run: Run | None = None  # The current run, or else the latest.
         self.streaming: Streaming | None = None
         self._settings = settings
-        self._desk = desk
-        self._connected = self._claimed = False
-        self._claim = ExitStack()
-        self._untold: deque[Event] = deque(maxlen=MAX_UNTOLD_EVENTS)  # For MinKNOW's message log.
+        self._policies = policies
+        self._connected = self._locked = False
+        self._position_lock = ExitStack()
+        self._connecting_since = time.monotonic()
+        self._unsent_events: deque[Event] = deque(maxlen=MAX_UNSENT_EVENTS)  # For MinKNOW's message log.
         self._stopping = threading.Event()
         self._wake = threading.Event()
         self._thread = start_thread(f"position-{facts.name}", self._follow)
@@ -60,6 +70,20 @@ class Position:
         streaming = self.streaming
         return streaming is not None and streaming.stalled
 
+    @property
+    def connecting(self) -> bool:
+        """True while MinKNOW says that the position is running, but the daemon has no connection to it."""
+        return bool(self.facts.port) and not self._connected
+
+    def check_connection(self) -> None:
+        """Called from another thread, since an attempt that hangs cannot raise its own alarm."""
+        hanging = self.connecting and time.monotonic() - self._connecting_since > CONNECT_SECONDS
+        if hanging and not any(alarm.kind == "connection" for alarm in self.events.alarms()):
+            self._report_failure("MinKNOW does not answer")
+
+    def _report_failure(self, cause: str) -> None:
+        self.events.alarm("connection", f"not in control of {self.facts.name}: {cause}")
+
     def request_stop(self) -> None:
         self._stopping.set()
         self._wake.set()
@@ -68,24 +92,23 @@ class Position:
         self._thread.join(STOP_SECONDS)
 
     def _follow(self) -> None:
-        def report(cause: str) -> None:
-            self.events.alarm("connection", f"not in control of {self.facts.name}: {cause}")
-
-        with self._claim, self.events.listening(self._untold.append):
-            keep_trying(self._connect, self._stopping, report)
+        with self._position_lock, self.events.listening(self._unsent_events.append):
+            keep_trying(self._connect, self._stopping, self._report_failure)
             if self.run and not self.run.ended:
                 self.run.close()
 
     def _connect(self) -> None:
-        settings, facts = self._settings, self.facts
+        settings, facts, self._connecting_since = self._settings, self.facts, time.monotonic()
         if not facts.port:
             if self.run and not self.run.ended:
                 raise ConnectionError("MinKNOW does not report the position as running")
             self.events.clear("connection")
             return
-        if not self._claimed:  # Held between connections too, or a second daemon would slip in at a hiccup.
-            self._claim.enter_context(position_lock(settings.minknow_host, settings.minknow_port, facts.name))
-            self._claimed = True
+        if not self._locked:  # Held between connections too, so that no second daemon takes over in a gap.
+            self._position_lock.enter_context(
+                position_lock(settings.minknow_host, settings.minknow_port, facts.name)
+            )
+            self._locked = True
         with open_channel(settings, facts.port) as channel:
             queries, watch = Queries(channel), RunWatch(channel, self._wake)
             try:
@@ -96,28 +119,30 @@ class Position:
                     else:
                         self._tick(queries, watch)
             finally:
-                self._connected = False
+                self._connected, self._connecting_since = False, time.monotonic()
                 self._end_run_if_over(watch)  # A device may be unplugged the moment that its run ends.
+                self._policies.disconnected(facts.name)
                 if self._stopping.is_set():
-                    self._tell_user(queries)
+                    self._send_events(queries)
 
     def _tick(self, queries: Queries, watch: RunWatch) -> None:
         watch.raise_if_broken()
         self._connected = True
         self.events.clear("connection")
-        self.events.alarms()  # Ends those that have passed.
-        self._tell_user(queries)
+        self.events.alarms()  # Asking for the alarms clears those that have expired.
+        self._send_events(queries)
         self._wake.wait(TICK_SECONDS)
         self._wake.clear()
 
-    def _tell_user(self, queries: Queries) -> None:
+    def _send_events(self, queries: Queries) -> None:
         with suppress(grpc.RpcError):  # The log and the journal have the message, too.
-            while self._untold:
-                queries.tell_user(self._untold.popleft())
+            while self._unsent_events:
+                queries.tell_user(self._unsent_events.popleft())
 
     def _end_run_if_over(self, watch: RunWatch) -> None:
-        run = self.run
-        if run is None or run.ended or run.facts.run_id == watch.state.run_id:
+        run, run_id = self.run, watch.state.run_id
+        self._policies.run_seen(self.facts.name, run_id)
+        if run is None or run.ended or run.facts.run_id == run_id:
             return
         self.events.emit("run_ended", f"run {run.facts.run_id} has ended, and its policy with it")
         run.close()
@@ -127,21 +152,21 @@ class Position:
         run = self.run
         if run is None or run.ended:
             run = self.run = Run(queries.run_facts(self.facts), self._settings.state_dir, self.events)
-            self._patrol = Patrol(run, self._desk, self._settings)
+            self._patrol = Patrol(run, self._policies, self._settings)
             self.events.emit("run_found", f"following run {run.facts.run_id}")
+        self._policies.attach(run)
+        if run.plan is None:
+            self.events.alarm("chemistry", f"no model serves this run ({run.facts.protocol_id})")
         backoff = Backoff()
-        with self._desk.serving(run):
-            if run.plan is None:
-                self.events.alarm("chemistry", f"no model serves this run ({run.facts.protocol_id})")
-            while watch.state.run_id == run.facts.run_id and not self._stopping.is_set():
-                if run.plan and watch.state.acquiring and time.monotonic() >= backoff.retry_at:
-                    self._follow_acquisition(queries, watch, run)
-                    backoff.failed()
-                self._tick(queries, watch)
+        while watch.state.run_id == run.facts.run_id and not self._stopping.is_set():
+            if run.plan and watch.state.acquiring and time.monotonic() >= backoff.retry_at:
+                self._follow_acquisition(queries, watch, run)
+                backoff.failed()
+            self._tick(queries, watch)
 
     def _follow_acquisition(self, queries: Queries, watch: RunWatch, run: Run) -> None:
         ours = run.facts.run_id, watch.state.acquisition_id
-        # Protocols and acquisitions are reported apart. Never let a policy reach the next run's reads.
+        # MinKNOW reports runs and acquisitions separately, so this acquisition might be the next run's.
         if queries.run_facts(self.facts).run_id != run.facts.run_id:
             raise ConnectionError("MinKNOW has started another run")
         try:

@@ -1,9 +1,8 @@
-"""Work that must outlive any fault: it is tried again, ever more slowly, and each failure is reported."""
+"""Threads whose work must survive any error: each failure is reported, and retried after a growing delay."""
 
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 import grpc
 import structlog
@@ -14,7 +13,7 @@ log = structlog.get_logger()
 
 FIRST_DELAY_SECONDS = 0.1
 LONGEST_DELAY_SECONDS = 2.0
-SETTLED_SECONDS = 10.0
+RESET_AFTER_SECONDS = 10.0
 
 
 class Backoff:
@@ -22,12 +21,12 @@ class Backoff:
 
     def __init__(self) -> None:
         self._delay_seconds = 0.0
-        self.retry_at = -SETTLED_SECONDS
+        self.retry_at = -RESET_AFTER_SECONDS
 
     def failed(self) -> float:
         now = time.monotonic()
         doubled = min(2 * self._delay_seconds, LONGEST_DELAY_SECONDS)
-        self._delay_seconds = FIRST_DELAY_SECONDS if now - self.retry_at >= SETTLED_SECONDS else doubled
+        self._delay_seconds = FIRST_DELAY_SECONDS if now - self.retry_at >= RESET_AFTER_SECONDS else doubled
         self.retry_at = now + self._delay_seconds
         return self._delay_seconds
 
@@ -38,8 +37,7 @@ def explain(error: BaseException) -> str:
         return f"{error.code().name}: {error.details()}"
     if isinstance(error, InputError | OSError):
         return str(error)
-    with suppress(OSError):
-        log.error("unexpected error", exc_info=error)
+    log.error("unexpected error", exc_info=error)
     return f"{type(error).__name__}: {error}"
 
 

@@ -3,7 +3,6 @@
 import json
 import time
 from contextlib import ExitStack
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from riserd.run_info import RunFacts
 
 
 class Run:
-    """It outlives the connections and the streams of reads that come and go within it."""
+    """A run lasts through any number of connections to MinKNOW, and of streams of reads."""
 
     def __init__(self, facts: RunFacts, state_dir: Path, events: Events) -> None:
         self.facts = facts
@@ -44,6 +43,8 @@ class Run:
 
     def put_in_force(self, revision: Revision, plan: Plan | None) -> None:
         """The loop notices the new plan between batches, and again before any ejection leaves."""
+        if plan:
+            plan.revision = revision.number
         self.revision, self.plan = revision, plan
         self.journal.note(
             "policies",
@@ -63,6 +64,11 @@ class Run:
         self.events.alarm_if(
             bool(revision.refusal), "policy_refused", f"nothing is ejected, because {revision.refusal}"
         )
+        stopped = "; ".join(hold.describe() for hold in revision.policy.holds.active if hold.guard)
+        self.events.alarm_if(bool(stopped), "guard", f"{stopped}; riserctl resume overrides this")
+
+    def read_count(self) -> int:
+        return int(self.journal.reads_by_kind().sum())
 
     def close(self) -> None:
         self.ended, self.plan = True, None
@@ -76,6 +82,8 @@ def _describe_groups(plan: Plan) -> list[dict[str, object]]:
             "target": group.label,
             "role": group.role,
             "mode": group.mode,
+            "classes": group.rule.classes,
+            "preset": None if group.rule.is_control or group.rule.threshold else group.rule.preset,
             "dry_run": group.rule.dry_run,
             "held": group.held,
             "channels": (np.flatnonzero(plan.group_of_slot == index) + 1).tolist(),
@@ -83,7 +91,7 @@ def _describe_groups(plan: Plan) -> list[dict[str, object]]:
             "model_sha256": group.bundle.manifest.sha256,
             "leaves": group.bundle.manifest.leaves,
             "targets": group.bundle.manifest.targets,
-            "call_rule": asdict(group.call_rule),
+            "call_rule": group.call_rule.as_stored(),
             "barcode_model": group.barcode_model_name,
             "barcode_model_sha256": group.barcode_bundle.manifest.sha256 if group.barcode_bundle else {},
             "barcodes": group.barcodes,

@@ -17,7 +17,7 @@ from riserd.loop.decider import Decider
 from riserd.loop.exchange import Chunk, Delivery
 from riserd.policy.groups import resolve_group
 from riserd.policy.plan import OpenModel, Plan
-from riserd.policy.rules import Rule
+from riserd.policy.rules import Policy, Rule
 from riserd.policy.selectors import FlowCell
 from riserd.run import Run
 from riserd.run_info import AcquisitionFacts, ChannelCalibration, RunFacts
@@ -60,7 +60,7 @@ class Script:
 
     def set_rules(self, *rules):
         groups = [resolve_group(rule, self.bundle, real_device=False) for rule in rules]
-        self.run.plan = Plan(groups, [self.open_model], FlowCell(2), revision=1)
+        self.run.plan = Plan(groups, [self.open_model], FlowCell(2), Policy())
 
     def sequencing(self):
         return self.is_sequencing

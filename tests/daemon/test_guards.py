@@ -11,7 +11,7 @@ from riser_models.inference.targets import CONTROL_RULE
 from riser_models.playback import LIVE_SAMPLES, Player
 from riser_models.signal_files import read_signals
 from riserd.guards.effects import EjectingAll, PoreLoss, keeps_a_minority
-from riserd.guards.signal import WINDOW_CHUNKS, WINDOW_READS, ForeignRna, SignalLevel, leaf_shares
+from riserd.guards.signal import WINDOW_CHUNKS, WINDOW_READS, ForeignRna, SignalLevel, class_shares
 from riserd.policy.groups import resolve_group
 from riserd.policy.rules import Rule
 
@@ -33,7 +33,7 @@ def test_the_share_of_foreign_reads_is_found_by_dull_and_sharp_models_alike(shar
     random, priors = np.random.default_rng(1), np.array([0.6, 0.33, 0.07])
     truth = random.choice(3, 4000, p=[0.2 * (1 - share), 0.8 * (1 - share), share])
     odds = priors * np.exp(sharpness * (random.normal(size=(4000, 3)) + sharpness * np.eye(3)[truth]))
-    found, _ = leaf_shares(odds / odds.sum(axis=1, keepdims=True), priors, [2])
+    found, _ = class_shares(odds / odds.sum(axis=1, keepdims=True), priors, [2])
     assert found[2] == pytest.approx(share, abs=0.04)
 
 
@@ -51,7 +51,7 @@ def test_foreign_reads_must_be_many_and_outnumber_the_familiar_ones(bundle, perc
     for leaf, percent in percents.items():
         for _ in range(percent * WINDOW_READS // 100):
             guard.add((np.array(bundle.manifest.leaves) == leaf).astype("<f4").tobytes())
-    assert bool(guard.objection) == foreign
+    assert bool(guard.violation) == foreign
 
 
 def test_reads_that_were_barely_heard_prove_nothing(bundle):
@@ -60,7 +60,7 @@ def test_reads_that_were_barely_heard_prove_nothing(bundle):
     for number in range(WINDOW_READS):
         leaves = bundle.manifest.priors if number % 25 else leaning / leaning.sum()
         guard.add(np.array(leaves, "<f4").tobytes())
-    assert not guard.objection
+    assert not guard.violation
 
 
 def test_only_a_rule_that_should_keep_most_reads_can_eject_too_many(bundle):
@@ -75,8 +75,8 @@ def test_only_a_rule_that_should_keep_most_reads_can_eject_too_many(bundle):
     assert not any(keeps_a_minority(group(bundle, *rule)) for rule in not_told_to)
 
 
-@pytest.mark.parametrize(("share", "objects_at_minutes"), [(0.85, None), (0.995, 3)])
-def test_ejecting_nearly_everything_takes_minutes_and_never_chance(bundle, share, objects_at_minutes):
+@pytest.mark.parametrize(("share", "violation_at_minutes"), [(0.85, None), (0.995, 3)])
+def test_ejecting_nearly_everything_takes_minutes_and_never_chance(bundle, share, violation_at_minutes):
     guard = EjectingAll(group(bundle, "deplete", "globin"), 0)
     rows = [
         SimpleNamespace(probability=0.0, call="off_target", action="keep"),
@@ -86,53 +86,53 @@ def test_ejecting_nearly_everything_takes_minutes_and_never_chance(bundle, share
     first = None
     for now, ejected in zip(times.tolist(), np.random.default_rng(1).random(len(times)) < share, strict=True):
         guard.add(rows[int(ejected)], now)
-        if guard.objection:
+        if guard.violation:
             first = now / 60
             break
-    assert first == objects_at_minutes
+    assert first == violation_at_minutes
 
 
 @pytest.mark.parametrize("channels", [126, 3000])
 def test_pore_loss_objects_to_a_clear_excess_and_never_to_ageing(channels):
     random, control = np.random.default_rng(channels), np.arange(channels) % 3 == 0
 
-    def hours_to_objection(half_life_hours_if_ejecting):
+    def hours_to_violation(half_life_hours_if_ejecting):
         lifetimes = random.exponential(3600 / np.log(2), channels)
         lost_at = lifetimes * np.where(control, 20, half_life_hours_if_ejecting)
         pores = PoreLoss(channels)
         for now in range(0, RUN_SECONDS, 90):  # Half of the live channels begin a read in each step.
             pores.last_read_at[(lost_at > now) & (random.random(channels) < 0.5)] = now
-            if pores.objection(~control, control, 0, now):
+            if pores.violation(~control, control, 0, now):
                 return now / 3600
         return None
 
-    assert [hours_to_objection(20) for _ in range(3)] == [None] * 3
-    assert hours_to_objection(1) < 5
+    assert [hours_to_violation(20) for _ in range(3)] == [None] * 3
+    assert hours_to_violation(1) < 5
 
 
 def test_the_level_may_drift_and_pores_may_block_but_it_may_not_jump():
     random, guard = np.random.default_rng(1), SignalLevel()
 
-    def objection(level_pa, blocked_share=0.0):
+    def violation(level_pa, blocked_share=0.0):
         levels_pa = random.normal(level_pa, 9, WINDOW_CHUNKS)
         guard.add(np.where(random.random(WINDOW_CHUNKS) < blocked_share, 20, levels_pa))
-        return guard.objection
+        return guard.violation
 
-    assert not any(objection(level_pa) for level_pa in np.linspace(85, 68, 500))
-    assert not objection(68, blocked_share=0.25)
-    assert "jumped by +2" in objection(92)
+    assert not any(violation(level_pa) for level_pa in np.linspace(85, 68, 500))
+    assert not violation(68, blocked_share=0.25)
+    assert "jumped by +2" in violation(92)
 
 
 def real_reads(data_dir, name, count):
     return list(itertools.islice(read_signals([data_dir / name], LIVE_SAMPLES), count))
 
 
-def level_objections(reads, shift_pa=0):
+def level_violations(reads, shift_pa=0):
     guard, found = SignalLevel(), set()
     for read in itertools.islice(itertools.cycle(reads), max(len(reads), WINDOW_CHUNKS)):
         chunks = np.array_split(read.adc[: 4 * round(read.sample_rate_hz)], 4)
         guard.add([(np.median(chunk) + read.offset) * read.scale + shift_pa for chunk in chunks])
-        found.add(guard.objection)
+        found.add(guard.violation)
     return " ".join(found).strip()
 
 
@@ -140,11 +140,11 @@ def test_every_real_library_has_a_level_of_rna_and_a_shifted_one_has_not(data_di
     libraries = [*(data_dir / "reads").glob("*.pod5"), data_dir / "formats/promethion_rna002.blow5"]
     assert len(libraries) > 5
     for library in libraries:
-        assert not level_objections(real_reads(data_dir, library, 200)), library
+        assert not level_violations(real_reads(data_dir, library, 200)), library
     hela = real_reads(data_dir, "reads/hela_rna002.pod5", 2000)
-    assert not level_objections(hela)
-    assert "too low" in level_objections(hela[:200], -25)
-    assert "too high" in level_objections(hela[:200], +30)
+    assert not level_violations(hela)
+    assert "too low" in level_violations(hela[:200], -25)
+    assert "too high" in level_violations(hela[:200], +30)
 
 
 @pytest.mark.parametrize("target", [None, "mtRNA", "noncoding"])
@@ -156,4 +156,4 @@ def test_real_rice_is_foreign_and_real_hela_is_not(data_dir, bundle, target):
         evidence = [call.leaf_probabilities for call in calls if call.probability is not None]
         for leaves in itertools.islice(itertools.cycle(evidence), WINDOW_READS):
             guard.add(leaves.astype("<f4").tobytes())
-        assert bool(guard.objection) == foreign, name
+        assert bool(guard.violation) == foreign, name

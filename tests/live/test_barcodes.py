@@ -10,7 +10,7 @@ def test_unwanted_barcodes_go_at_the_tail_while_models_are_swapped(live):
     client = bench.client
     client.set_target(barcodes=["bc_1", "bc_3"], channels="x=0-50%", group="left")
     client.set_target("none", channels="x=75-100%", group="right")
-    client.set_target("mtRNA", group="right", dry_run=True, at_reads=100)
+    client.set_target("mtRNA", mode="enrich", group="right", dry_run=True, at_reads=100)
     bench.wait_for(lambda _: bench.simulator.position.streams)
     for _ in range(4):
         bench.advance(10)

@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import grpc
 
@@ -11,33 +10,26 @@ from riser_models.errors import InputError
 from riser_models.inference.runtime import cuda_obstacle
 from riser_protos.v1 import control_pb2, doctor_pb2_grpc
 from riser_protos.v1.doctor_pb2 import Check, DiagnoseRequest, Diagnosis
-from riserd.api.service import refusals
-from riserd.api.status import get_status
+from riserd.api.shared import DaemonView, refusals
 from riserd.minknow.connection import find_ca
 from riserd.minknow.inspection import ManagerFacts, RunSetup, inspect_manager, inspect_position
+from riserd.policy.catalogue import Catalogue
 from riserd.retry import explain
 from riserd.settings import Settings
 
-if TYPE_CHECKING:
-    from riserd.daemon import Daemon
-
 MINKNOW_MAJOR_VERSION = 6
-GOOD_CHUNK_SECONDS = 0.5
 LONGEST_CHUNK_SECONDS = 4.0  # Half of the shortest age limit: hardly a call would come in time.
 ROOMY_GB = 10
 FAILED = "failed"
-SHORTER_CHUNKS = (
-    "lower break_reads_after_seconds in MinKNOW's protocol: see Shorter chunks in docs/operating.md"
-)
 
 
 class DoctorService(doctor_pb2_grpc.DoctorServicer):
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: DaemonView) -> None:
         self._daemon = daemon
 
     def Diagnose(self, request: DiagnoseRequest, context: grpc.ServicerContext) -> Diagnosis:
         with refusals(context):
-            status = get_status(self._daemon, control_pb2.GetStatusRequest(position=request.position))
+            status = self._daemon.status(request.position)
         checks = []
         for check in _checks(self._daemon, status):
             checks.append(check)
@@ -58,7 +50,7 @@ def _failed(name: str, finding: str, fix: str) -> Check:
     return Check(name=name, outcome=FAILED, finding=finding, fix=fix)
 
 
-def _checks(daemon: "Daemon", status: control_pb2.Status) -> Iterator[Check]:
+def _checks(daemon: DaemonView, status: control_pb2.Status) -> Iterator[Check]:
     settings = daemon.settings
     yield _ok("socket", f"riserd {status.version} answers")
     try:
@@ -85,7 +77,7 @@ def _checks(daemon: "Daemon", status: control_pb2.Status) -> Iterator[Check]:
         yield _advice("token", "not tried, because no position is running", "plug in a device, and ask again")
     yield _version(manager)
     for name, run in runs.items():
-        yield from _run(daemon, name, run)
+        yield from _run(settings, name, run)
     yield _gpu(status)
     yield _disk(settings)
     alarms = [*status.alarms, *(alarm for position in status.positions for alarm in position.alarms)]
@@ -137,7 +129,7 @@ def _version(manager: ManagerFacts) -> Check:
     return _ok("version", finding)
 
 
-def _run(daemon: "Daemon", name: str, run: RunSetup | None) -> Iterator[Check]:
+def _run(settings: Settings, name: str, run: RunSetup | None) -> Iterator[Check]:
     if run is None:
         yield _advice(
             "kit", f"{name} has no run, so its kit and chunks are unknown", "ask again during a run"
@@ -148,16 +140,15 @@ def _run(daemon: "Daemon", name: str, run: RunSetup | None) -> Iterator[Check]:
         yield _failed("kit", f"{name} runs {run.facts.protocol_id}, which is neither RNA002 nor RNA004", fix)
         return
     try:
-        model = daemon.desk.catalogue.default_for(run.facts.kit).manifest.name
+        model = Catalogue(settings).default_for(run.facts.kit).manifest.name
     except InputError as error:
         yield _failed("kit", f"{name}: {error}", "correct default_models, or install riserd again")
         return
     yield _ok("kit", f"{name} runs {run.facts.kit.name}, which {model} serves")
     finding = f"{name} sends chunks of {run.chunk_seconds:g} s"
     if run.chunk_seconds > LONGEST_CHUNK_SECONDS:
-        yield _failed("chunks", f"{finding}, too long to eject in time", SHORTER_CHUNKS)
-    elif run.chunk_seconds > GOOD_CHUNK_SECONDS:
-        yield _advice("chunks", f"{finding}; shorter ones would eject sooner", SHORTER_CHUNKS)
+        fix = "lower break_reads_after_seconds in MinKNOW's protocol to 1; see docs/operating.md"
+        yield _failed("chunks", f"{finding}, too long to eject in time", fix)
     else:
         yield _ok("chunks", finding)
 

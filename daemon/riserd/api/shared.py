@@ -9,9 +9,9 @@ import grpc
 from riser_models.errors import InputError
 from riser_protos.v1 import control_pb2 as api
 from riserd.events import Events
-from riserd.policy.desk import Conflict
 from riserd.position import Position
 from riserd.settings import Settings
+from riserd.steering.manager import Conflict
 
 
 class DaemonView(Protocol):

@@ -1,32 +1,35 @@
-"""GetStatus. It waits for neither the loop nor a change of policy."""
+"""The daemon's status, for GetStatus and for gRPC's standard health service. It waits for nothing."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+
+from grpc_health.v1 import health, health_pb2
 
 from riser_protos.v1 import control_pb2 as api
-from riserd.api.messages import group_messages, policy_message
+from riserd.api.messages import group_message, policy_message
 from riserd.events import Events
 from riserd.position import Position
-
-if TYPE_CHECKING:
-    from riserd.daemon import Daemon
+from riserd.steering.manager import PolicyManager
 
 VERSION = version("riserd")
 
 
-def get_status(daemon: "Daemon", request: api.GetStatusRequest) -> api.Status:
-    wanted = request.position and daemon.desk.position_meant(request.position)
-    store = daemon.desk.store
+def status_message(
+    positions: Sequence[Position], policies: PolicyManager, events: Events, connected: bool, name: str
+) -> api.Status:
+    """Of the position named, or of all if `name` is empty."""
+    name = name and policies.position_meant(name)
+    shown = [position for position in positions if name in ("", position.facts.name)]
     status = api.Status(
-        revision=store.newest_number,
+        revision=policies.newest_number,
         version=VERSION,
-        minknow_connected=daemon.connected,
-        alarms=_alarms(daemon.events),
-        positions=[_position(one) for name, one in sorted(daemon.positions.items()) if wanted in ("", name)],
-        waiting=[policy_message(one) for name, one in daemon.desk.waiting().items() if wanted in ("", name)],
+        minknow_connected=connected,
+        alarms=_alarms(events),
+        positions=map(_position, shown),
+        waiting=[policy_message(one) for one in policies.waiting() if name in ("", one.position)],
     )
-    alarmed = any(position.alarms for position in status.positions) or bool(status.alarms)
-    status.healthy = status.minknow_connected and not alarmed
+    alarmed = any(holder.alarms for holder in status.positions) or bool(status.alarms)
+    status.healthy = connected and not alarmed and not any(position.connecting for position in shown)
     return status
 
 
@@ -55,7 +58,7 @@ def _position(position: Position) -> api.PositionStatus:
                 journal=str(run.journal.path),
             ),
             policy=None if run.ended else policy_message(run.revision),
-            groups=group_messages(plan),
+            groups=[group_message(*pair) for pair in plan.groups_with_channels()] if plan else [],
             last_chunk_at=run.gauges.last_chunk_at,
             last_ejection_at=run.gauges.last_ejection_at,
             chunks_handled=run.gauges.chunks_handled,
@@ -67,3 +70,22 @@ def _position(position: Position) -> api.PositionStatus:
             name=model.bundle.manifest.name, device=runtime.device, device_reason=runtime.reason
         )
     return status
+
+
+class HealthService:
+    """The empty name is serving while the daemon is healthy, a position's while it is, and Control always."""
+
+    def __init__(self) -> None:
+        self.servicer = health.HealthServicer()
+        self._published: dict[str, bool] = {}
+        self._publish({"": False, api.DESCRIPTOR.services_by_name["Control"].full_name: True})
+
+    def update(self, status: api.Status) -> None:
+        healthy = {one.name: not one.alarms and one.state != "disconnected" for one in status.positions}
+        self._publish(healthy | {"": status.healthy})
+
+    def _publish(self, healthy: dict[str, bool]) -> None:
+        answers = health_pb2.HealthCheckResponse
+        for name, serving in healthy.items() - self._published.items():  # Each `set` wakes every watcher.
+            self.servicer.set(name, answers.SERVING if serving else answers.NOT_SERVING)
+        self._published |= healthy

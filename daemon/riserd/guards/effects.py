@@ -1,4 +1,4 @@
-"""Whether a group's ejections do harm. Times are seconds of sequencing, which stand still in a pause."""
+"""Guards against ejections that do harm. Times are seconds of sequencing, so they stand still in a pause."""
 
 import math
 
@@ -14,8 +14,8 @@ SHARE_OF_CALLED, SHARE_OF_JUDGED = 0.95, 0.75
 
 QUIET_SECONDS = 180.0  # A channel with no new read for this long has lost its pore.
 MAX_SURVIVAL_RATIO = 0.75
-# Small enough for a look every 10 s of 72 hours, since successive looks see nearly the same channels.
-MAX_CHANCE = 1e-7
+# Low enough for testing all through a 72-hour run, since successive tests see nearly the same channels.
+MAX_P_VALUE = 1e-7
 
 
 def keeps_a_minority(group: Group) -> bool:
@@ -30,10 +30,10 @@ def keeps_a_minority(group: Group) -> bool:
 
 
 class EjectingAll:
-    """Objects once a group has ejected nearly every read, minute after minute."""
+    """Finds a violation once a group has ejected nearly every read, minute after minute."""
 
     def __init__(self, group: Group, now: float) -> None:
-        self.objection = ""
+        self.violation = ""
         self._unwanted = None if keeps_a_minority(group) else group.unwanted_call
         self._slices_in_a_row = 0
         self._begin_slice(now)
@@ -47,9 +47,9 @@ class EjectingAll:
         if now - self._since >= SLICE_SECONDS and self._judged >= SLICE_READS:
             nearly_all = self._ejected >= max(SHARE_OF_CALLED * self._called, SHARE_OF_JUDGED * self._judged)
             self._slices_in_a_row = self._slices_in_a_row + 1 if nearly_all else 0
-            self.objection = ""
+            self.violation = ""
             if self._slices_in_a_row >= SLICES:
-                self.objection = (
+                self.violation = (
                     f"it has ejected {self._ejected / self._called:.0%} of the reads called for {SLICES} "
                     "minutes or more, under a target that should keep many; check the target and the sample"
                 )
@@ -61,20 +61,20 @@ class EjectingAll:
 
 
 class PoreLoss:
-    """Compares the channels that have fallen quiet, among those that had a read since a rule began.
+    """Compares a group with the controls, by the channels that had a read under its rule but have none now.
 
-    Ejecting makes reads shorter and so channels busier, which errs towards no objection.
+    Ejecting makes reads shorter and channels busier, so this errs towards finding no violation.
     """
 
     def __init__(self, channel_count: int) -> None:
         self.last_read_at = np.full(channel_count, -math.inf)
 
-    def objection(self, group: Bools, control: Bools, since: float, now: float) -> str:
+    def violation(self, group: Bools, control: Bools, since: float, now: float) -> str:
         seen, alive = self.last_read_at >= since, self.last_read_at > now - QUIET_SECONDS
         own, others = alive[group & seen], alive[control & seen]
         if not len(own) or not len(others) or own.mean() >= MAX_SURVIVAL_RATIO * others.mean():
             return ""
-        if _chance_of_so_few(int(own.sum()), len(own), int(others.sum()), len(others)) > MAX_CHANCE:
+        if _fisher_p_value(int(own.sum()), len(own), int(others.sum()), len(others)) > MAX_P_VALUE:
             return ""
         return (
             f"it has lost {1 - own.mean():.0%} of its pores, and the control channels "
@@ -82,7 +82,7 @@ class PoreLoss:
         )
 
 
-def _chance_of_so_few(alive: int, channels: int, other_alive: int, other_channels: int) -> float:
+def _fisher_p_value(alive: int, channels: int, other_alive: int, other_channels: int) -> float:
     """Fisher's exact test, one-sided."""
     survivors = alive + other_alive
     ways = _log_choices(channels + other_channels, survivors)

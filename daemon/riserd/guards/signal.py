@@ -1,4 +1,4 @@
-"""Whether the signal is like that which the models learnt from. Each `objection` is empty while it is."""
+"""Guards against signal unlike the models' training data. A `violation` is empty while all is well."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -10,10 +10,10 @@ from riser_models.arrays import Floats
 from riser_models.manifest import Manifest
 
 WINDOW_READS = 400
-# A model knows few lncRNAs, so many of another species' reads pass for them. They vouch for nothing.
-LOOKALIKE_LEAF = "ncRNA"
+# A model knows few lncRNAs, so many of another species' reads pass for them. So they count for neither side.
+LOOKALIKE_CLASS = "ncRNA"
 MIN_FOREIGN_SHARE = 0.25
-MIN_LOG_ODDS = 8.0  # Against there being none. A window of reads that were barely heard proves nothing.
+MIN_LOG_ODDS = 8.0  # Against there being no foreign reads. It keeps weak evidence from counting.
 FITTING_ROUNDS = 100
 
 WINDOW_CHUNKS = 200
@@ -25,20 +25,20 @@ REMEMBERED_WINDOWS = 9
 Shares = NDArray[np.float64]
 
 
-def leaf_shares(probabilities: Floats, priors: Floats, foreign: list[int]) -> tuple[Shares, float]:
+def class_shares(probabilities: Floats, priors: Floats, foreign: list[int]) -> tuple[Shares, float]:
     """The shares that best explain these reads, and their log odds against there being no foreign ones.
 
-    A read that the model is unsure of supports any make-up alike. So, unlike a count of calls, this hardly
-    depends on how sharp the model is, or on how early a rule stops listening.
+    A read that the model is unsure of supports any composition alike. So, unlike a count of calls, this
+    hardly depends on how confident the model is, or on how early a rule decides.
     """
     likelihoods = probabilities.astype(np.float64) / priors + 1e-9
-    shares, fit = _make_up(likelihoods, priors)
-    _, fit_without = _make_up(np.delete(likelihoods, foreign, axis=1), np.delete(priors, foreign))
+    shares, fit = _fit_shares(likelihoods, priors)
+    _, fit_without = _fit_shares(np.delete(likelihoods, foreign, axis=1), np.delete(priors, foreign))
     return shares, fit - fit_without
 
 
-def _make_up(likelihoods: NDArray[np.float64], guess: Floats) -> tuple[Shares, float]:
-    """Each leaf's share, by expectation-maximisation from a first guess, and the log likelihood of that."""
+def _fit_shares(likelihoods: NDArray[np.float64], guess: Floats) -> tuple[Shares, float]:
+    """Each class's share, by expectation-maximisation from a first guess, and the log likelihood of that."""
     shares = guess.astype(np.float64)
     for _ in range(FITTING_ROUNDS):
         shares = shares * (likelihoods.T @ (1 / (likelihoods @ shares))) / len(likelihoods)
@@ -46,42 +46,42 @@ def _make_up(likelihoods: NDArray[np.float64], guess: Floats) -> tuple[Shares, f
 
 
 class ForeignRna:
-    """Objects while RNA that one model does not know, as from another species, outnumbers what it knows."""
+    """Finds a violation while RNA that the model does not know, as from another species, predominates."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self.objection = ""
-        self._manifest = manifest
+        self.violation = ""
+        self.manifest = manifest
         self._foreign = [manifest.leaves.index(leaf) for leaf in manifest.spared_leaves]
-        self._familiar = ~np.isin(manifest.leaves, [*manifest.spared_leaves, LOOKALIKE_LEAF])
+        self._familiar = ~np.isin(manifest.leaves, [*manifest.spared_leaves, LOOKALIKE_CLASS])
         self._window: list[bytes] = []
 
     def add(self, leaf_probabilities: bytes) -> None:
-        manifest = self._manifest
+        manifest = self.manifest
         if not (self._foreign and manifest.priors) or len(leaf_probabilities) != 4 * len(manifest.leaves):
             return
         self._window.append(leaf_probabilities)
         if len(self._window) == WINDOW_READS:
             probabilities = np.frombuffer(b"".join(self._window), "<f4").reshape(WINDOW_READS, -1)
             self._window.clear()
-            shares, log_odds = leaf_shares(probabilities, np.array(manifest.priors), self._foreign)
+            shares, log_odds = class_shares(probabilities, np.array(manifest.priors), self._foreign)
             share = shares[self._foreign].sum()
-            self.objection = ""
+            self.violation = ""
             if share > max(MIN_FOREIGN_SHARE, shares[self._familiar].sum()) and log_odds > MIN_LOG_ODDS:
-                self.objection = (
+                self.violation = (
                     f"at least {share:.0%} of the reads are unlike any RNA that {manifest.name} knows "
                     f"({manifest.organism}); check the sample's species"
                 )
 
 
 class SignalLevel:
-    """Objects while the current is far from that of RNA, or has just jumped, as with a wrong calibration.
+    """Finds a violation while the current is far from that of RNA or has just jumped, as if miscalibrated.
 
-    The floor, which nine chunks in ten lie above, is the adapter's current. Each test takes most chunks to
-    fail it, so blocked pores and stalls do not.
+    The floor, which nine chunks in ten lie above, is the adapter's current. A test fails only if most
+    chunks are off, so blocked pores and stalls cannot fail it.
     """
 
     def __init__(self) -> None:
-        self.objection = ""
+        self.violation = ""
         self._window: list[float] = []
         self._earlier: deque[tuple[float, float]] = deque(maxlen=REMEMBERED_WINDOWS)
 
@@ -91,7 +91,7 @@ class SignalLevel:
             if len(self._window) == WINDOW_CHUNKS:
                 floor_pa, median_pa = np.percentile(self._window, (10, 50)).tolist()
                 finding = self._judge(floor_pa, median_pa)
-                self.objection = finding and f"{finding}; check the flow cell and its calibration"
+                self.violation = finding and f"{finding}; check the flow cell and its calibration"
                 self._earlier.append((floor_pa, median_pa))
                 self._window.clear()
 

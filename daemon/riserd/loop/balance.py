@@ -16,15 +16,15 @@ from riserd.policy.groups import Group
 from riserd.policy.plan import Plan
 from riserd.run import Run
 
-SLACK = 0.02  # A barcode may run this far ahead, or the scarcest two would eject each other by turns.
+SLACK = 0.02  # A barcode may lead by this much, or the two scarcest would be ejected in turn.
 SLACK_READS = 3
-MEMORY_READS_PER_BARCODE = 500  # How far back the supply is judged.
-# Wrong calls give even an absent barcode some reads. To set the pace it needs more than these:
+MEMORY_READS_PER_BARCODE = 500  # How many recent reads show whether a barcode is present.
+# Wrong calls give even an absent barcode some reads. To count as present it needs more than these:
 MIN_RECENT_READS = 10
 MIN_PART_OF_EVEN_SHARE = 0.06
 
 
-class Ledger:
+class BarcodeCounts:
     """One group's reads, by called barcode."""
 
     def __init__(self, group: Group, totals: Mapping[Kind, int], events: Events) -> None:
@@ -37,8 +37,8 @@ class Ledger:
         self._memory_reads = MEMORY_READS_PER_BARCODE * len(group.barcodes)
         self.kept = np.zeros(len(group.barcodes))
         self._recent = np.zeros(len(group.barcodes))
-        self._calls, self._tell_at_calls = 0, self._memory_reads
-        self._told = np.zeros(len(group.barcodes), np.bool_)
+        self._calls, self._report_at_calls = 0, self._memory_reads
+        self._reported = np.zeros(len(group.barcodes), np.bool_)
         self._events = events
         for kind, reads in totals.items():
             if kind.group_name == group.name and kind.barcode in self._index:
@@ -66,29 +66,31 @@ class Ledger:
         return np.asarray(ahead_in_batch >= room[barcodes])
 
     def _fair_counts(self, kept: NDArray[np.float64]) -> NDArray[np.float64]:
-        """What each barcode may have, going by the one that is furthest behind and still coming."""
-        open_ = (self._shares > 0) & (kept < self._quotas)
-        if self._calls < self._balance.warm_up_reads or not open_.any():
+        """How many reads each barcode may have, going by the present barcode that is furthest behind."""
+        unfilled = (self._shares > 0) & (kept < self._quotas)
+        if self._calls < self._balance.warm_up_reads or not unfilled.any():
             return np.full(len(kept), np.inf)
         least = max(
             MIN_RECENT_READS,
             MIN_PART_OF_EVEN_SHARE * self._recent.mean(),
             self._recent.max() / self._balance.absent_fold,
         )
-        present = open_ & (self._recent >= least)
-        self._tell_of(open_ & ~present)
+        present = unfilled & (self._recent >= least)
+        self._report_absent(unfilled & ~present)
         level = (kept[present] / self._shares[present]).min(initial=np.inf)
         limits = np.full(len(kept), np.inf)
         limits[present] = level * self._shares[present] * (1 + SLACK) + SLACK_READS
         return limits
 
-    def _tell_of(self, absent: Bools) -> None:
-        """Seldom, since a barcode on the edge comes and goes."""
-        if self._calls < self._tell_at_calls:
+    def _report_absent(self, absent: Bools) -> None:
+        """Checks only now and then, since a barcode near the limit keeps crossing it."""
+        if self._calls < self._report_at_calls:
             return
-        self._tell_at_calls = self._calls + self._memory_reads
-        if names := [name for name, index in self._index.items() if absent[index] and not self._told[index]]:
-            self._told |= absent
+        self._report_at_calls = self._calls + self._memory_reads
+        if names := [
+            name for name, index in self._index.items() if absent[index] and not self._reported[index]
+        ]:
+            self._reported |= absent
             message = (
                 f"balancing {self.group.name} without {', '.join(names)}: too rare to tell from wrong calls"
             )
@@ -96,37 +98,39 @@ class Ledger:
 
 
 class Balancer:
-    """The ledgers of the groups that balance. Only the loop's thread uses it."""
+    """The barcode counts of each group that balances. Only the loop's thread uses it."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._ledgers: dict[str, tuple[Ledger, Bools]] = {}
+        self._counts: dict[str, tuple[BarcodeCounts, Bools]] = {}
 
     def follow(self, plan: Plan) -> None:
-        earlier, self._ledgers = self._ledgers, {}
+        earlier, self._counts = self._counts, {}
         totals: Mapping[Kind, int] = {}
         for index, group in enumerate(plan.groups):
             if group.rule.balance:
                 if group.name in earlier and earlier[group.name][0].group == group:
-                    ledger = earlier[group.name][0]
+                    counts = earlier[group.name][0]
                 else:
-                    ledger = Ledger(group, totals := totals or self._run.journal.totals(), self._run.events)
-                self._ledgers[group.name] = ledger, plan.group_of_slot == index
+                    counts = BarcodeCounts(
+                        group, totals := totals or self._run.journal.totals(), self._run.events
+                    )
+                self._counts[group.name] = counts, plan.group_of_slot == index
 
     def count(self, decisions: Sequence[Decision]) -> None:
-        if self._ledgers:
+        if self._counts:
             outcomes = Counter((row.group_name, row.barcode, row.action, row.answer) for row in decisions)
             for (group, barcode, action, answer), reads in outcomes.items():
-                if group in self._ledgers:
-                    self._ledgers[group][0].count(barcode, action, answer, reads)
+                if group in self._counts:
+                    self._counts[group][0].count(barcode, action, answer, reads)
 
     def surplus(self, slots: Ints, reads: Tracker) -> Bools:
-        """Each read is weighed once, when its barcode is called."""
+        """Which of these reads to eject for balance. Each is judged once, when its barcode is called."""
         found = np.zeros(len(slots), np.bool_)
-        for ledger, members in self._ledgers.values():
+        for counts, members in self._counts.values():
             new = members[slots] & ~reads.admitted[slots] & (reads.barcode[slots] != UNCLASSIFIED)
             if new.any():
                 in_pores = reads.barcode[members & reads.open & reads.admitted]
-                found[new] = ledger.surplus(reads.barcode[slots[new]], in_pores)
+                found[new] = counts.surplus(reads.barcode[slots[new]], in_pores)
                 reads.admitted[slots[new & ~found]] = True
         return found

@@ -15,11 +15,11 @@ from riserd.policy.plan import OpenModel, Plan
 from riserd.run_info import ChannelCalibration
 
 
-def ready_models(plan: Plan, changed: Bools, max_age_samples: int) -> None:
+def set_call_rules(plan: Plan, changed: Bools, max_age_samples: int) -> None:
     for index, model in enumerate(plan.models):
         model.caller.max_samples = max_age_samples
         if len(slots := np.flatnonzero(changed & (plan.barcode_model_of_slot == index))):
-            model.caller.set_rule(slots, barcode_rule(model.bundle.manifest, plan.groups[0].barcode_preset))
+            model.caller.set_rule(slots, barcode_rule(model.bundle.manifest, plan.barcode_preset))
     for index, group in enumerate(plan.groups):
         if len(slots := np.flatnonzero(changed & (plan.group_of_slot == index))):
             plan.models[plan.model_of_slot[slots[0]]].caller.set_rule(slots, group.call_rule)
@@ -33,12 +33,12 @@ def advance_models(
     calibration: ChannelCalibration,
     failed: Callable[[OpenModel, Ints, Exception], None],
 ) -> Ints:
-    """Returns the slots whose reads grew too old for a call on class. `failed` must close its reads."""
+    """Returns the slots whose reads grew too old for a class call. `failed` must end its reads."""
     fresh, too_old = ~reads.stepped[slots], [slots[:0]]
     reads.stepped[slots] = True
     for index, model in enumerate(plan.models):
-        owner = plan.barcode_model_of_slot if model.leader else plan.model_of_slot
-        done = reads.barcode_done if model.leader else reads.class_done
+        owner = plan.barcode_model_of_slot if model.class_model else plan.model_of_slot
+        done = reads.barcode_done if model.class_model else reads.class_done
         rows = np.flatnonzero((owner[slots] == index) & ~done[slots] & reads.open[slots])
         if not len(rows):
             continue
@@ -46,13 +46,13 @@ def advance_models(
         try:
             if len(first):
                 caller.begin(first, calibration.offset[first], calibration.scale[first])
-            if not model.leader and len(awaiting := first[plan.barcode_sets_target[first]]):
+            if not model.class_model and len(awaiting := first[plan.barcode_sets_target[first]]):
                 caller.set_rule(awaiting, UNTIL_THE_BARCODE)  # The slot still has its last read's target.
             finished = caller.advance(slots[rows], [signals[row] for row in rows.tolist()])
             done[finished] = True
-            if model.leader:
+            if model.class_model:
                 reads.barcode[finished], reads.barcode_probability[finished] = barcode_calls(caller, finished)
-                _set_targets(plan, reads, model.leader, finished[plan.barcode_sets_target[finished]])
+                _set_targets(plan, reads, model.class_model, finished[plan.barcode_sets_target[finished]])
             else:
                 reads.call[finished] = caller.call[finished]
                 too_old.append(finished[caller.too_old[finished]])
@@ -62,7 +62,7 @@ def advance_models(
 
 
 def _set_targets(plan: Plan, reads: Tracker, class_model: OpenModel, slots: Ints) -> None:
-    """Ask of each read what its barcode wants to know, beginning with the evidence so far."""
+    """Give each read the call rule of its barcode's target, and apply it to the evidence so far."""
     slots_by_rule: dict[CallRule, list[int]] = defaultdict(list)
     for slot, group, barcode in np.column_stack(
         [slots, plan.group_of_slot[slots], reads.barcode[slots]]

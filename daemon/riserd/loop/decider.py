@@ -1,4 +1,4 @@
-"""The loop. Every read that it sees leaves through `_settle` or `_eject`, exactly once."""
+"""The decision loop. Every read that it sees ends through `_keep` or `_eject`, exactly once."""
 
 import time
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from riser_models.inference.barcodes import UNCLASSIFIED
 from riser_models.inference.calling import Call
 from riserd.decisions import Action, Decision, Reason
 from riserd.loop.balance import Balancer
-from riserd.loop.calls import advance_models, ready_models
+from riserd.loop.calls import advance_models, set_call_rules
 from riserd.loop.ejections import Ejections
 from riserd.loop.exchange import Batch, Delivery, Ejection, Orders, Stream
 from riserd.loop.rows import describe_reads
@@ -18,6 +18,7 @@ from riserd.loop.tracker import Tracker
 from riserd.policy.plan import OpenModel, Plan
 from riserd.retry import explain
 from riserd.run import Run
+from riserd.run_info import ChannelCalibration
 from riserd.settings import Settings
 
 BATCH_CHUNKS = 256  # The first reads of a large message need not wait for its last.
@@ -53,51 +54,53 @@ class Decider:
         for batch in delivery.batches(BATCH_CHUNKS):
             self._run.gauges.last_chunk_at = time.time()
             self._act(self._advance(batch), batch.received_at)
-        silent = self._reads.open & (self._reads.heard_at < delivery.received_at - READ_TIMEOUT_SECONDS)
-        self._settle(np.flatnonzero(silent), Reason.READ_ENDED, in_pore=False)
+        silent = self._reads.open & (self._reads.last_chunk_at < delivery.received_at - READ_TIMEOUT_SECONDS)
+        self._keep(np.flatnonzero(silent), Reason.READ_ENDED, in_pore=False)
         self.turned_at = time.monotonic()
 
     def finish(self) -> None:
         self.ejections.abandon()
-        self._settle(np.flatnonzero(self._reads.open), Reason.STREAM_ENDED, in_pore=False)
+        self._keep(np.flatnonzero(self._reads.open), Reason.STREAM_ENDED, in_pore=False)
 
     def _follow_policy(self) -> None:
         """A read is judged by one rule from start to end. If its rule changes under it, it is kept."""
         plan = self._run.plan
         if plan is not None and plan is not self._plan:
             changed = plan.differs_from(self._plan)
-            self._settle(np.flatnonzero(changed & self._reads.open), Reason.POLICY_CHANGED)
+            self._keep(np.flatnonzero(changed & self._reads.open), Reason.POLICY_CHANGED)
             self._use(plan, changed)
 
     def _use(self, plan: Plan, changed: Bools) -> None:
         self._plan = plan
         self._balancer.follow(plan)
-        ready_models(plan, changed, self._stream.acquisition.max_age_samples)
+        set_call_rules(plan, changed, self._stream.acquisition.max_age_samples)
 
     def _advance(self, batch: Batch) -> Ints:
         """Give the models each read's new samples. Returns the slots that had some."""
         reads, calibration = self._reads, self._stream.calibration
-        new = reads.newcomers(batch)
-        self._settle(batch.slots[new & reads.open[batch.slots]], Reason.READ_ENDED, in_pore=False)
+        new = reads.first_chunks(batch)
+        self._keep(batch.slots[new & reads.open[batch.slots]], Reason.READ_ENDED, in_pore=False)
         reads.begin(batch, new)
-        sound = reads.awaited(batch)
-        for reason, doubtful in self._doubts(batch, new, calibrated=calibration is not None):
-            self._settle(batch.slots[sound & doubtful], reason)
-            sound &= np.logical_not(doubtful)
+        usable = reads.undecided(batch)
+        for reason, applies in self._reasons_to_keep(batch, new, calibration):
+            self._keep(batch.slots[usable & applies], reason)
+            usable &= np.logical_not(applies)
 
-        slots, signals = reads.take(batch, sound)
+        slots, signals = reads.take(batch, usable)
         if len(slots) and calibration is not None:
             too_old = advance_models(self._plan, reads, slots, signals, calibration, self._model_failed)
-            self._settle(too_old[reads.open[too_old]], Reason.TOO_OLD)
+            self._keep(too_old[reads.open[too_old]], Reason.TOO_OLD)
         return slots
 
-    def _doubts(self, batch: Batch, new: Bools, calibrated: bool) -> list[tuple[Reason, Bools | bool]]:
-        """Each ground for keeping a read unjudged, with the chunks that it applies to. The first counts."""
+    def _reasons_to_keep(
+        self, batch: Batch, new: Bools, calibration: ChannelCalibration | None
+    ) -> list[tuple[Reason, Bools | bool]]:
+        """Each reason to keep a read without judging it, with the chunks that it applies to, by priority."""
         stream, settings, gauges = self._stream, self._settings, self._run.gauges
         sequencing = stream.sequencing()
         lag_seconds = (stream.present_sample() - batch.chunk_ends) / stream.acquisition.sample_rate_hz
         gauges.lag_seconds = max(0.0, float(lag_seconds.min()))
-        # Work that has waited half of its time could hardly be finished in the other half.
+        # A chunk that has used half of its deadline in the queue would probably miss it.
         waited_too_long = time.monotonic() - batch.received_at > settings.deadline_seconds / 2
         joined_late = batch.read_starts <= stream.joined_at_sample
         stale = ((lag_seconds > settings.max_lag_seconds) | waited_too_long) & ~joined_late & sequencing
@@ -108,7 +111,7 @@ class Decider:
         after_gap = self._reads.after_gap(batch)
         return [
             (Reason.NOT_SEQUENCING, not sequencing),
-            (Reason.NO_CALIBRATION, not calibrated),
+            (Reason.NO_CALIBRATION, calibration is None or ~calibration.valid[batch.slots]),
             (Reason.JOINED_LATE, joined_late),
             (Reason.NOT_A_STRAND, new & ~batch.is_strand),
             (Reason.SHED, stale),
@@ -118,17 +121,17 @@ class Decider:
 
     def _model_failed(self, model: OpenModel, slots: Ints, error: Exception) -> None:
         self._reads.stepped[slots] = False
-        self._settle(slots, Reason.MODEL_ERROR)
+        self._keep(slots, Reason.MODEL_ERROR)
         message = f"reads are being kept, because model {model.bundle.manifest.name} failed: {error}"
         if not any(alarm.kind == "model_error" for alarm in self._run.events.alarms()):
-            explain(error)  # One traceback for a spell of failures.
+            explain(error)  # One traceback for a series of failures.
         self._run.events.alarm("model_error", message, passing=True)
 
     def _act(self, slots: Ints, received_at: float) -> None:
         self._follow_policy()  # It may have changed while the models ran.
         plan, reads = self._plan, self._reads
         slots = slots[reads.open[slots]]
-        self._settle(slots[plan.seconds_left(slots) <= 0], Reason.POLICY_CHANGED)
+        self._keep(slots[plan.seconds_left(slots) <= 0], Reason.POLICY_CHANGED)
         slots = slots[reads.open[slots]]
         barcodes, calls = reads.barcode[slots], reads.call[slots]
         ejections = []
@@ -141,8 +144,8 @@ class Decider:
             if len(found := slots[unwanted & reads.open[slots]]):
                 dry_run, held = plan.dry_run[found], plan.held[found]
                 ejections += self._eject(found[~dry_run & ~held], reason, received_at)
-                self._settle(found[dry_run], reason, Action.WOULD_EJECT)
-                self._settle(found[held & ~dry_run], Reason.PAUSED, Action.WOULD_EJECT)
+                self._keep(found[dry_run], reason, Action.WOULD_EJECT)
+                self._keep(found[held & ~dry_run], Reason.PAUSED, Action.WOULD_EJECT)
 
         done = reads.class_done[slots] & (reads.barcode_done[slots] | (not plan.barcodes))
         for reason, applies in (
@@ -151,16 +154,16 @@ class Decider:
             (Reason.UNSURE, plan.class_matters(slots, barcodes) & (calls == Call.UNDECIDED)),
             (Reason.WANTED, done),
         ):
-            self._settle(slots[done & applies & reads.open[slots]], reason)
+            self._keep(slots[done & applies & reads.open[slots]], reason)
         stops, self._stops = self._stops, []
         if ejections or stops:
             self._stream.send(Orders(ejections, stops, received_at, lambda: self._run.plan is plan))
 
     def _eject(self, slots: Ints, reason: Reason, received_at: float) -> list[Ejection]:
-        """Put on record the unwanted reads that may still be ejected, and keep the others."""
+        """Record the intent to eject those of these reads that may still be ejected. Keep the others."""
         stream, now = self._stream, time.monotonic()
         if not stream.sequencing():
-            self._settle(slots, Reason.NOT_SEQUENCING)
+            self._keep(slots, Reason.NOT_SEQUENCING)
             return []
         age = (
             np.maximum(stream.present_sample(), self._reads.next_sample[slots])
@@ -170,7 +173,7 @@ class Decider:
         seconds_left = np.minimum(seconds_left, self._plan.seconds_left(slots))
         expires_at = np.minimum(now + seconds_left, received_at + self._settings.deadline_seconds)
         in_time = expires_at > now
-        self._settle(slots[~in_time], Reason.LATE)
+        self._keep(slots[~in_time], Reason.LATE)
         if not in_time.any():
             return []
         decisions = self._close(slots[in_time], Action.EJECT, reason)
@@ -180,9 +183,7 @@ class Decider:
         expiry = dict(zip((slots + 1).tolist(), expires_at.tolist(), strict=True))
         return [Ejection(row.channel, row.read_id, expiry[row.channel]) for row in decisions]
 
-    def _settle(
-        self, slots: Ints, reason: Reason, action: Action = Action.KEEP, in_pore: bool = True
-    ) -> None:
+    def _keep(self, slots: Ints, reason: Reason, action: Action = Action.KEEP, in_pore: bool = True) -> None:
         """Keep these reads, and ask for no more signal from those that are still being sequenced."""
         if len(slots):
             decisions = self._close(slots, action, reason)

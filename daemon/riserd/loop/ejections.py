@@ -7,7 +7,7 @@ from itertools import takewhile
 from riserd.decisions import Action, Answer, Decision, Reason
 from riserd.run import Run
 
-ANSWER_SECONDS = 10.0  # This also bounds the table.
+ANSWER_SECONDS = 10.0  # This also bounds the number of pending ejections.
 
 
 class Ejections:
@@ -20,7 +20,7 @@ class Ejections:
         return len(self._pending)
 
     def intend(self, decisions: Sequence[Decision]) -> bool:
-        """Put ejections on record. If that fails, the reads are journalled as kept, and must be."""
+        """Record the intent to eject. If that fails, the reads are journalled as kept, and must be kept."""
         unanswered = [decision._replace(answer=Answer.UNKNOWN) for decision in decisions]
         if not self._run.journal.record_intents(unanswered):
             self._record([_kept(decision, Reason.NO_RECORD) for decision in decisions])

@@ -1,4 +1,4 @@
-"""What passes between the link and the loop."""
+"""What passes between the link to MinKNOW and the decision loop."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -59,7 +59,7 @@ class Ejection(NamedTuple):
 @dataclass(frozen=True)
 class Orders:
     ejections: Sequence[Ejection]
-    stops: Sequence[tuple[int, str]]  # Reads to hear no more of, by channel and id.
+    stops: Sequence[tuple[int, str]]  # The channel and id of each read whose signal is no longer needed.
     received_at: float
     policy_stands: Callable[[], bool]
 

@@ -38,9 +38,9 @@ def describe_reads(
             probability,
             likeliest,
             leaf_row,
-            heard,
+            has_barcode,
             barcode,
-            sureness,
+            barcode_probability,
         ) in zip(
             own.tolist(),
             reads.read_id[own].tolist(),
@@ -75,8 +75,8 @@ def describe_reads(
                     leaf_probabilities=leaf_row.tobytes() if has_evidence else None,
                     action=action,
                     reason=reason,
-                    barcode=barcode_names[barcode] if heard else "",
-                    barcode_probability=None if math.isnan(sureness) else sureness,
+                    barcode=barcode_names[barcode] if has_barcode else "",
+                    barcode_probability=None if math.isnan(barcode_probability) else barcode_probability,
                     barcode_model=barcode_model,
                 )
             )

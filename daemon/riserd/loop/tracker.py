@@ -16,19 +16,19 @@ class Tracker:
         self.read_id = read_id_of_slot
         self.read_start = np.full(slot_count, -1, np.int64)
         self.next_sample = np.zeros(slot_count, np.int64)
-        self.heard_at = np.zeros(slot_count, np.float64)
+        self.last_chunk_at = np.zeros(slot_count, np.float64)
         self.open = np.zeros(slot_count, np.bool_)  # The read has no decision yet.
-        self.stepped = np.zeros(slot_count, np.bool_)  # What the slot's caller holds is about this read.
+        self.stepped = np.zeros(slot_count, np.bool_)  # The models have been given signal of this read.
         self.class_done = np.zeros(slot_count, np.bool_)
         self.call = np.zeros(slot_count, np.int64)  # Undecided until the class is done.
         self.barcode_done = np.zeros(slot_count, np.bool_)
         self.barcode = np.full(slot_count, UNCLASSIFIED, np.int64)
         self.barcode_probability = np.full(slot_count, np.nan, np.float32)
-        self.admitted = np.zeros(slot_count, np.bool_)  # The balance has let it through.
+        self.admitted = np.zeros(slot_count, np.bool_)  # Barcode balancing has decided to keep it.
         self._previous_id = np.full(slot_count, "", object)
 
-    def newcomers(self, batch: Batch) -> Bools:
-        """The chunks that begin a read. A straggler from an earlier read does not."""
+    def first_chunks(self, batch: Batch) -> Bools:
+        """The chunks that begin a read. A late chunk of an earlier read does not."""
         slots = batch.slots
         unseen = (batch.read_ids != self.read_id[slots]) & (batch.read_ids != self._previous_id[slots])
         return np.asarray(unseen & (batch.read_starts >= self.read_start[slots]))
@@ -47,7 +47,7 @@ class Tracker:
         self.barcode[slots] = UNCLASSIFIED
         self.barcode_probability[slots] = np.nan
 
-    def awaited(self, batch: Batch) -> Bools:
+    def undecided(self, batch: Batch) -> Bools:
         """The chunks of reads that have no decision yet."""
         return np.asarray(self.open[batch.slots] & (batch.read_ids == self.read_id[batch.slots]))
 
@@ -56,7 +56,7 @@ class Tracker:
 
     def take(self, batch: Batch, rows: Bools) -> tuple[Ints, list[Adc]]:
         """The samples that are new, without any from before the read or from an earlier chunk."""
-        self.heard_at[batch.slots[rows]] = batch.received_at
+        self.last_chunk_at[batch.slots[rows]] = batch.received_at
         fresh = np.flatnonzero(rows & (batch.chunk_ends > self.next_sample[batch.slots]))
         slots = batch.slots[fresh]
         skips = self.next_sample[slots] - batch.chunk_starts[fresh]

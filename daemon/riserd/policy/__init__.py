@@ -1,1 +1,1 @@
-"""What to do on which channels: the rules, their history, and their form for one run."""
+"""Policies as values: their rules, edits, files and storage, and how they are compiled for a run."""

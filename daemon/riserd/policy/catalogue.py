@@ -16,7 +16,7 @@ class Catalogue:
         self._settings = settings
 
     def sources(self) -> dict[str, str | Path]:
-        """Each name, with what `load_bundle` takes for it. A folder's name is its model's name."""
+        """Each name, with what `load_bundle` takes for it. A user's model replaces a shipped namesake."""
         folders = [
             manifest.parent
             for root in self._settings.model_dirs
@@ -25,7 +25,8 @@ class Catalogue:
         folders += [
             Path(path) for path in self._settings.default_models if Path(path, MANIFEST_FILE).exists()
         ]
-        return {folder.name: folder for folder in folders} | {name: name for name in shipped_names()}
+        shipped: dict[str, str | Path] = {name: name for name in shipped_names()}
+        return shipped | {folder.name: folder for folder in folders}
 
     def named(self, name: str) -> Bundle:
         sources = self.sources()
@@ -38,7 +39,7 @@ class Catalogue:
         return load_bundle(self.sources().get(name_or_path, name_or_path))
 
     def default_for(self, kit: Kit) -> Bundle:
-        return self._configured_for(kit, "class") or default_bundle(kit)
+        return self._configured_for(kit, "class") or self.named(default_bundle(kit).folder.name)
 
     def barcode_model_for(self, kit: Kit, synthetic_signal: bool) -> str:
         """The configured one, or else the only one that suits. A barcode set is never guessed."""
@@ -46,13 +47,14 @@ class Catalogue:
             return configured.folder.name
         usable: list[str] = []
         synthetic: list[str] = []
-        for name, source in self.sources().items():
+        sources = self.sources()
+        for name, source in sources.items():
             with suppress(InputError):  # The list of models shows what is wrong with it.
                 bundle = load_bundle(source)
                 if bundle.manifest.task == "barcode" and bundle.kit == kit:
                     (synthetic if bundle.manifest.synthetic and not synthetic_signal else usable).append(name)
-        own = [name for name in usable if name not in shipped_names()]
-        # A synthetic one is the last resort, so that its refusal tells the user what to do.
+        own = [name for name in usable if isinstance(sources[name], Path)]
+        # A synthetic model will be refused, but with a message that tells the user what to do.
         names = own or usable or synthetic[:1]
         if len(names) == 1:
             return names[0]

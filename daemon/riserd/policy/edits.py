@@ -1,4 +1,4 @@
-"""From one policy to the next. These are pure functions: the desk checks, stores and applies the result."""
+"""Pure functions from one policy to the next."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ import numpy as np
 
 from riser_models.arrays import Bools
 from riser_models.errors import InputError
-from riserd.policy.holds import EVERY_GROUP, Holds
-from riserd.policy.rules import MAX_RULES, MAX_STEPS, Policy, Rule, Step
+from riserd.policy.rules import EVERY_GROUP, MAX_RULES, MAX_STEPS, Holds, Policy, Rule, Step
 from riserd.policy.selectors import FlowCell, select_channels
 
 
@@ -18,7 +17,7 @@ def with_rules(policy: Policy, added: Sequence[Rule], cell: FlowCell) -> Policy:
     for rule in added:
         if rule.channels:
             rules.append(rule)
-        else:  # In the group's own place, or it would take channels back from later rules.
+        else:  # Keep the group's place in the order, or it would take channels back from later rules.
             index = rules.index(rule_named(policy.but(rules=tuple(rules)), rule.group))
             rules[index] = rule.but(group=rules[index].group, channels=rules[index].channels)
     kept = [rule for rule, channels in zip(rules, _owned(rules, cell), strict=True) if channels.any()]
@@ -36,7 +35,7 @@ def with_steps(policy: Policy, added: Sequence[Step]) -> Policy:
 
 
 def rule_named(policy: Policy, group: str) -> Rule:
-    """The name as given, or else in another letter case."""
+    """The rule of the group with this name, in this letter case or else in any other."""
     alike = [rule for rule in reversed(policy.rules) if rule.name.casefold() == group.casefold()]
     if not alike:
         known = ", ".join(rule.name for rule in policy.rules)
@@ -45,24 +44,21 @@ def rule_named(policy: Policy, group: str) -> Rule:
     return next((rule for rule in alike if rule.name == group), alike[0])
 
 
-def overlaid(under: Policy, over: Policy, cell: FlowCell) -> Policy:
-    """A run's own policy after the changes that were made while the run was out of sight."""
-    if over.whole:
-        policy = with_rules(over.but(rules=(), whole=under.whole), over.rules, cell)
-    else:
-        policy = with_steps(with_rules(under, over.rules, cell), over.steps).but(
-            model=over.model or under.model,
-            barcode_model=over.barcode_model or under.barcode_model,
-            barcode_preset=(over if over.barcode_model else under).barcode_preset,
-        )
-    holds = holds_after(under, policy.but(holds=under.holds), cell)
-    return policy.but(holds=holds.adding(*over.holds.standing), rejection=None)
+def merged(stored: Policy, waiting: Policy, cell: FlowCell) -> Policy:
+    """A waiting policy as its run gets it. The run has a `stored` one only if it was taken to have ended."""
+    base = Policy() if waiting.whole else stored
+    settings = waiting.model_dump(
+        include={"model", "barcode_model", "barcode_preset", "carry_over"}, exclude_defaults=True
+    )
+    policy = with_steps(with_rules(base, waiting.rules, cell), waiting.steps).but(**settings)
+    holds = holds_after(stored, policy.but(holds=stored.holds), cell)
+    return policy.but(holds=holds.adding(*waiting.holds.active), rejection=None)
 
 
 def holds_after(before: Policy, after: Policy, cell: FlowCell) -> Holds:
     """Holds follow their channels, so that no new rule, and no step, gets round a pause or a guard.
 
-    A guard is overridden only for the rule that it judged.
+    An override of a guard lasts only while its group's rule stays the same.
     """
     holds = after.holds
     if holds == Holds() or (before.rules, before.model) == (after.rules, after.model):
@@ -70,10 +66,10 @@ def holds_after(before: Policy, after: Policy, cell: FlowCell) -> Holds:
     unchanged = {rule.name for rule in after.rules if rule in before.rules and before.model == after.model}
     earlier = dict(zip((rule.name for rule in before.rules), _owned(before.rules, cell), strict=True))
     later = list(zip(after.rules, _owned(after.rules, cell), strict=True))
-    followed = [hold for hold in holds.standing if hold.group == EVERY_GROUP or hold.group in unchanged]
-    for hold in holds.standing:
+    followed = [hold for hold in holds.active if hold.group == EVERY_GROUP or hold.group in unchanged]
+    for hold in holds.active:
         followed += [
-            hold.model_copy(update={"group": rule.name, "inherited": True})
+            hold.but(group=rule.name, inherited=True)
             for rule, channels in later
             if rule.name == hold.group or (hold.group in earlier and (channels & earlier[hold.group]).any())
             if not (hold.guard and rule.is_control)
@@ -84,7 +80,7 @@ def holds_after(before: Policy, after: Policy, cell: FlowCell) -> Holds:
 
 
 def _owned(rules: Sequence[Rule], cell: FlowCell) -> list[Bools]:
-    """The channels that are left to each rule, or that may be on a flow cell not yet known."""
+    """The channels that later rules leave to each rule, or may leave if the flow cell is unknown."""
     taken, selectors, owned = np.zeros(cell.channel_count, np.bool_), set(), []
     for rule in reversed(rules):
         owned.append(select_channels(rule.channels, cell) & ~taken & (rule.channels not in selectors))

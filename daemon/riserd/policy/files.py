@@ -10,8 +10,7 @@ import tomli_w
 
 from riser_models.errors import InputError
 from riser_protos.durations import format_duration, parse_duration
-from riserd.policy.rules import NO_CLASS, Policy, Rule, Step, parse, parse_rule, parse_step
-from riserd.policy.schedule import local_time
+from riserd.policy.rules import Policy, Rule, Step, local_time, parse, parse_rule, parse_step
 from riserd.policy.store import Revision
 
 FORMAT_VERSION = 1
@@ -20,7 +19,7 @@ POLICY_KEYS = ("format", "model", "barcode_model", "barcode_preset", "carry_over
 # Where a file's key differs from the field's name.
 GROUP_FIELDS = {"name": "group", "duration": "duration_seconds"}
 STEP_FIELDS = {"after": "after_seconds", "group": "rules"}
-SPREAD_LIST = re.compile(r"\[\n(?:    .*,\n)+\]")  # As the library writes one: an item to a line.
+SPREAD_LIST = re.compile(r"\[\n(?:    .*,\n)+\]")  # tomli_w gives each item of a list its own line.
 Table = dict[str, Any]
 Item = TypeVar("Item")
 
@@ -66,13 +65,13 @@ def _group(table: Table) -> Rule:
 def _rule(table: Table) -> Rule:
     rule = parse_rule({"channels": ""} | _fields(table, Rule, GROUP_FIELDS))
     # A line that is lost or forgotten must not turn depleting into enriching, which ejects all else.
-    aims = [(table, rule.classes or rule.barcodes)]
-    aims += zip(
+    targets = [(table, rule.classes or rule.barcodes)]
+    targets += zip(
         table.get("per_barcode", {}).values(),
         (own.classes for own in rule.per_barcode.values()),
         strict=False,
     )
-    if any(aim and "mode" not in stated for stated, aim in aims):
+    if any(names and "mode" not in stated for stated, names in targets):
         raise InputError('say mode = "enrich" or mode = "deplete"')
     return rule
 
@@ -106,7 +105,7 @@ def _renamed(table: Table, known: dict[str, str]) -> Table:
 def write_policy(revision: Revision) -> str:
     """Pauses and reject-all are states of a run, which a file must not bring back, so they are comments."""
     policy = revision.policy
-    notes = [f"{hold.group or 'Every group'} is {hold.describe()}" for hold in policy.holds.standing]
+    notes = [hold.describe() for hold in policy.holds.active]
     if policy.rejection:
         notes.append(
             f"reject-all is on {policy.rejection.channels} until {local_time(policy.rejection.ends_at)}"
@@ -131,24 +130,11 @@ def write_policy(revision: Revision) -> str:
 
 
 def _rule_text(rule: Rule, header: str) -> str:
-    """Headers are written here, since the library would put a short table on one line with its fellows."""
-    fields = rule.model_dump(exclude_defaults=True, exclude={"per_barcode", "balance"})
-    lead = {
-        "group": rule.group,
-        "channels": rule.channels,
-        "classes": (NO_CLASS,) if rule.is_control else rule.classes,
-    }
-    mode = {"mode": rule.mode} if rule.classes or rule.barcodes else {}
-    stated = {name: value for name, value in (lead | mode | fields).items() if value not in ("", ())}
+    """Headers are written by hand, since tomli_w would write short tables inline, in one list."""
+    fields = dict.fromkeys(("group", "channels", "classes", "mode"), "") | rule.as_stated()  # These lead.
+    tables: Table = {key: fields.pop(key) for key in ("per_barcode", "balance") if key in fields}
+    stated = {name: value for name, value in fields.items() if value != ""}
     text = f"[[{header}]]\n{tomli_w.dumps(_keys(stated, GROUP_FIELDS))}"
-    tables: Table = {}
-    if rule.per_barcode:
-        tables["per_barcode"] = {
-            barcode: {"classes": own.classes or (NO_CLASS,), "mode": own.mode}
-            for barcode, own in sorted(rule.per_barcode.items())
-        }
-    if rule.balance:
-        tables["balance"] = rule.balance.model_dump(exclude_defaults=True)
     for key in reversed(header.split(".")) if tables else ():
         tables = {key: tables}
     return text + tomli_w.dumps(tables)

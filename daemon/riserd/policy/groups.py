@@ -1,6 +1,6 @@
-"""A rule as its models understand it, and what the user should know before relying on it."""
+"""A group is a rule with its models, and with each class and barcode name resolved against them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
@@ -8,20 +8,22 @@ from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import barcode_indices, barcode_names
 from riser_models.inference.calling import Call, CallRule
-from riser_models.inference.targets import CONTROL_RULE, ExpectedLoss, Target
+from riser_models.inference.targets import CONTROL_RULE, ExpectedLoss, Target, has_real_evidence
+from riser_models.manifest import Manifest
 from riserd.policy.rules import EACH_BARCODE, REJECT_ALL, Balance, BarcodeTarget, Rule
 
-# Follows a read without ever ending it, while its barcode has yet to say what the target is.
+MIN_SENSITIVITY = 0.05
+# A call rule that never decides. It serves until a read's barcode shows which target applies to the read.
 UNTIL_THE_BARCODE = CallRule(target=(), on_threshold=2.0, off_threshold=2.0)
 
 
 @dataclass(frozen=True)
 class Treatment:
-    """What is done with some reads. By default they are all kept."""
+    """What is done with the reads of one barcode, or with all of a group's. By default they are kept."""
 
     target: Target | None = None
     mode: str = "enrich"
-    eject: bool = False  # On the barcode alone.
+    eject: bool = False  # Eject whatever the class.
 
     @property
     def unwanted_call(self) -> Call | None:
@@ -43,7 +45,6 @@ class Group:
     target: Target | None  # Of the rule's own classes. None on control channels, and for barcodes alone.
     barcode_bundle: Bundle | None = None
     by_barcode: Mapping[str, Treatment] = field(default_factory=dict)  # Empty if barcodes do not matter.
-    barcode_preset: str = ""
     held: str = ""  # Why it ejects nothing for now, if a user or a guard has stopped it.
 
     @property
@@ -69,9 +70,15 @@ class Group:
 
     @property
     def label(self) -> str:
-        if self.rule.is_control:
-            return "reject all" if self.rejects_all else "control"
-        return self.rule.aim + (" (dry run)" if self.rule.dry_run else " (paused)" if self.held else "")
+        """For display, and for the journal's column `target`."""
+        if self.rejects_all:
+            return "reject all"
+        paused = self.held and not (self.rule.is_control or self.rule.dry_run)
+        return self.rule.describe_target() + (" (paused)" if paused else "")
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        return [bundle.manifest for bundle in (self.bundle, self.barcode_bundle) if bundle]
 
     @property
     def barcodes(self) -> tuple[str, ...]:
@@ -86,7 +93,7 @@ class Group:
 
     @property
     def unwanted_call(self) -> Call | None:
-        """Of the rule's own classes."""
+        """The call on the rule's own classes that leads to an ejection."""
         return Treatment(self.target, self.rule.mode).unwanted_call
 
     @property
@@ -97,7 +104,7 @@ class Group:
 
     @property
     def expected_losses(self) -> tuple[ExpectedLoss, ...]:
-        """For each class, the worst among the barcodes that want it."""
+        """For each wanted class, the largest loss under any barcode's treatment."""
         losses = [loss for treatment in self.treatments for loss in treatment.expected_losses]
         worst = {loss.leaf: loss for loss in sorted(losses, key=lambda loss: loss.share)}
         return tuple(worst[leaf] for leaf in dict.fromkeys(loss.leaf for loss in losses))
@@ -108,16 +115,36 @@ class Group:
             if treatment.target is None:
                 continue
             if treatment.target.unvalidated:
-                found.append(_no_evidence(self.bundle, treatment.target))
+                found.append(_no_evidence(self.bundle, treatment.target.unvalidated))
             if not treatment.expected_losses:
                 found.append(
                     f"the loss of wanted reads was not measured for this target in {self.model_name}"
                 )
             elif self.rule.eject_other:
                 found.append("the losses were measured while sparing unfamiliar RNA, so expect more")
-        if ejected := [barcode for barcode, treatment in self.by_barcode.items() if treatment.eject]:
-            found.append(f"on {self.name}, every read that is called {', '.join(ejected)} is unwanted")
+        if self.barcode_bundle and self.unvalidated_barcodes:
+            found.append(_no_evidence(self.barcode_bundle, self.unvalidated_barcodes))
         return list(dict.fromkeys(found))
+
+    @property
+    def unvalidated_barcodes(self) -> list[str]:
+        """Those of the barcodes that the rule names or balances that have no evidence from real reads."""
+        rule, bundle = self.rule, self.barcode_bundle
+        balanced = rule.balance.shares | rule.balance.quotas if rule.balance else {}
+        named = dict.fromkeys([*rule.barcodes, *rule.per_barcode, *balanced])
+        return [name for name in named if bundle and not has_real_evidence(bundle.manifest, name)]
+
+    def require_sensitivity(self) -> None:
+        """Refuse a class that the model, by its own calibration, hardly ever recognises."""
+        for name in {name for one in self.treatments if one.target for name in one.target.names}:
+            target = self.bundle.target([name], self.rule.preset, self.rule.threshold)
+            called = target.operating_point.called_on if target.operating_point else {}
+            shares = [called[leaf] for leaf in target.leaves if leaf in called]
+            if shares and max(shares) < MIN_SENSITIVITY:
+                raise InputError(
+                    f"model {self.model_name} recognises only {max(shares):.1%} of {name} reads with this "
+                    "preset or threshold, which is too few to select on; try another, or another model"
+                )
 
     @property
     def model_name(self) -> str:
@@ -131,21 +158,24 @@ class Group:
 def resolve_group(
     rule: Rule, bundle: Bundle, real_device: bool, barcode_bundle: Bundle | None = None
 ) -> Group:
-    """The group's rule spells each name as its model does."""
+    """Raises InputError if the rule does not suit the models. The group's rule has their letter case."""
     if bundle.manifest.task != "class":
         raise InputError(f"model {bundle.manifest.name} tells barcodes apart, not RNA classes")
 
-    def treat(aim: Rule | BarcodeTarget) -> Treatment:
-        if not aim.classes:
-            return Treatment()
-        spare_other = not (rule.eject_other and aim.mode == "enrich")
-        target = bundle.target(aim.classes, rule.preset, rule.threshold, spare_other)
-        if real_device and target.unvalidated and not (rule.dry_run or rule.accept_unvalidated):
+    def require_evidence(model: Bundle, unvalidated: Sequence[str]) -> None:
+        if real_device and unvalidated and not (rule.dry_run or rule.accept_unvalidated):
             raise InputError(
-                f"{_no_evidence(bundle, target)}; try --dry-run, add evidence from a pilot run "
-                "with riser evaluate, or pass --accept-unvalidated"
+                f"{_no_evidence(model, unvalidated)}, which a real device needs; try --dry-run, "
+                "add evidence from a pilot run with riser evaluate, or pass --accept-unvalidated"
             )
-        return Treatment(target, aim.mode)
+
+    def treat(wish: Rule | BarcodeTarget) -> Treatment:
+        if not wish.classes:
+            return Treatment()
+        spare_other = not (rule.eject_other and wish.mode == "enrich")
+        target = bundle.target(wish.classes, rule.preset, rule.threshold, spare_other)
+        require_evidence(bundle, target.unvalidated)
+        return Treatment(target, wish.mode)
 
     usual = treat(rule)
     spelled = rule.but(classes=usual.target.names) if usual.target else rule
@@ -163,7 +193,9 @@ def resolve_group(
     }
     balance = rule.balance and _spelled_balance(rule.balance, barcode_bundle, by_barcode)
     spelled = spelled.but(barcodes=tuple(named), per_barcode=own, balance=balance)
-    return Group(spelled, bundle, usual.target, barcode_bundle, by_barcode)
+    group = Group(spelled, bundle, usual.target, barcode_bundle, by_barcode)
+    require_evidence(barcode_bundle, group.unvalidated_barcodes)
+    return group
 
 
 Setting = TypeVar("Setting")
@@ -177,7 +209,7 @@ def _spelled(settings: Mapping[str, Setting], bundle: Bundle) -> dict[str, Setti
 
 
 def _spelled_balance(balance: Balance, bundle: Bundle, by_barcode: Mapping[str, Treatment]) -> Balance:
-    """Shares and quotas in full, for the barcodes that take part."""
+    """The balance with an explicit share or quota for each barcode that takes part."""
     wanted = [barcode for barcode, treatment in by_barcode.items() if not treatment.eject]
     quotas = dict(balance.quotas)
     each = quotas.pop(EACH_BARCODE, None)
@@ -191,5 +223,5 @@ def _spelled_balance(balance: Balance, bundle: Bundle, by_barcode: Mapping[str, 
     return balance.but(shares=shares or ({} if quotas else dict.fromkeys(wanted, 1.0)), quotas=quotas)
 
 
-def _no_evidence(bundle: Bundle, target: Target) -> str:
-    return f"model {bundle.manifest.name} has no evidence from real reads for {', '.join(target.unvalidated)}"
+def _no_evidence(bundle: Bundle, names: Sequence[str]) -> str:
+    return f"model {bundle.manifest.name} has no evidence from real reads for {', '.join(names)}"

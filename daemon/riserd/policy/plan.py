@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from riser_models.inference.barcodes import share_tail_finder
 from riser_models.inference.calling import Caller
 from riser_models.inference.runtime import Runtime
 from riserd.policy.groups import UNTIL_THE_BARCODE, Group
-from riserd.policy.rules import Step
+from riserd.policy.rules import Policy
 from riserd.policy.selectors import FlowCell, select_channels
 
 NO_CALL = -1
@@ -31,23 +31,23 @@ class OpenModel:
     bundle: Bundle
     runtime: Runtime
     caller: Caller
-    leader: "OpenModel | None" = None  # For a barcode model: the class model whose channels it shares.
+    class_model: "OpenModel | None" = None  # Set for a barcode model: it runs on this model's channels.
 
 
 class Plan:
     """Never changed once it is in force. Its arrays are indexed by slot: the channel number less one."""
 
     def __init__(
-        self,
-        groups: Sequence[Group],
-        models: Sequence[OpenModel],
-        cell: FlowCell,
-        revision: int,
-        steps: Iterable[Step] = (),
+        self, groups: Sequence[Group], models: Sequence[OpenModel], cell: FlowCell, policy: Policy
     ) -> None:
-        """Each class model must come before the barcode model that it leads."""
-        self.revision = revision
-        self.groups = tuple(groups)
+        """The holds and steps are taken from `policy`. Each class model comes before its barcode model."""
+        self.revision = 0  # Set as the plan comes into force.
+        self.cell = cell
+        self.barcode_preset = policy.barcode_preset
+        self.groups = groups = tuple(
+            replace(group, held="; ".join(hold.state for hold in policy.holds.on(group.name)))
+            for group in groups
+        )
         self.models = tuple(models)
         self.barcodes = groups[0].barcodes
         self._made_at = time.time(), time.monotonic()
@@ -56,14 +56,26 @@ class Plan:
             self.group_of_slot[select_channels(group.rule.channels, cell)] = index
         self.channel_counts: list[int] = np.bincount(self.group_of_slot, minlength=len(groups)).tolist()
 
-        manifests, leaders = [model.bundle.manifest for model in models], [model.leader for model in models]
-        owners = [manifests.index(group.bundle.manifest) for group in groups]
-        followers = [leaders.index(models[owner]) if self.barcodes else NO_MODEL for owner in owners]
-        self.model_of_slot: Ints = self._by_slot(owners)
-        self.barcode_model_of_slot: Ints = self._by_slot(followers)
-        self._terms = [
-            (group.rule, group.held, group.barcode_preset, models[owner], self.barcodes and models[follower])
-            for group, owner, follower in zip(groups, owners, followers, strict=True)
+        manifests, class_models = (
+            [model.bundle.manifest for model in models],
+            [model.class_model for model in models],
+        )
+        class_indices = [manifests.index(group.bundle.manifest) for group in groups]
+        barcode_indices = [
+            class_models.index(models[class_index]) if self.barcodes else NO_MODEL
+            for class_index in class_indices
+        ]
+        self.model_of_slot: Ints = self._by_slot(class_indices)
+        self.barcode_model_of_slot: Ints = self._by_slot(barcode_indices)
+        self._settings = [
+            (
+                group.rule,
+                group.held,
+                self.barcode_preset,
+                models[class_index],
+                self.barcodes and models[barcode_index],
+            )
+            for group, class_index, barcode_index in zip(groups, class_indices, barcode_indices, strict=True)
         ]
         self.dry_run: Bools = self._by_slot([group.rule.dry_run for group in groups])
         self.held: Bools = self._by_slot([bool(group.held) for group in groups])
@@ -81,11 +93,20 @@ class Plan:
         self._unwanted_barcode = np.array([[one.eject for one in row] for row in self.treatments])
 
         self._ends_at = self._by_slot([group.rule.ends_at or math.inf for group in groups])
-        for step in steps:
+        for step in policy.steps:
             for rule in step.rules if step.at else ():
                 own = self._by_slot([group.name.casefold() == rule.group.casefold() for group in groups])
                 slots = select_channels(rule.channels, cell) if rule.channels else own
                 self._ends_at[slots] = np.minimum(self._ends_at[slots], step.at or math.inf)
+
+    def with_holds_of(self, policy: Policy) -> "Plan":
+        """The plan for a policy with the same rules as this plan's. It opens no file."""
+        groups = [group for group in self.groups if policy.rejection or not group.rejects_all]
+        return Plan(groups, self.models, self.cell, policy)
+
+    def groups_with_channels(self) -> list[tuple[Group, int]]:
+        """Each with its number of channels."""
+        return [pair for pair in zip(self.groups, self.channel_counts, strict=True) if pair[1]]
 
     def _by_slot(self, by_group: Sequence[float]) -> NDArray[Any]:
         return np.array(by_group)[self.group_of_slot]
@@ -100,17 +121,17 @@ class Plan:
         return np.asarray(self._unwanted_barcode[self.group_of_slot[slots], barcodes])
 
     def seconds_left(self, slots: Ints) -> NDArray[np.float64]:
-        """Until a time limit or a step ends each slot's rule, even if the next plan is late in coming.
+        """The time until a time limit or a step ends each slot's rule, whenever the next plan may come.
 
-        Setting the system's clock back adds nothing.
+        Setting the system's clock back does not lengthen it.
         """
         wall, monotonic = self._made_at
         return np.asarray(self._ends_at[slots] - max(time.time(), wall + time.monotonic() - monotonic))
 
     def differs_from(self, other: "Plan") -> Bools:
         """The slots that the two plans do not treat exactly alike."""
-        theirs = {terms: index for index, terms in enumerate(other._terms)}
-        same = self._by_slot([theirs.get(terms, -1) for terms in self._terms])
+        theirs = {settings: index for index, settings in enumerate(other._settings)}
+        same = self._by_slot([theirs.get(settings, -1) for settings in self._settings])
         return np.asarray(same != other.group_of_slot)
 
 
@@ -122,16 +143,16 @@ def open_models(
         raise InputError(f"a policy uses at most {MAX_CLASS_MODELS} class models at once")
     models: list[OpenModel] = []
 
-    def use(bundle: Bundle, leader: OpenModel | None = None) -> OpenModel:
+    def use(bundle: Bundle, class_model: OpenModel | None = None) -> OpenModel:
         for model in (*models, *already_open):
-            if model.bundle.manifest == bundle.manifest and model.leader is leader:
+            if model.bundle.manifest == bundle.manifest and model.class_model is class_model:
                 break
         else:
             runtime = bundle.best_runtime(threads)
             # The age limit is set by the loop, which knows the acquisition's sample rate.
-            model = OpenModel(bundle, runtime, bundle.open_caller(channel_count, 0, runtime), leader)
-            if leader:
-                share_tail_finder(leader.caller, model.caller)
+            model = OpenModel(bundle, runtime, bundle.open_caller(channel_count, 0, runtime), class_model)
+            if class_model:
+                share_tail_finder(class_model.caller, model.caller)
         if model not in models:
             models.append(model)
         return model

@@ -1,6 +1,7 @@
 """A policy as the user states it and as it is stored. control.proto describes the fields."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -8,10 +9,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import DEFAULT_PRESET, MAX_BARCODES
 from riser_models.manifest import Preset
-from riserd.policy.holds import Holds
+from riser_protos.durations import format_duration
 from riserd.policy.selectors import tidy_selector
 
 NO_CLASS = "none"
+EVERY_GROUP = ""
 EACH_BARCODE = "each"
 REST = "rest"  # The group of the channels that no rule names.
 REJECT_ALL = "reject-all"
@@ -37,9 +39,10 @@ ByBarcode = Field(max_length=MAX_BARCODES + 1)
 
 
 class Value(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, serialize_by_alias=True)
 
     def but(self, **changes: Any) -> Self:
+        """A copy with some fields changed. They are not validated."""
         return self.model_copy(update=changes)
 
 
@@ -59,7 +62,7 @@ class Rule(Value):
     """What to do on one group of channels."""
 
     group: Name = ""
-    channels: Selector = "all"  # Empty, in a request or a step: those that the group already has.
+    channels: Selector = "all"  # In a request or a step, empty means the channels that the group has.
     classes: Names = ()
     mode: Mode = "enrich"
     preset: Annotated[Preset, Folded] = "careful"
@@ -91,9 +94,22 @@ class Rule(Value):
     def is_control(self) -> bool:
         return not (self.classes or self.uses_barcodes)
 
-    @property
-    def aim(self) -> str:
-        """What it does, in a few words."""
+    def as_stated(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, in the form that `parse_rule` reads."""
+        fields = self.model_dump(exclude_defaults=True, exclude={"per_barcode"}) | {"channels": self.channels}
+        if self.is_control:
+            fields["classes"] = (NO_CLASS,)
+        elif self.classes or self.barcodes:
+            fields["mode"] = self.mode
+        if self.per_barcode:
+            fields["per_barcode"] = {
+                barcode: {"classes": own.classes or (NO_CLASS,), "mode": own.mode}
+                for barcode, own in sorted(self.per_barcode.items())
+            }
+        return fields
+
+    def describe_target(self) -> str:
+        """Such as "deplete mtRNA+rRNA (dry run)". Every description of a rule is built on this one."""
         parts = []
         if self.classes:
             among = f" in {_listed(self.barcodes)}" if self.barcodes else ""
@@ -107,11 +123,11 @@ class Rule(Value):
                 parts.append(f"{barcode}: {f'{own.mode} ' if own.classes else 'keep'}{'+'.join(own.classes)}")
         if self.balance:
             parts.append("barcode quotas" if self.balance.quotas and not self.balance.shares else "balance")
-        return "; ".join(parts) or "control"
+        return "; ".join(parts) + " (dry run)" * self.dry_run if parts else "control"
 
     def describe(self) -> str:
         where = f"{self.but(group='').name} as {self.group}" if self.group and self.channels else self.name
-        return f"{self.aim}{' (dry run)' if self.dry_run else ''} on {where}"
+        return f"{self.describe_target()} on {where}"
 
 
 class Step(Value):
@@ -125,9 +141,61 @@ class Step(Value):
     def is_due(self, now: float, reads: int) -> bool:
         return now >= self.at if self.at else self.at_reads is not None and reads >= self.at_reads
 
+    def due_at(self, now: float) -> float:
+        """For a step that goes by time. A delay that has not begun to count is counted from `now`."""
+        return self.at or now + (self.after_seconds or 0)
+
+    def describe_trigger(self) -> str:
+        if self.after_seconds:
+            return f"after {format_duration(self.after_seconds)}"
+        return f"at {local_time(self.at)}" if self.at else f"at {self.at_reads:,} reads"
+
+    def describe_rules(self) -> str:
+        return ", ".join(rule.describe() for rule in self.rules)
+
+
+class Hold(Value):
+    """Why a group goes on classifying reads but ejects none: a user paused it, or a guard stopped it."""
+
+    group: str
+    reason: str
+    guard: str = ""  # Empty for a user's pause.
+    inherited: bool = False  # True if it was placed on an earlier rule for these channels.
+
+    @property
+    def state(self) -> str:
+        return f"stopped by the guard {self.guard}: {self.reason}" if self.guard else f"paused: {self.reason}"
+
+    def describe(self) -> str:
+        return f"{self.group or 'every group'} is {self.state}"
+
+
+class Holds(Value):
+    active: Annotated[tuple[Hold, ...], Field(alias="standing")] = ()  # The alias is the stored name.
+    overridden: tuple[tuple[str, str], ...] = ()  # Pairs of a group and a guard that may not stop it again.
+
+    def on(self, group: str) -> list[Hold]:
+        return [hold for hold in self.active if hold.group in (group, EVERY_GROUP)]
+
+    def is_overridden(self, group: str, guard: str) -> bool:
+        return (group, guard) in self.overridden
+
+    def adding(self, *holds: Hold) -> Self:
+        """A group has at most one hold from each guard, and one from users. The earliest stays."""
+        active = {(hold.group, hold.guard): hold for hold in self.active}
+        for hold in holds:
+            active.setdefault((hold.group, hold.guard), hold)
+        return self.but(active=tuple(active.values()))
+
+    def lifting(self, holds: Sequence[Hold]) -> Self:
+        """Lifting a guard's hold overrides that guard, unless it had judged an earlier rule."""
+        overridden = [(hold.group, hold.guard) for hold in holds if hold.guard and not hold.inherited]
+        active = tuple(hold for hold in self.active if hold not in holds)
+        return self.but(active=active, overridden=(*self.overridden, *overridden))
+
 
 class Rejection(Value):
-    """The playback test. It lies over the rules, and any other change ends it."""
+    """The state of `reject-all`. It overrides the rules on its channels, and any other change ends it."""
 
     channels: Selector = "all"
     ends_at: Moment
@@ -144,7 +212,7 @@ class Policy(Value):
     carry_over: bool = False
     holds: Holds = Holds()
     rejection: Rejection | None = None
-    whole: bool = False  # While it waits: it will replace the run's own policy, not be laid over it.
+    whole: bool = False  # If it waits for a run that has a stored policy: replace that, and do not merge.
 
     @property
     def all_rules(self) -> list[Rule]:
@@ -187,12 +255,14 @@ def parse_rule(fields: Mapping[str, Any]) -> Rule:
         raise InputError("--threshold is for classes; for barcodes, there is --barcode-preset")
     if rule.duration_seconds and rule.ends_at:
         raise InputError("give a duration or an end, not both")
-    if rule.classes and not _named(rule.classes) and rule.uses_barcodes:
+    if rule.classes and not _without_none(rule.classes) and rule.uses_barcodes:
         raise InputError(f"{NO_CLASS} makes control channels; leave it out to select on barcodes alone")
     if unaimed := [barcode for barcode, own in rule.per_barcode.items() if not own.classes]:
         raise InputError(f"name the classes for {unaimed[0]}, or {NO_CLASS} to keep all of its reads")
-    per_barcode = {barcode: own.but(classes=_named(own.classes)) for barcode, own in rule.per_barcode.items()}
-    return rule.but(classes=_named(rule.classes), per_barcode=per_barcode)
+    per_barcode = {
+        barcode: own.but(classes=_without_none(own.classes)) for barcode, own in rule.per_barcode.items()
+    }
+    return rule.but(classes=_without_none(rule.classes), per_barcode=per_barcode)
 
 
 def parse_step(fields: Mapping[str, Any]) -> Step:
@@ -202,7 +272,11 @@ def parse_step(fields: Mapping[str, Any]) -> Step:
     return step
 
 
-def _named(classes: tuple[str, ...]) -> tuple[str, ...]:
+def local_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
+
+
+def _without_none(classes: tuple[str, ...]) -> tuple[str, ...]:
     if NO_CLASS not in map(str.casefold, classes):
         return classes
     if len(classes) > 1:

@@ -4,14 +4,13 @@ import time
 from collections.abc import Sequence
 
 from riser_models.errors import InputError
-from riser_protos.durations import format_duration
 from riserd.policy.edits import holds_after, with_rules
-from riserd.policy.rules import Policy, Rule, Step
+from riserd.policy.rules import Policy, Rule, Step, local_time
 from riserd.policy.selectors import UNKNOWN_CELL, FlowCell, select_channels
 
 
 def started(policy: Policy, now: float) -> Policy:
-    """Durations and delays become times, which a restart cannot stretch."""
+    """Turn durations and delays into times, so that a restart cannot stretch them."""
     steps = [
         step.but(after_seconds=None, at=round(now + step.after_seconds, 3)) if step.after_seconds else step
         for step in policy.steps
@@ -46,7 +45,7 @@ def advanced(policy: Policy, cell: FlowCell, now: float, reads: int) -> tuple[Po
         if step.is_due(now, reads):
             stepped = with_rules(policy, _started(step.rules, step.at or now), cell)
             policy = stepped.but(holds=holds_after(policy, stepped, cell))
-            happened.append(f"as scheduled, {', '.join(rule.describe() for rule in step.rules)}")
+            happened.append(f"as scheduled, {step.describe_rules()}")
     over = [rule for rule in policy.rules if rule.ends_at and rule.ends_at <= now]
     happened += [f"time is up for {rule.describe()}" for rule in over]
     controls = [Rule(group=rule.group, channels=rule.channels, model=rule.model) for rule in over]
@@ -55,19 +54,19 @@ def advanced(policy: Policy, cell: FlowCell, now: float, reads: int) -> tuple[Po
     return ended.but(holds=holds_after(policy, ended, cell)), happened
 
 
-def refuse_the_past(policy: Policy, before: Policy, now: float, reads: int) -> None:
+def refuse_past_times(policy: Policy, before: Policy, now: float, reads: int) -> None:
     """A time or a count that has passed is most likely a slip, or a file from another run."""
     for step in policy.steps:
         if step not in before.steps and step.is_due(now, reads):
-            raise InputError(f"the step {describe_trigger(step)} is already past")
-    standing = before.all_rules
+            raise InputError(f"the step {step.describe_trigger()} is already past")
+    earlier_rules = before.all_rules
     for rule in policy.all_rules:
-        if rule.ends_at and rule.ends_at <= now and rule not in standing:
+        if rule.ends_at and rule.ends_at <= now and rule not in earlier_rules:
             raise InputError(f"the end of group {rule.name}, {local_time(rule.ends_at)}, is already past")
 
 
-def rehearse(policy: Policy, cell: FlowCell) -> None:
-    """Raise now what a step would raise when it is due, as far as that can be known."""
+def check_steps(policy: Policy, cell: FlowCell) -> None:
+    """Refuse now, as far as it can be foreseen, a step that could not be taken when it is due."""
     for step in _in_order(policy.steps):
         if cell is UNKNOWN_CELL and any("%" in rule.channels for rule in step.rules):
             for rule in step.rules:  # Which groups these leave depends on the flow cell.
@@ -77,25 +76,11 @@ def rehearse(policy: Policy, cell: FlowCell) -> None:
             policy = with_rules(policy, step.rules, cell)
         except InputError as refusal:
             raise InputError(
-                f"the step {describe_trigger(step)} could then not be taken: {refusal}"
+                f"the step {step.describe_trigger()} could then not be taken: {refusal}"
             ) from refusal
 
 
-def describe_trigger(step: Step) -> str:
-    if step.after_seconds:
-        return f"after {format_duration(step.after_seconds)}"
-    return f"at {local_time(step.at)}" if step.at else f"at {step.at_reads:,} reads"
-
-
-def local_time(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
-
-
 def _in_order(steps: Sequence[Step]) -> list[Step]:
-    """Counts first: when several are due after an absence, no read was counted during it."""
+    """Steps by read count come first, since no reads are counted while the daemon is down but time passes."""
     now = time.time()
-    return sorted(steps, key=lambda step: (0, step.at_reads) if step.at_reads else (1, _due_at(step, now)))
-
-
-def _due_at(step: Step, now: float) -> float:
-    return step.at or now + (step.after_seconds or 0)
+    return sorted(steps, key=lambda step: (0, step.at_reads) if step.at_reads else (1, step.due_at(now)))

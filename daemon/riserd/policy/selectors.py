@@ -33,12 +33,12 @@ UNKNOWN_CELL = FlowCell(MAX_CHANNELS)
 
 
 def tidy_selector(selector: str) -> str:
-    """One spelling for each selector. A space between two numbers stays, to be refused."""
+    """Normalise letter case and spaces. A space between two numbers is left in, so that it is refused."""
     return re.sub(r" ?([,=:@%-]) ?|(?<=mod) ", r"\1", " ".join(selector.lower().split()))
 
 
 def select_channels(selector: str, cell: FlowCell, if_unknown: bool = True) -> Bools:
-    """A mask whose element 0 stands for channel 1. On UNKNOWN_CELL, a share is all or nothing, as asked."""
+    """A mask whose element 0 is channel 1. On UNKNOWN_CELL, shares and regions are all `if_unknown`."""
     if selector.count("%") > 2 * MAX_SHARES:
         raise InputError(f"a selector holds at most {MAX_SHARES} shares and regions")
     chosen = np.zeros(cell.channel_count, np.bool_)
@@ -67,7 +67,9 @@ def _mask(term: str, cell: FlowCell, if_unknown: bool) -> Bools:
 
 @lru_cache(256)
 def _shuffled(channel_count: int, seed: int) -> NDArray[np.float64]:
-    """By a hash, because a stored policy must mean the same channels under any release of NumPy."""
+    """Each channel's percentile in a random order. It is made by hashing, because a stored policy must mean
+    the same channels under any release of NumPy.
+    """
     digests = hashlib.shake_128(f"riserd {seed}".encode()).digest(8 * channel_count)
     return _percentiles(np.frombuffer(digests, ">u8").astype(np.float64))
 

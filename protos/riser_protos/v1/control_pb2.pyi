@@ -63,6 +63,7 @@ class Rule(_message.Message):
     DURATION_SECONDS_FIELD_NUMBER: _builtins.int
     ENDS_AT_FIELD_NUMBER: _builtins.int
     NO_TIME_LIMIT_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
     group: _builtins.str
     """The name of the group in statistics and the journal. By default, the channel selector."""
     channels: _builtins.str
@@ -93,6 +94,8 @@ class Rule(_message.Message):
     ends_at: _builtins.float
     no_time_limit: _builtins.bool
     """In a request: remove the time limit that the group has."""
+    description: _builtins.str
+    """In an answer, for display only: such as "deplete mtRNA (dry run) for 1h"."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names, in any case. ["none"] makes control channels: classified and counted, never ejected."""
@@ -129,10 +132,11 @@ class Rule(_message.Message):
         duration_seconds: _builtins.float | None = ...,
         ends_at: _builtins.float | None = ...,
         no_time_limit: _builtins.bool = ...,
+        description: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated", "_dry_run", b"_dry_run", "_duration_seconds", b"_duration_seconds", "_eject_other", b"_eject_other", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "accept_unvalidated", b"accept_unvalidated", "balance", b"balance", "dry_run", b"dry_run", "duration_seconds", b"duration_seconds", "eject_other", b"eject_other", "ends_at", b"ends_at", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated", "_dry_run", b"_dry_run", "_duration_seconds", b"_duration_seconds", "_eject_other", b"_eject_other", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "accept_unvalidated", b"accept_unvalidated", "balance", b"balance", "barcodes", b"barcodes", "channels", b"channels", "classes", b"classes", "dry_run", b"dry_run", "duration_seconds", b"duration_seconds", "eject_other", b"eject_other", "ends_at", b"ends_at", "group", b"group", "mode", b"mode", "model", b"model", "no_time_limit", b"no_time_limit", "per_barcode", b"per_barcode", "preset", b"preset", "threshold", b"threshold"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated", "_dry_run", b"_dry_run", "_duration_seconds", b"_duration_seconds", "_eject_other", b"_eject_other", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "accept_unvalidated", b"accept_unvalidated", "balance", b"balance", "barcodes", b"barcodes", "channels", b"channels", "classes", b"classes", "description", b"description", "dry_run", b"dry_run", "duration_seconds", b"duration_seconds", "eject_other", b"eject_other", "ends_at", b"ends_at", "group", b"group", "mode", b"mode", "model", b"model", "no_time_limit", b"no_time_limit", "per_barcode", b"per_barcode", "preset", b"preset", "threshold", b"threshold"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__accept_unvalidated: _TypeAlias = _typing.Literal["accept_unvalidated"]  # noqa: Y015
     _WhichOneofArgType__accept_unvalidated: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated"]  # noqa: Y015

@@ -1,11 +1,9 @@
-"""The real client, service, desk, store and journal in one process, with runs that the test makes up."""
+"""The real client, service, policy manager, store and journal in one process, with made-up runs."""
 
 import shlex
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -16,13 +14,14 @@ from riser_models.kits import RNA002
 from riser_protos.v1.control_pb2_grpc import add_ControlServicer_to_server
 from riserctl import Client
 from riserctl.cli import main
-from riserd.api.service import ControlService
+from riserd.api.control.service import ControlService
 from riserd.events import Events
-from riserd.policy.desk import PolicyDesk
 from riserd.policy.store import PolicyStore
 from riserd.run import Run
 from riserd.run_info import PositionFacts, RunFacts
 from riserd.settings import Settings
+from riserd.steering import manager
+from riserd.steering.scheduler import make_due_changes
 
 CHANNELS = 12
 
@@ -31,55 +30,68 @@ class Lab:
     def __init__(self, folder):
         self.folder, self.models = folder, folder / "models"
         self.settings = Settings(state_dir=folder, model_dirs=(self.models,), deadline_seconds=200)
-        self.daemon = SimpleNamespace()
-        self.run, self.serving, self.running = None, ExitStack(), ExitStack()
-        self.desk = None
+        self.run = self.policies = None
+        self.service = ControlService(None, status=None)
         self.restart()
 
     def restart(self):
-        """The daemon, which then knows of no run until `start` is called."""
+        """The daemon, which then sees no run until `start` is called."""
         self.close()
-        self.desk = self.daemon.desk = PolicyDesk(
-            PolicyStore(self.folder / "p.sqlite"), self.settings, Events()
+        self.events = Events()
+        self.policies = manager.PolicyManager(
+            PolicyStore(self.folder / "policies.sqlite"), self.settings, self.events
         )
-        self.desk.set_positions([PositionFacts("P", 0, simulated=True)])
+        self.service._policies = self.policies
+        self.policies.set_positions([PositionFacts("P", 1, simulated=True)])
 
-    def start(self, run_id="a", **facts):
-        self.end()
-        layout = tuple((slot % 4, slot // 4) for slot in range(CHANNELS))
-        facts = {"simulated": True, "synthetic": True, "layout": layout} | facts
-        self.run = Run(RunFacts("P", run_id, RNA002, CHANNELS, **facts), self.folder, Events())
-        self.running.callback(self.run.close)
-        self.serving.enter_context(self.desk.serving(self.run))
+    def start(self, run_id="a", kit=RNA002, **facts):
+        """The daemon sees this run going on."""
+        self.policies.run_seen("P", run_id)
+        if self.run is None or self.run.ended or self.run.facts.run_id != run_id:
+            self._close_run()
+            layout = tuple((slot % 4, slot // 4) for slot in range(CHANNELS))
+            facts = {"simulated": True, "synthetic": True, "layout": layout} | facts
+            self.run = Run(RunFacts("P", run_id, kit, CHANNELS, **facts), self.folder, Events())
+        self.policies.attach(self.run)
 
     def end(self):
-        self.serving.close()
-        self.running.close()
+        """The daemon sees that no run is going on."""
+        self.policies.run_seen("P", "")
+        self._close_run()
 
     def close(self):
-        self.end()
-        if self.desk:
-            self.desk.store.close()
+        self._close_run()
+        if self.policies:
+            self.policies.store.close()
+            self.policies = None
+
+    def _close_run(self):
+        if self.run and not self.run.ended:
+            self.run.close()
+
+    def keep_schedule(self):
+        make_due_changes(self.policies, self.policies.current("P"))
 
     def targets(self):
         """Of each channel."""
         return [self.run.plan.groups[index].label for index in self.run.plan.group_of_slot]
 
     def alarms(self):
-        return {alarm.kind: alarm.message for alarm in self.run.events.alarms()}
+        return {alarm.kind: alarm.message for alarm in (*self.events.alarms(), *self.run.events.alarms())}
 
-    def add_model(self, name, like, **changes):
+    def add_model(self, name, like, calibration=None, **changes):
         source = load_bundle(like)
         folder = shutil.copytree(source.folder, self.models / name, dirs_exist_ok=True)
         manifest = source.manifest.model_copy(update={"name": name, **changes})
-        return save_bundle(Bundle(folder, manifest, source.calibration))
+        return save_bundle(Bundle(folder, manifest, calibration or source.calibration))
 
 
 @pytest.fixture
-def lab(tmp_path_factory):
+def lab(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(manager, "FIRST_CONTACT_SECONDS", 0)
     lab = Lab(tmp_path_factory.mktemp("lab"))
     server = grpc.server(ThreadPoolExecutor(20))
-    add_ControlServicer_to_server(ControlService(lab.daemon), server)
+    add_ControlServicer_to_server(lab.service, server)
     server.add_insecure_port(f"unix:{lab.folder / 's'}")
     server.start()
     lab.start()
@@ -110,7 +122,8 @@ def later(lab, monkeypatch):
     def move(hours):
         clock = time.time
         monkeypatch.setattr(time, "time", lambda: clock() + 3600 * hours)
+        lab.policies.poll()
         if not lab.run.ended:
-            lab.desk.keep_schedule(lab.run)
+            lab.keep_schedule()
 
     return move

@@ -188,8 +188,9 @@ def test_an_imported_deeplexicon_model_serves_a_real_device(lab, riserctl):
     network.layers[-1][-1].bias.data[1] = 1000  # It calls bc_2, whatever its other weights say.
     import_network(network, "random", lab.models / "imported")
     lab.start("real", simulated=False, synthetic=False)
-    riserctl("set-target --barcodes bc_1 --channels 1")
-    riserctl("set-target --barcodes bc_2 --channels 2")
+    riserctl("set-target --barcodes bc_1 --channels 1", refused="no evidence from real reads for bc_1")
+    riserctl("set-target --barcodes bc_1 --channels 1 --accept-unvalidated")
+    riserctl("set-target --barcodes bc_2 --channels 2 --accept-unvalidated")
     pores, adc = Pores(lab), example_read()
     pores.acquisition = AcquisitionFacts("a", RNA002.sample_rate_hz, len(adc))
     pores.calibration = ChannelCalibration(*np.full((CHANNELS, 2), (OFFSET, SCALE), np.float32).T)
@@ -206,7 +207,6 @@ def test_ejecting_stops_on_time_even_if_the_next_policy_is_late(lab, pores, rise
     for command in commands:
         riserctl(command)
     assert pores.play([(SILENT, 1)]) == [1]
-    lab.serving.close()
     monkeypatch.setattr(time, "time", lambda clock=time.time: clock() + 301)
     assert pores.play([(SILENT, 1)]) == [0]
 

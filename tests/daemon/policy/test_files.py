@@ -26,12 +26,12 @@ def test_what_show_prints_restores_the_policy(lab, riserctl, tmp_path, running):
         "pause 3",
     ):
         riserctl(command)
-    policy = lab.desk.current("").policy
+    policy = lab.policies.current("P").policy
     (tmp_path / "p.toml").write_text("\ufeff" + riserctl("show"), "utf-8", newline="\r\n")
     riserctl("schedule --clear")
     riserctl("set-target none")
     riserctl(f"apply {tmp_path}/p.toml")
-    assert lab.desk.current("").policy.stated == policy.stated
+    assert lab.policies.current("P").policy.stated == policy.stated
 
 
 def test_the_example_in_the_manual_applies(lab, riserctl, tmp_path):

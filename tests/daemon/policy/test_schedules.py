@@ -25,7 +25,7 @@ def test_a_time_limit_counts_from_the_run_and_no_restart_stretches_it(lab, riser
     lab.end()
     riserctl("set-target noncoding")
     riserctl("set-target coding --channels 1-6 --duration 24h")
-    later(hours=48)
+    later(hours=20)
     lab.start("b")
     later(hours=23)
     assert lab.targets() == [CODING] * 6 + [NONCODING] * 6
@@ -39,7 +39,7 @@ def test_a_time_limit_counts_from_the_run_and_no_restart_stretches_it(lab, riser
 
 
 def test_steps_missed_while_the_daemon_was_away_are_taken_in_order(lab, riserctl, later):
-    riserctl("set-target mtRNA --channels 1-6 --group a")
+    riserctl("set-target mtRNA --mode enrich --channels 1-6 --group a")
     riserctl("set-target coding --group a --after 2h --duration 3h")
     riserctl("set-target noncoding --group a --after 1h")
     assert "enrich coding; for 3h" in riserctl("schedule")
@@ -60,7 +60,7 @@ def test_a_step_is_taken_at_its_count_and_not_again_after_a_rollback(lab, riserc
     )
     for reads, targets in ((9, [CODING, CODING]), (1, [NONCODING, CONTROL])):
         lab.run.journal.add([row] * reads)
-        lab.desk.keep_schedule(lab.run)
+        lab.keep_schedule()
         assert lab.targets()[:2] == targets
     riserctl("set-target none --at-reads 10", refused="already past")
     riserctl("rollback")
@@ -82,8 +82,8 @@ def test_a_step_gets_round_neither_a_guard_nor_a_dry_run(lab, riserctl, later):
     riserctl("split mod2 a=coding b=coding")
     riserctl("set-target noncoding --channels 1-2 --after 1h")
     riserctl("set-target noncoding --group b --after 1h")
-    riserctl("set-target mtRNA --after 2h")
-    lab.desk.hold(lab.run, "a", "pore_loss", "pores are dying")
+    riserctl("set-target mtRNA --mode enrich --after 2h")
+    lab.policies.hold(lab.run, "a", "pore_loss", "pores are dying")
     riserctl("dry-run on b")
     later(hours=1.5)
     assert lab.targets()[:3] == [f"{NONCODING} (paused)"] * 2 + [f"{NONCODING} (dry run)"]
@@ -125,8 +125,11 @@ def test_reject_all_needs_the_run_that_was_confirmed(lab, riserctl):
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_policy_carries_over_only_when_asked_and_only_once(lab, riserctl, restart):
     def next_run(run_id):
-        lab.restart() if restart else lab.end()
-        waiting = bool(lab.desk.waiting())
+        if run_id != lab.run.facts.run_id:
+            lab.end()
+        if restart:
+            lab.restart()
+        waiting = bool(lab.policies.waiting())
         lab.start(run_id)
         return waiting, lab.targets()[0]
 
@@ -135,7 +138,8 @@ def test_a_policy_carries_over_only_when_asked_and_only_once(lab, riserctl, rest
     riserctl("set-target noncoding")
     riserctl("carry-over")
     riserctl("set-target coding")
-    assert next_run("b") == next_run("c") == (True, CODING)
+    assert next_run("b") == (False, CODING)
+    assert next_run("c") == (True, CODING)
     assert next_run("c") == (False, CODING)
     assert next_run("d") == (False, CONTROL)
 

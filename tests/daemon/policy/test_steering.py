@@ -16,7 +16,7 @@ CODING, NONCODING, CONTROL, PAUSED = "enrich coding", "enrich noncoding", "contr
 
 
 def test_a_split_names_its_groups_and_replaces_what_was_there(lab, riserctl):
-    riserctl("set-target mtRNA --channels 1-5 --group coding")
+    riserctl("set-target noncoding --channels 1-5 --group coding")
     reply = json.loads(riserctl("split mod3 coding none noncoding --json"))
     assert [group["name"] for group in reply["groups"]] == ["coding", "control", "noncoding"]
     assert lab.targets() == [CONTROL, NONCODING, CODING] * 4
@@ -62,55 +62,59 @@ def test_a_share_that_waits_for_a_run_uncovers_no_older_rule(lab, riserctl):
     riserctl("set-target coding --channels x=0-50%", refused="no layout")
 
 
-@pytest.mark.parametrize(
-    ("command", "cause"),
-    [
-        ("split mod3 coding none", "makes 3 groups"),
-        ("split random coding none --shares 1,nan", "above 0"),
-        ("split mod2 a=coding a=none", "two groups are named"),
-        ("split mod2 coding codng", "unknown class"),
-        ("split mod2 coding deplet:mtRNA", "mode 'deplet'"),
-        ("set-target", "at least one class"),
-        ("set-target coding --group kep", "there is no group 'kep'"),
-        ("set-target coding --channels random=30", "cannot read"),
-        ("set-target coding --channels x=60-40%", "must rise"),
-        ("set-target coding --duration 24", "write it like 24h"),
-        ("set-target coding --duration 0s", "duration"),
-        ("set-target coding --at 2001-01-01T00:00", "already past"),
-        ("set-target coding --at-reads 0", "greater than 0"),
-        ("set-target coding --at-reads -1", "range"),
-        ("set-target codng --after 1h", "unknown class"),
-        ("set-target coding --channels 13 --after 1h", "no channel 13"),
-        ("set-target coding --if-revision 0", "at revision 1, not 0"),
-        ("set-target none --barcodes bc_1", "barcodes alone"),
-        ("set-target --barcodes bc_5", "unknown barcode"),
-        ("set-target --barcodes bc_1 --threshold 0.99", "is for classes"),
-        ("set-target --barcodes=", "unknown barcode"),
-        ("set-target --for bc_1=coding --for BC_1=none", "named twice"),
-        ("set-target --for bc_1=coding --mode deplete", "nothing to deplete"),
-        ("set-target --barcodes bc_1 --barcode-model human-rna002", "not barcodes"),
-        ("set-target coding --model synthetic4-rna002", "not RNA classes"),
-        ("balance bc_1=2 bc_2", "every barcode"),
-        ("balance bc_1=2 bc_2=0", "greater than 0"),
-        ("balance bc_1 bc_2 --barcodes bc_1", "not among the wanted"),
-        ("balance --quota 1e3", "cannot read"),
-        ("pause kep", "there is no group"),
-        ("resume", "nothing is paused"),
-        ("rollback 7", "no revision 7"),
-        ("use-model ../models", "unknown model"),
-        ("use-model human-rna004", "is for RNA004"),
-        ("use-model synthetic4-rna002 kept", "every channel"),
-        ("reject-all", "--yes"),
-        ("reject-all --yes --duration 61m", "at most 1h"),
-        ("apply /nowhere.toml", "cannot read"),
-        ("history --limit 1001", "at most 1000"),
-    ],
-)
-def test_a_refusal_names_its_cause_and_changes_nothing(lab, riserctl, command, cause):
+REFUSALS = [
+    ("split mod3 coding none", "makes 3 groups"),
+    ("split random coding none --shares 1,nan", "above 0"),
+    ("split mod2 a=coding a=none", "two groups are named"),
+    ("split mod2 coding codng", "unknown class"),
+    ("split mod2 coding deplet:mtRNA", "mode 'deplet'"),
+    ("set-target globin mtRNA", "say --mode deplete to eject globin+mtRNA"),
+    ("set-target RRNA --group kept", "say --mode deplete"),
+    ("split mod2 mtRNA none", "write deplete:mtRNA or enrich:mtRNA"),
+    ("set-target --for bc_1=globin", "write deplete:globin"),
+    ("set-target", "at least one class"),
+    ("set-target coding --group kep", "there is no group 'kep'"),
+    ("set-target coding --channels random=30", "cannot read"),
+    ("set-target coding --channels x=60-40%", "must rise"),
+    ("set-target coding --duration 24", "write it like 24h"),
+    ("set-target coding --duration 0s", "duration"),
+    ("set-target coding --at 2001-01-01T00:00", "already past"),
+    ("set-target coding --at-reads 0", "greater than 0"),
+    ("set-target coding --at-reads -1", "range"),
+    ("set-target codng --after 1h", "unknown class"),
+    ("set-target coding --channels 13 --after 1h", "no channel 13"),
+    ("set-target coding --if-revision 0", "at revision 1, not 0"),
+    ("set-target none --barcodes bc_1", "barcodes alone"),
+    ("set-target --barcodes bc_5", "unknown barcode"),
+    ("set-target --barcodes bc_1 --threshold 0.99", "is for classes"),
+    ("set-target --barcodes=", "unknown barcode"),
+    ("set-target --for bc_1=coding --for BC_1=none", "named twice"),
+    ("set-target --for bc_1=coding --mode deplete", "nothing to deplete"),
+    ("set-target --barcodes bc_1 --barcode-model human-rna002", "not barcodes"),
+    ("set-target coding --model synthetic4-rna002", "not RNA classes"),
+    ("balance bc_1=2 bc_2", "every barcode"),
+    ("balance bc_1=2 bc_2=0", "greater than 0"),
+    ("balance bc_1 bc_2 --barcodes bc_1", "not among the wanted"),
+    ("balance --quota 1e3", "cannot read"),
+    ("pause kep", "there is no group"),
+    ("resume", "nothing is paused"),
+    ("rollback 7", "no revision 7"),
+    ("use-model ../models", "unknown model"),
+    ("use-model human-rna004", "is for RNA004"),
+    ("use-model synthetic4-rna002 kept", "every channel"),
+    ("reject-all", "--yes"),
+    ("reject-all --yes --duration 61m", "at most 1h"),
+    ("apply /nowhere.toml", "cannot read"),
+    ("history --limit 1001", "at most 1000"),
+]
+
+
+def test_a_refusal_names_its_cause_and_changes_nothing(lab, riserctl):
     riserctl("set-target noncoding --channels 1-6 --group kept")
     plan = lab.run.plan
-    riserctl(command, refused=cause)
-    assert (lab.run.plan, lab.desk.store.newest_number) == (plan, 1)
+    for command, cause in REFUSALS:
+        riserctl(command, refused=cause)
+        assert (lab.run.plan, lab.policies.newest_number) == (plan, 1), command
 
 
 def test_a_misspelt_option_is_not_ignored(lab):
@@ -142,22 +146,22 @@ def test_no_edit_and_no_restart_gets_round_a_pause(lab, riserctl, tmp_path):
 
 def test_a_guard_is_overridden_knowingly_and_only_for_the_rule_that_it_judged(lab, riserctl):
     riserctl("set-target coding")
-    assert lab.desk.hold(lab.run, "all", "pore_loss", "pores are dying")
+    assert lab.policies.hold(lab.run, "all", "pore_loss", "pores are dying")
     riserctl("pause")
     lab.restart()
     lab.start()
     assert "resume again" in riserctl("resume")
     assert "pores are dying" in lab.alarms()["guard"]
     assert "overriding the guard pore_loss on all" in riserctl("resume") + riserctl("history")
-    assert not lab.desk.hold(lab.run, "all", "pore_loss", "again")
+    assert not lab.policies.hold(lab.run, "all", "pore_loss", "again")
     assert (lab.targets()[0], lab.alarms()) == (CODING, {})
 
     riserctl("set-target coding --preset balanced")
-    assert lab.desk.hold(lab.run, "all", "pore_loss", "again")
-    riserctl("set-target coding")
+    assert lab.policies.hold(lab.run, "all", "pore_loss", "again")
+    riserctl("set-target coding --preset careful")
     assert lab.targets()[0] == PAUSED
     riserctl("resume")
-    assert lab.desk.hold(lab.run, "all", "pore_loss", "under the new rule")
+    assert lab.policies.hold(lab.run, "all", "pore_loss", "under the new rule")
 
 
 def test_a_pause_outlasts_a_policy_that_had_to_be_withdrawn(lab, riserctl):
@@ -173,15 +177,15 @@ def test_a_pause_outlasts_a_policy_that_had_to_be_withdrawn(lab, riserctl):
     assert lab.targets() == [PAUSED] * 12
 
 
-def test_changes_reach_a_run_that_is_out_of_sight(lab, riserctl, tmp_path):
+def test_changes_reach_a_run_that_is_disconnected(lab, riserctl, tmp_path):
     riserctl("split mod2 a=coding b=coding")
-    lab.serving.close()
+    lab.policies.disconnected("P")
     riserctl("pause a")
     riserctl("dry-run on b")
     assert lab.targets()[:2] == ["enrich coding (dry run)", PAUSED]
     (tmp_path / "p.toml").write_text('format=1\n[[group]]\nchannels="1"\nclasses="coding"\nmode="enrich"')
     riserctl(f"apply {tmp_path}/p.toml")
-    lab.serving.enter_context(lab.desk.serving(lab.run))
+    lab.start()
     assert lab.targets() == [CODING] + [CONTROL] * 11
 
 
@@ -190,8 +194,14 @@ def test_a_dry_run_is_no_way_round_the_need_for_evidence(lab, riserctl):
     lab.start("real", simulated=False)
     riserctl("set-target coding --model untried --dry-run")
     riserctl("dry-run off", refused="no evidence from real reads")
-    riserctl("set-target coding --model untried --after 1h", refused="no evidence from real reads")
+    riserctl(
+        "set-target coding --model untried --channels 1 --after 1h", refused="no evidence from real reads"
+    )
     riserctl("set-target --for bc_1=coding --model untried", refused="synthetic")
+    riserctl("dry-run off --accept-unvalidated")
+    assert lab.targets() == [CODING] * 12
+    riserctl("set-target coding --preset balanced")
+    riserctl("set-target coding globin", refused="no evidence from real reads")
 
 
 def test_rollback_passes_over_pauses_and_never_leaves_its_run(lab, riserctl):
@@ -248,6 +258,7 @@ def test_a_model_is_swapped_by_group_and_read_from_disk_only_when_asked(lab, ris
     riserctl("use-model mine", refused="damaged")
     shutil.rmtree(lab.models)
     riserctl("pause")
+    riserctl("dry-run on")
     riserctl("set-target none")
     assert lab.targets() == [CONTROL] * 12
 

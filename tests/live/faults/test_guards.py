@@ -1,7 +1,7 @@
 """Guards in a real daemon: they stop a group and say so everywhere, until a user overrides them."""
 
 from tests.live.checks import journal_rows, wait_for_more
-from tests.live.faults.observing import deplete, wait_for_alarm
+from tests.live.faults.observing import assert_ejects_nothing, wait_for_alarm
 
 
 def test_groups_that_do_harm_are_stopped_until_a_user_resumes_them(rigged):
@@ -31,11 +31,13 @@ def test_groups_that_do_harm_are_stopped_until_a_user_resumes_them(rigged):
 
 def test_a_shifted_calibration_stops_a_group(live):
     bench = live(channels=48, speed=10, calibration_shift_pa=35)
-    deplete(bench.client)
+    bench.client.set_target("globin", mode="enrich", threshold=0.6)
     wait_for_alarm(bench, "guard", "is too high for RNA")
+    assert_ejects_nothing(bench, "paused")
 
 
 def test_real_rice_reads_stop_a_group(live, data_dir):
     bench = live(channels=256, speed=6, send_seconds=0.5, replay=[data_dir / "reads/rice_ivt_rna002.pod5"])
-    deplete(bench.client, "all")
+    bench.client.set_target("mtRNA", mode="enrich")
     wait_for_alarm(bench, "guard", "check the sample's species")
+    assert_ejects_nothing(bench, "paused")

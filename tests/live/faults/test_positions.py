@@ -1,5 +1,6 @@
 """One daemon on many positions, and two daemons on one."""
 
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -67,6 +68,36 @@ def test_positions_come_and_go_each_with_its_own_policy_and_journal(rigged):
     assert unsteered.isdisjoint(request.acquisition_id for request in requests)
     journalled = [path.parents[1].name for path in journal_paths(bench.state_dir)]
     assert journalled == ["SIM1", "SIM2", "SIM2", "SIM3", "SIM3", "SIM4"]
+
+
+def test_a_bare_pause_stops_every_position_while_the_log_is_blocked(rigged, tmp_path):
+    log_path = tmp_path / "sim" / "riserd.log"
+    log_path.parent.mkdir()
+    os.mkfifo(log_path)
+    with os.fdopen(os.open(log_path, os.O_RDWR | os.O_NONBLOCK), "r+b", buffering=0) as pipe:
+        bench = rigged(positions=2, channels=24)
+        bench.wait_for(lambda status: [one.state for one in status.positions] == ["sequencing"] * 2)
+        while pipe.write(b"\n" * 4096) or pipe.write(b"\n"):
+            pass
+        with Client(bench.client.address, "SIM1") as first, Client(bench.client.address, "SIM2") as second:
+
+            def wait_for_both(count, how_many):
+                bench.wait_for(
+                    lambda _: all(getattr(one.stats().total, count) >= how_many for one in (first, second))
+                )
+
+            deplete(first)
+            deplete(second)
+            wait_for_both("ejected", 1)
+            bench.client.pause()
+            wait_for_both("would_eject", 2)
+            asked = len(ejection_requests(bench))
+            wait_for_both("would_eject", 8)
+            assert len(ejection_requests(bench)) == asked
+        bench.wait_for(lambda status: "log" in alarms(status))
+        pipe.read()
+        bench.wait_for(lambda status: status.healthy)
+        bench.stop_daemon()
 
 
 def test_a_second_daemon_never_gets_a_position_that_is_taken(rigged, tmp_path):

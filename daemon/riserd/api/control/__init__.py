@@ -1,0 +1,1 @@
+"""The Control service, which control.proto describes."""
