@@ -6,6 +6,7 @@ from pathlib import Path
 
 from riser_models.errors import InputError
 
+BUSY_SECONDS = 1.0  # How long a write waits for another program to release its lock.
 Migration = Callable[[sqlite3.Connection], None]
 
 
@@ -18,7 +19,7 @@ def open_database(
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        database = sqlite3.connect(path, check_same_thread=False, timeout=1)
+        database = sqlite3.connect(path, check_same_thread=False, timeout=BUSY_SECONDS)
         database.row_factory = sqlite3.Row
         try:
             stored = stored_format(database, path, format_version)

@@ -9,8 +9,14 @@ from riserctl import Client
 from riserd.api.monitor.service import MonitorService
 from riserd.api.server import serve
 from riserd.events import Events
+from riserd.journal import writer
 from riserd.settings import Settings
 from tests.monitor.made_up import MadeUpRun
+
+
+@pytest.fixture(autouse=True)
+def quick_writes(monkeypatch):
+    monkeypatch.setattr(writer, "WRITE_INTERVAL_SECONDS", 0.01)
 
 
 @pytest.fixture

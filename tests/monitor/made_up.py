@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import tarfile
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -49,7 +51,9 @@ class MadeUpRun(Run):
             }
             for turn, (name, target) in enumerate(self.turns)
         ]
-        self.journal.note("policies", {"revision": revision, "groups": json.dumps(groups)})
+        self.journal.note(
+            "policies", {"revision": revision, "in_force_at": time.time(), "groups": json.dumps(groups)}
+        )
         return self
 
     def read(self, channel=1, leaf="mRNA", answer="", **changes):
@@ -80,3 +84,15 @@ class MadeUpRun(Run):
         while self.journal.feed.end < self.added:
             time.sleep(0.01)
         return rows
+
+
+def state_of_first_release(folder, name):
+    """Unpack a state folder that riserd 0.2.0 wrote for a simulated run of 24 channels, and return it.
+
+    Both runs depleted mtRNA on mod3=0 and had a dry run on mod3=1. "finished" was then paused and resumed,
+    and rejected all reads on mod3=2; it comes with that release's exports and report. "killed" met SIGKILL
+    just after asking for an ejection.
+    """
+    with tarfile.open(Path(__file__).with_name("state_of_0.2.0.tar.gz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder / name

@@ -156,3 +156,14 @@ def test_the_gap_after_a_crash_starts_at_the_last_row_and_says_what_is_missing(t
     assert (gap["kind"], gap["at"]) == ("control_lost", START + 1)
     assert "1 ejections were recovered" in gap["message"] and "have no row" in gap["message"]
     assert sum(row["reads"] for row in journal_rows(tmp_path, "counts")) == 2
+
+
+def test_groups_have_their_role_and_mode_also_once_they_are_past(served):
+    run = served.start_run().split(1, A="deplete rRNA", B="control")
+    run.add([run.read()])
+    run.split(2, A="enrich coding")
+    groups = [entry.group for entry in served.client.stats().groups]
+    assert [(one.role, one.mode, one.channel_count) for one in groups] == [
+        ("target", "enrich", 90),
+        ("target", "deplete", 0),
+    ]

@@ -110,6 +110,33 @@ def test_figures_are_those_worked_out_by_hand(tmp_path):
     assert set(control.filter(condition="control")["median"]) == {500}
 
 
+def test_roles_and_modes_come_from_the_record_and_not_from_labels(tmp_path):
+    run = MadeRun(tmp_path / "state")
+    run.policy(
+        0, group("a", TREATED, "deplete mRNA") | {"target": "less"}, group("b", CONTROL) | {"target": "as is"}
+    )
+    for channel, leaf in itertools.product(range(1, 25), ("mRNA", "mt_rRNA")):
+        run.read(10, channel, leaf, ejected=channel in TREATED and leaf == "mRNA")
+    run.save()
+    row = figure(built(tmp_path), source="model")
+    assert (row["condition"], row["control"], row["enrichment"]) == ("a: less", "control", 2)
+
+
+def test_reads_of_a_policy_that_is_not_on_record_are_never_counted_as_control(tmp_path):
+    run = split_run(tmp_path)
+    # The first has a revision number that was used twice, and the second one that was never recorded.
+    run.read(50, CONTROL[0], "mRNA", ejected=True, group_name="new", target="deplete mRNA")
+    run.read(50, CONTROL[0], "mRNA", ejected=True, revision=7)
+    run.save()
+    result = built(tmp_path)
+    assert result.tables["conditions"].select("condition", "reads", "ejected").rows()[1:] == [
+        ("control", 48, 0),
+        ("no policy on record", 2, 2),
+    ]
+    assert any("2 reads of X1 were decided under a policy" in note for note in result.notes)
+    assert figure(result, source="model")["gain"] == pytest.approx(2)
+
+
 def test_slices_and_split_files_change_nothing(tmp_path, monkeypatch):
     files = with_bam(tmp_path, split_run(tmp_path).save())
     whole = built(tmp_path, **files)
@@ -182,9 +209,11 @@ def test_time_out_of_control(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("name", ["<script>alert(1)</script> $\\x$ 群", "=1+1"])
-def test_a_name_stays_text_and_the_page_stands_alone(tmp_path, name):
-    split_run(tmp_path, name).save()
+def test_a_name_stays_text_and_the_page_stands_alone(tmp_path):
+    name = "=1+1<script>x</script> $\\x$ 群"
+    run = split_run(tmp_path, name)
+    run.read(50, 1, "mRNA", revision=7)  # The page must also cope with a read of no known policy.
+    run.save()
     assert report(tmp_path) == 0
     page = Page(tmp_path / "out.html")
     assert "script" not in page.tags and name in page.text

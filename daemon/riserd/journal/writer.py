@@ -144,7 +144,11 @@ class Journal:
         """Returns once every row is in the journal or an intents file, or else with an alarm raised."""
         self._closing.set()
         if not self._closed.wait(STUCK_SECONDS):
-            self._events.alarm(INCOMPLETE, f"the disk does not answer, so {self.path} lacks its last rows")
+            _insist(self._require_closed, self.path, self._events)
+
+    def _require_closed(self) -> None:
+        if not self._closed.is_set():
+            raise OSError("the disk does not answer")
 
     def _bound_queues(self) -> None:
         self.rows_lost += max(0, len(self._rows) - MAX_QUEUED_ROWS)
@@ -224,7 +228,7 @@ def repair_journals(state_dir: Path, events: Events) -> None:
 
 
 def _insist(repair: Callable[[], None], path: Path, events: Events) -> None:
-    """Try a repair now. If it fails, an alarm stands, and a thread retries while the journal exists."""
+    """Try a repair now. If it fails, an alarm stands, and a thread retries until it succeeds."""
 
     def attempt() -> bool:
         try:
@@ -236,7 +240,7 @@ def _insist(repair: Callable[[], None], path: Path, events: Events) -> None:
         return True
 
     def retry() -> None:
-        while path.exists() and not attempt():
+        while not attempt():
             time.sleep(RETRY_SECONDS)
         events.clear(INCOMPLETE)
 
@@ -246,9 +250,7 @@ def _insist(repair: Callable[[], None], path: Path, events: Events) -> None:
 
 def _repair_closed(path: Path, events: Events) -> None:
     with _repair_lock:
-        if not path.exists():
-            raise OSError("it has been removed")
-        if path not in _open_paths:
+        if path.exists() and path not in _open_paths:
             with closing(Tables(path)) as tables:
                 _repair(path.parent, tables, events)
 

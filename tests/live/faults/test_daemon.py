@@ -16,7 +16,9 @@ from pathlib import Path
 import pytest
 from prometheus_client import ProcessCollector
 
+from riser_sim import run_info
 from riserctl import Refused
+from riserd.journal.schema import journal_paths
 from tests.live.checks import journal_rows, wait_for_more
 from tests.live.faults.observing import (
     assert_ejects_nothing,
@@ -26,6 +28,7 @@ from tests.live.faults.observing import (
     wait_for_alarm,
     wait_for_recovery,
 )
+from tests.monitor.made_up import state_of_first_release
 
 KILLS = 3
 
@@ -63,6 +66,32 @@ def test_a_killed_daemon_comes_back_with_its_policy_and_its_record(rigged):
     assert [event["kind"] for event in events] == ["control_taken", "control_lost"] * (KILLS + 1)
     assert sum("without warning" in event["message"] for event in events) == KILLS
     assert bench.log_path.read_text().count("without warning") == KILLS
+
+
+def test_a_run_that_the_first_release_began_is_resumed(live, tmp_path, monkeypatch):
+    state = state_of_first_release(tmp_path, "killed")
+    (path,) = journal_paths(state)
+    earlier = journal_rows(state)
+    begin_run = run_info.new_protocol_run
+
+    def begin_the_same_run(*arguments):
+        run = begin_run(*arguments)
+        run.run_id = path.parent.name
+        return run
+
+    monkeypatch.setattr(run_info, "new_protocol_run", begin_the_same_run)
+    bench = live({"state_dir": state}, channels=24, speed=10, seed=2, composition={"mRNA": 1, "mt_rRNA": 1})
+    wait_for_more(bench, how_many=2)
+    total = bench.client.stats().total
+    assert total.reads > len(earlier) and total.eject_unanswered
+    assert bench.client.set_target("none").revision > 2
+    bench.stop_daemon()
+
+    rows = journal_rows(state)
+    assert rows[: len(earlier)] == [row | {"gene": None} for row in earlier]
+    assert sum(row["reads"] for row in journal_rows(state, "counts")) == len(rows)
+    assert {row["target"] for row in rows[len(earlier) :] if row["answer"] == "success"} == {"deplete mtRNA"}
+    assert [event["kind"] for event in control_events(bench)] == ["control_taken", "control_lost"] * 2
 
 
 def test_a_failing_model_ejects_nothing_and_a_stuck_one_starves_the_watchdog(
@@ -126,7 +155,7 @@ def test_nothing_is_ejected_while_the_disk_is_full(rigged, tmp_path, monkeypatch
     wait_for_alarm(bench, "journal", "disk is full")
     assert_ejects_nothing(bench, "no_record")
     with pytest.raises(Refused, match="nothing was changed"):
-        bench.client.set_target("mtRNA")
+        bench.client.set_target("coding")
     assert bench.client.diagnose().checks[-1].name == "disk"
 
     (disk / "ballast").unlink()
