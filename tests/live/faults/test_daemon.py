@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from prometheus_client import ProcessCollector
 
-from riser_sim import run_info
+from riser_sim.position import Position
 from riserctl import Refused
 from riserd.journal.schema import journal_paths
 from tests.live.checks import journal_rows, wait_for_more
@@ -72,14 +72,14 @@ def test_a_run_that_the_first_release_began_is_resumed(live, tmp_path, monkeypat
     state = state_of_first_release(tmp_path, "killed")
     (path,) = journal_paths(state)
     earlier = journal_rows(state)
-    begin_run = run_info.new_protocol_run
+    begin_run = Position._new_protocol_run
 
     def begin_the_same_run(*arguments):
         run = begin_run(*arguments)
         run.run_id = path.parent.name
         return run
 
-    monkeypatch.setattr(run_info, "new_protocol_run", begin_the_same_run)
+    monkeypatch.setattr(Position, "_new_protocol_run", begin_the_same_run)
     bench = live({"state_dir": state}, channels=24, speed=10, seed=2, composition={"mRNA": 1, "mt_rRNA": 1})
     wait_for_more(bench, how_many=2)
     total = bench.client.stats().total
