@@ -9,7 +9,7 @@ import grpc
 
 from riser_models.errors import InputError
 from riserd.events import Event, Events
-from riserd.guards.patrol import Patrol
+from riserd.guards.monitor import GuardMonitor
 from riserd.locks import position_lock
 from riserd.minknow.connection import open_channel
 from riserd.minknow.queries import Queries
@@ -152,7 +152,7 @@ class Position:
         run = self.run
         if run is None or run.ended:
             run = self.run = Run(queries.run_facts(self.facts), self._settings.state_dir, self.events)
-            self._patrol = Patrol(run, self._policies, self._settings)
+            self._guards = GuardMonitor(run, self._policies, self._settings)
             self.events.emit("run_found", f"following run {run.facts.run_id}")
         self._policies.attach(run)
         if run.plan is None:
@@ -170,7 +170,7 @@ class Position:
         if queries.run_facts(self.facts).run_id != run.facts.run_id:
             raise ConnectionError("MinKNOW has started another run")
         try:
-            streaming = Streaming(queries, watch, run, self._patrol, ours[1], self._settings, self._wake)
+            streaming = Streaming(queries, watch, run, self._guards, ours[1], self._settings, self._wake)
         except InputError as refusal:
             self.events.alarm("chemistry", f"every read is kept: {refusal}")
             return
@@ -180,6 +180,8 @@ class Position:
             while not self._stopping.is_set():
                 if (watch.state.run_id, watch.state.acquisition_id) != ours:
                     reason = "the acquisition has ended"
+                    # Closing takes a moment, in which a new target must not go to a run that is over.
+                    self._policies.run_seen(self.facts.name, watch.state.run_id)
                     break
                 if not streaming.running:
                     reason = streaming.why_ended()

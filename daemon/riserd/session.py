@@ -3,7 +3,7 @@
 import threading
 import time
 
-from riserd.guards.patrol import Patrol
+from riserd.guards.monitor import GuardMonitor
 from riserd.health import HealthCheck
 from riserd.loop.decider import Decider
 from riserd.minknow.queries import Queries
@@ -25,7 +25,7 @@ class Streaming:
         queries: Queries,
         watch: RunWatch,
         run: Run,
-        patrol: Patrol,
+        guards: GuardMonitor,
         acquisition_id: str,
         settings: Settings,
         ended: threading.Event,
@@ -38,7 +38,7 @@ class Streaming:
         max_age_seconds = settings.max_age_seconds or run.facts.kit.max_age_seconds
         acquisition = AcquisitionFacts(acquisition_id, rate_hz, max(1, round(max_age_seconds * rate_hz)))
         self._run, self._watch = run, watch
-        self._patrol = patrol
+        self._guards = guards
         self._ended = ended
         self._stall_seconds = settings.stall_seconds
         self._in_control = self._was_sequencing = False
@@ -90,7 +90,7 @@ class Streaming:
         sequencing, now = stream.sequencing(), time.monotonic()
         if sequencing:
             sequenced_seconds = stream.acquired_seconds - acquired_seconds if self._was_sequencing else 0
-            self._patrol.look(max(0, sequenced_seconds), stream.sampled_levels_pa())
+            self._guards.check(max(0, sequenced_seconds), stream.sampled_levels_pa())
         if stream.answered and not self._in_control:
             self._in_control, self._was_sequencing = True, sequencing
             events.clear("stream")

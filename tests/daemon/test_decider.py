@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+from structlog.testing import capture_logs
 
 from riser_models.bundle import default_bundle
 from riser_models.inference.calling import Caller
@@ -14,7 +15,7 @@ from riserd.decisions import Answer
 from riserd.events import Events
 from riserd.journal.writer import repair_journals
 from riserd.loop.decider import Decider
-from riserd.loop.exchange import Chunk, Delivery
+from riserd.loop.exchange import Chunk, ChunkBatch
 from riserd.policy.groups import resolve_group
 from riserd.policy.plan import OpenModel, Plan
 from riserd.policy.rules import Policy, Rule
@@ -68,17 +69,17 @@ class Script:
     def present_sample(self):
         return self.now
 
-    def send(self, orders):
-        self.ejected += [ejection.read_id for ejection in orders.ejections]
-        self.stopped += [read_id for _, read_id in orders.stops]
+    def send(self, actions):
+        self.ejected += [ejection.read_id for ejection in actions.ejections]
+        self.stopped += [read_id for _, read_id in actions.stops]
 
     def chunk(self, first, last, read_id="r1", start=START, is_strand=True, waited=0):
         signal = np.arange(start + first, start + last, dtype=np.int16)
         chunk = Chunk(0, read_id, start, start + first, is_strand, signal)
-        self.decider.turn(Delivery(time.monotonic() - waited, [chunk]))
+        self.decider.turn(ChunkBatch(time.monotonic() - waited, [chunk]))
 
     def answer(self, answer):
-        self.decider.turn(Delivery(time.monotonic(), answers=[("r1", answer), ("never asked", answer)]))
+        self.decider.turn(ChunkBatch(time.monotonic(), answers=[("r1", answer), ("never asked", answer)]))
 
     def outcomes(self):
         self.decider.finish()
@@ -89,7 +90,8 @@ class Script:
 @pytest.fixture
 def script(tmp_path):
     script = Script(tmp_path)
-    yield script
+    with capture_logs():  # Rendering a traceback would take longer than all the tests together.
+        yield script
     script.run.close()
 
 

@@ -16,7 +16,7 @@ from riserd.decisions import Answer
 from riserd.events import Events
 from riserd.gauges import Gauges
 from riserd.health import HealthCheck
-from riserd.loop.exchange import Ejection, Orders
+from riserd.loop.exchange import Actions, Ejection
 from riserd.minknow import connection
 from riserd.minknow.queries import Queries
 from riserd.minknow.stream import LiveStream
@@ -61,7 +61,7 @@ def test_an_ejection_is_checked_again_as_it_is_sent(link, overtaken_by):
         position.set_phase("SEQUENCING")
         simulator.wait_until(lambda: watch.state.sequencing)
     expires_at = time.monotonic() + (-1 if overtaken_by == "clock" else 600)
-    stream.send(Orders([Ejection(1, "r1", expires_at)], [], 0, lambda: overtaken_by != "policy"))
+    stream.send(Actions([Ejection(1, "r1", expires_at)], [], 0, lambda: overtaken_by != "policy"))
     if overtaken_by == "nothing":
         simulator.wait_until(position.actions)
     else:

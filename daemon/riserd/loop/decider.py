@@ -12,7 +12,7 @@ from riserd.decisions import Action, Decision, Reason
 from riserd.loop.balance import Balancer
 from riserd.loop.calls import advance_models, set_call_rules
 from riserd.loop.ejections import Ejections
-from riserd.loop.exchange import Batch, Delivery, Ejection, Orders, Stream
+from riserd.loop.exchange import Actions, ChunkBatch, ChunkColumns, Ejection, Stream
 from riserd.loop.rows import describe_reads
 from riserd.loop.tracker import Tracker
 from riserd.policy.plan import OpenModel, Plan
@@ -21,7 +21,7 @@ from riserd.run import Run
 from riserd.run_info import ChannelCalibration
 from riserd.settings import Settings
 
-BATCH_CHUNKS = 256  # The first reads of a large message need not wait for its last.
+CHUNKS_AT_A_TIME = 256  # The first reads of a large message need not wait for its last.
 IDLE_SECONDS = 0.2
 READ_TIMEOUT_SECONDS = 10.0  # MinKNOW never says that a read has ended.
 
@@ -43,18 +43,18 @@ class Decider:
 
     def run(self) -> None:
         try:
-            while (delivery := self._stream.receive(IDLE_SECONDS)) is not None:
-                self.turn(delivery)
+            while (batch := self._stream.receive(IDLE_SECONDS)) is not None:
+                self.turn(batch)
         finally:
             self.finish()
 
-    def turn(self, delivery: Delivery) -> None:
-        self.ejections.answered(delivery.answers, as_of=delivery.received_at)
+    def turn(self, batch: ChunkBatch) -> None:
+        self.ejections.answered(batch.answers, as_of=batch.received_at)
         self._follow_policy()
-        for batch in delivery.batches(BATCH_CHUNKS):
+        for chunks in batch.in_columns(CHUNKS_AT_A_TIME):
             self._run.gauges.last_chunk_at = time.time()
-            self._act(self._advance(batch), batch.received_at)
-        silent = self._reads.open & (self._reads.last_chunk_at < delivery.received_at - READ_TIMEOUT_SECONDS)
+            self._act(self._advance(chunks), chunks.received_at)
+        silent = self._reads.open & (self._reads.last_chunk_at < batch.received_at - READ_TIMEOUT_SECONDS)
         self._keep(np.flatnonzero(silent), Reason.READ_ENDED, in_pore=False)
         self.turned_at = time.monotonic()
 
@@ -75,45 +75,45 @@ class Decider:
         self._balancer.follow(plan)
         set_call_rules(plan, changed, self._stream.acquisition.max_age_samples)
 
-    def _advance(self, batch: Batch) -> Ints:
+    def _advance(self, chunks: ChunkColumns) -> Ints:
         """Give the models each read's new samples. Returns the slots that had some."""
         reads, calibration = self._reads, self._stream.calibration
-        new = reads.first_chunks(batch)
-        self._keep(batch.slots[new & reads.open[batch.slots]], Reason.READ_ENDED, in_pore=False)
-        reads.begin(batch, new)
-        usable = reads.undecided(batch)
-        for reason, applies in self._reasons_to_keep(batch, new, calibration):
-            self._keep(batch.slots[usable & applies], reason)
+        new = reads.first_chunks(chunks)
+        self._keep(chunks.slots[new & reads.open[chunks.slots]], Reason.READ_ENDED, in_pore=False)
+        reads.begin(chunks, new)
+        usable = reads.undecided(chunks)
+        for reason, applies in self._reasons_to_keep(chunks, new, calibration):
+            self._keep(chunks.slots[usable & applies], reason)
             usable &= np.logical_not(applies)
 
-        slots, signals = reads.take(batch, usable)
+        slots, signals = reads.take(chunks, usable)
         if len(slots) and calibration is not None:
             too_old = advance_models(self._plan, reads, slots, signals, calibration, self._model_failed)
             self._keep(too_old[reads.open[too_old]], Reason.TOO_OLD)
         return slots
 
     def _reasons_to_keep(
-        self, batch: Batch, new: Bools, calibration: ChannelCalibration | None
+        self, chunks: ChunkColumns, new: Bools, calibration: ChannelCalibration | None
     ) -> list[tuple[Reason, Bools | bool]]:
         """Each reason to keep a read without judging it, with the chunks that it applies to, by priority."""
         stream, settings, gauges = self._stream, self._settings, self._run.gauges
         sequencing = stream.sequencing()
-        lag_seconds = (stream.present_sample() - batch.chunk_ends) / stream.acquisition.sample_rate_hz
+        lag_seconds = (stream.present_sample() - chunks.chunk_ends) / stream.acquisition.sample_rate_hz
         gauges.lag_seconds = max(0.0, float(lag_seconds.min()))
         # A chunk that has used half of its deadline in the queue would probably miss it.
-        waited_too_long = time.monotonic() - batch.received_at > settings.deadline_seconds / 2
-        joined_late = batch.read_starts <= stream.joined_at_sample
+        waited_too_long = time.monotonic() - chunks.received_at > settings.deadline_seconds / 2
+        joined_late = chunks.read_starts <= stream.joined_at_sample
         stale = ((lag_seconds > settings.max_lag_seconds) | waited_too_long) & ~joined_late & sequencing
         if stale.any():
             gauges.chunks_shed += int(stale.sum())
             message = "chunks come faster or later than they can be judged, so the oldest reads are kept"
             self._run.events.alarm("overload", message, passing=True)
-        after_gap = self._reads.after_gap(batch)
+        after_gap = self._reads.after_gap(chunks)
         return [
             (Reason.NOT_SEQUENCING, not sequencing),
-            (Reason.NO_CALIBRATION, calibration is None or ~calibration.valid[batch.slots]),
+            (Reason.NO_CALIBRATION, calibration is None or ~calibration.valid[chunks.slots]),
             (Reason.JOINED_LATE, joined_late),
-            (Reason.NOT_A_STRAND, new & ~batch.is_strand),
+            (Reason.NOT_A_STRAND, new & ~chunks.is_strand),
             (Reason.SHED, stale),
             (Reason.MISSED_START, new & after_gap),
             (Reason.GAP, after_gap),
@@ -157,7 +157,7 @@ class Decider:
             self._keep(slots[done & applies & reads.open[slots]], reason)
         stops, self._stops = self._stops, []
         if ejections or stops:
-            self._stream.send(Orders(ejections, stops, received_at, lambda: self._run.plan is plan))
+            self._stream.send(Actions(ejections, stops, received_at, lambda: self._run.plan is plan))
 
     def _eject(self, slots: Ints, reason: Reason, received_at: float) -> list[Ejection]:
         """Record the intent to eject those of these reads that may still be ejected. Keep the others."""

@@ -22,7 +22,7 @@ class Chunk(NamedTuple):
 
 
 @dataclass
-class Delivery:
+class ChunkBatch:
     """One or more messages from MinKNOW, with at most one chunk for each channel."""
 
     received_at: float  # On the monotonic clock, of the oldest message.
@@ -30,13 +30,14 @@ class Delivery:
     # By read id. NOT_ASKED says that the request was withdrawn before it left.
     answers: list[tuple[str, Answer]] = field(default_factory=list)
 
-    def batches(self, size: int) -> Iterator["Batch"]:
+    def in_columns(self, size: int) -> Iterator["ChunkColumns"]:
+        """The chunks, at most `size` at a time."""
         for first in range(0, len(self.chunks), size):
-            yield Batch(self.chunks[first : first + size], self.received_at)
+            yield ChunkColumns(self.chunks[first : first + size], self.received_at)
 
 
-class Batch:
-    """Chunks as columns."""
+class ChunkColumns:
+    """Some chunks of a batch, with an array for each field."""
 
     def __init__(self, chunks: Sequence[Chunk], received_at: float) -> None:
         slots, read_ids, read_starts, chunk_starts, is_strand, signals = zip(*chunks, strict=True)
@@ -57,11 +58,11 @@ class Ejection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Orders:
+class Actions:
     ejections: Sequence[Ejection]
     stops: Sequence[tuple[int, str]]  # The channel and id of each read whose signal is no longer needed.
     received_at: float
-    policy_stands: Callable[[], bool]
+    policy_unchanged: Callable[[], bool]
 
 
 class Stream(Protocol):
@@ -80,8 +81,8 @@ class Stream(Protocol):
     def present_sample(self) -> int:
         """How far the acquisition has got, whatever we have been sent."""
 
-    def receive(self, timeout_seconds: float) -> Delivery | None:
-        """The oldest delivery, an empty one after the timeout, or None once the stream has ended."""
+    def receive(self, timeout_seconds: float) -> ChunkBatch | None:
+        """The oldest batch, an empty one after the timeout, or None once the stream has ended."""
 
-    def send(self, orders: Orders) -> None:
+    def send(self, actions: Actions) -> None:
         """Never waits. Each ejection is checked once more as it leaves, and withdrawn if in doubt."""

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from riser_models.arrays import Adc, Bools, Ints
 from riser_models.inference.barcodes import UNCLASSIFIED
 from riser_models.inference.calling import Call
-from riserd.loop.exchange import Batch
+from riserd.loop.exchange import ChunkColumns
 
 
 class Tracker:
@@ -27,18 +27,18 @@ class Tracker:
         self.admitted = np.zeros(slot_count, np.bool_)  # Barcode balancing has decided to keep it.
         self._previous_id = np.full(slot_count, "", object)
 
-    def first_chunks(self, batch: Batch) -> Bools:
+    def first_chunks(self, chunks: ChunkColumns) -> Bools:
         """The chunks that begin a read. A late chunk of an earlier read does not."""
-        slots = batch.slots
-        unseen = (batch.read_ids != self.read_id[slots]) & (batch.read_ids != self._previous_id[slots])
-        return np.asarray(unseen & (batch.read_starts >= self.read_start[slots]))
+        slots = chunks.slots
+        unseen = (chunks.read_ids != self.read_id[slots]) & (chunks.read_ids != self._previous_id[slots])
+        return np.asarray(unseen & (chunks.read_starts >= self.read_start[slots]))
 
-    def begin(self, batch: Batch, rows: Bools) -> None:
-        slots, starts = batch.slots[rows], batch.read_starts[rows]
-        missed = batch.chunk_starts[rows] - starts
+    def begin(self, chunks: ChunkColumns, rows: Bools) -> None:
+        slots, starts = chunks.slots[rows], chunks.read_starts[rows]
+        missed = chunks.chunk_starts[rows] - starts
         forgiven = np.where(missed <= self._max_missed_start_samples, np.maximum(missed, 0), 0)
         self._previous_id[slots] = self.read_id[slots]
-        self.read_id[slots] = batch.read_ids[rows]
+        self.read_id[slots] = chunks.read_ids[rows]
         self.read_start[slots] = starts
         self.next_sample[slots] = starts + forgiven
         self.open[slots] = True
@@ -47,20 +47,20 @@ class Tracker:
         self.barcode[slots] = UNCLASSIFIED
         self.barcode_probability[slots] = np.nan
 
-    def undecided(self, batch: Batch) -> Bools:
+    def undecided(self, chunks: ChunkColumns) -> Bools:
         """The chunks of reads that have no decision yet."""
-        return np.asarray(self.open[batch.slots] & (batch.read_ids == self.read_id[batch.slots]))
+        return np.asarray(self.open[chunks.slots] & (chunks.read_ids == self.read_id[chunks.slots]))
 
-    def after_gap(self, batch: Batch) -> Bools:
-        return batch.chunk_starts > self.next_sample[batch.slots]
+    def after_gap(self, chunks: ChunkColumns) -> Bools:
+        return chunks.chunk_starts > self.next_sample[chunks.slots]
 
-    def take(self, batch: Batch, rows: Bools) -> tuple[Ints, list[Adc]]:
+    def take(self, chunks: ChunkColumns, rows: Bools) -> tuple[Ints, list[Adc]]:
         """The samples that are new, without any from before the read or from an earlier chunk."""
-        self.last_chunk_at[batch.slots[rows]] = batch.received_at
-        fresh = np.flatnonzero(rows & (batch.chunk_ends > self.next_sample[batch.slots]))
-        slots = batch.slots[fresh]
-        skips = self.next_sample[slots] - batch.chunk_starts[fresh]
-        self.next_sample[slots] = batch.chunk_ends[fresh]
+        self.last_chunk_at[chunks.slots[rows]] = chunks.received_at
+        fresh = np.flatnonzero(rows & (chunks.chunk_ends > self.next_sample[chunks.slots]))
+        slots = chunks.slots[fresh]
+        skips = self.next_sample[slots] - chunks.chunk_starts[fresh]
+        self.next_sample[slots] = chunks.chunk_ends[fresh]
         return slots, [
-            batch.signals[row][skip:] for row, skip in zip(fresh.tolist(), skips.tolist(), strict=True)
+            chunks.signals[row][skip:] for row, skip in zip(fresh.tolist(), skips.tolist(), strict=True)
         ]

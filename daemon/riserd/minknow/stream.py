@@ -15,7 +15,7 @@ from minknow_api.data_pb2 import GetLiveReadsRequest, GetLiveReadsResponse
 from riser_models.arrays import Adc
 from riserd.decisions import Answer
 from riserd.gauges import Gauges
-from riserd.loop.exchange import Chunk, Delivery, Ejection, Orders
+from riserd.loop.exchange import Actions, Chunk, ChunkBatch, Ejection
 from riserd.minknow.inbox import Inbox
 from riserd.minknow.queries import Queries
 from riserd.minknow.watch import RunState, RunWatch
@@ -73,7 +73,7 @@ class LiveStream:
         self._closing = False
         self.refresh()
         self._inbox = Inbox()
-        self._outbox: queue.Queue[Orders | None] = queue.Queue(MAX_QUEUED_REQUESTS)
+        self._outbox: queue.Queue[Actions | None] = queue.Queue(MAX_QUEUED_REQUESTS)
         self._call = queries.data.get_live_reads(self._requests())
         start_thread("reader", self._read)
 
@@ -139,17 +139,17 @@ class LiveStream:
         acquired, asked_at = self._clock
         return acquired + int((time.monotonic() - asked_at) * self.acquisition.sample_rate_hz)
 
-    def receive(self, timeout_seconds: float) -> Delivery | None:
+    def receive(self, timeout_seconds: float) -> ChunkBatch | None:
         self._gauges.chunks_handled += self._chunks_in_loop  # The loop has finished the last batch.
-        delivery = self._inbox.take(timeout_seconds)
-        self._chunks_in_loop = len(delivery.chunks) if delivery else 0
-        return delivery
+        batch = self._inbox.take(timeout_seconds)
+        self._chunks_in_loop = len(batch.chunks) if batch else 0
+        return batch
 
-    def send(self, orders: Orders) -> None:
+    def send(self, actions: Actions) -> None:
         try:
-            self._outbox.put_nowait(orders)
+            self._outbox.put_nowait(actions)
         except queue.Full:
-            self._withdraw(orders.ejections)
+            self._withdraw(actions.ejections)
 
     def stop_sending(self) -> None:
         self._closing = True
@@ -164,7 +164,7 @@ class LiveStream:
     def _withdraw(self, ejections: Sequence[Ejection]) -> None:
         if ejections:
             answers = [(ejection.read_id, Answer.NOT_ASKED) for ejection in ejections]
-            self._inbox.put(Delivery(time.monotonic(), answers=answers))
+            self._inbox.put(ChunkBatch(time.monotonic(), answers=answers))
 
     def _requests(self) -> Iterator[Any]:
         yield GetLiveReadsRequest(
@@ -178,23 +178,23 @@ class LiveStream:
                 accepted_first_chunk_classifications=sorted(self._wanted_classes),
             )
         )
-        while (orders := self._outbox.get()) is not None:
-            request = self._request(orders)
+        while (actions := self._outbox.get()) is not None:
+            request = self._request(actions)
             if count := len(request.actions.actions):
-                self._gauges.latencies.append((time.monotonic() - orders.received_at, count))
+                self._gauges.latencies.append((time.monotonic() - actions.received_at, count))
                 yield request
 
-    def _request(self, orders: Orders) -> Any:
+    def _request(self, actions: Actions) -> Any:
         """Check each ejection once more as it is sent: a pause, new policy or its deadline may have come."""
         request = GetLiveReadsRequest()
         if not self.sequencing():
-            self._withdraw(orders.ejections)
+            self._withdraw(actions.ejections)
             return request
         add = request.actions.actions.add
-        for channel, read_id in orders.stops:
+        for channel, read_id in actions.stops:
             add(action_id=STOP_PREFIX + read_id, channel=channel, id=read_id).stop_further_data.SetInParent()
-        allowed, now, withdrawn = orders.policy_stands() and self.sequencing(), time.monotonic(), []
-        for ejection in orders.ejections:
+        allowed, now, withdrawn = actions.policy_unchanged() and self.sequencing(), time.monotonic(), []
+        for ejection in actions.ejections:
             if allowed and now < ejection.expires_at:
                 action = add(
                     action_id=EJECT_PREFIX + ejection.read_id, channel=ejection.channel, id=ejection.read_id
@@ -214,7 +214,7 @@ class LiveStream:
                     starts = [read.start_sample for read in response.channels.values()]
                     self._opened_at_sample = max([self.present_sample(), *starts])
                     self.answered = True
-                self._inbox.put(self._delivery(response))
+                self._inbox.put(self._chunk_batch(response))
                 self._inbox.wait_for_room()
         except Exception as error:
             self.failure = error
@@ -222,7 +222,7 @@ class LiveStream:
             self.stop_sending()
             self._inbox.close()
 
-    def _delivery(self, response: Any) -> Delivery:
+    def _chunk_batch(self, response: Any) -> ChunkBatch:
         received_at, chunks = time.monotonic(), []
         for channel, read in response.channels.items():
             if 0 <= (slot := channel - 1) < self._run.channel_count:
@@ -235,4 +235,4 @@ class LiveStream:
             for answer in response.action_responses
             if answer.action_id.startswith(EJECT_PREFIX)
         ]
-        return Delivery(received_at, chunks, answers)
+        return ChunkBatch(received_at, chunks, answers)

@@ -44,6 +44,7 @@ class ChangeRequest:
     author: str
     expected_revision: int | None = None
     is_awaited: Callable[[], bool] = lambda: True  # False once the client has given up.
+    by_user: bool = True
 
 
 @dataclass(frozen=True)
@@ -160,11 +161,11 @@ class PolicyManager:
                 continue
             try:
                 current = self._expected(position, request)
-                proposal, by_user = edit(current), request.author != DAEMON_AUTHOR
-                if by_user and _lifts_later_hold(current, proposal, holds_on_arrival):
+                proposal = edit(current)
+                if request.by_user and _lifts_later_hold(current, proposal, holds_on_arrival):
                     raise Conflict("ejections were stopped while this request waited; see riserctl status")
                 if change := self._commit(
-                    request, current, proposal, self._compile(proposal, current, by_user)
+                    request, current, proposal, self._compile(proposal, current, request.by_user)
                 ):
                     return change
             finally:
@@ -301,7 +302,7 @@ class PolicyManager:
                 return None
             self._put_in_force(revision, compiled.plan)
             connected = revision.position in self._connected
-            if request.author != DAEMON_AUTHOR:
+            if request.by_user:
                 self._lost_revisions = ""
                 self._events.clear("policy_unplaced", "policy_store")
                 if revision.run_id and not connected:
@@ -368,8 +369,9 @@ class PolicyManager:
             self.store.queue_move(waiting.position, placed)
             self._start_writing()
             return
-        message = f"revision {waiting.number} applies to no position; set it again with --position"
-        self._events.alarm("policy_unplaced", f"{message}, one of {', '.join(self._positions)}")
+        if waiting.policy.all_rules and not waiting.policy.carry_over:
+            message = f"revision {waiting.number} applies to no position; set it again with --position"
+            self._events.alarm("policy_unplaced", f"{message}, one of {', '.join(self._positions)}")
         if waiting.position == ANY_POSITION:  # It must not go to whichever position is left one day.
             self._withdraw(waiting)
 

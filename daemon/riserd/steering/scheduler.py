@@ -33,7 +33,7 @@ def make_due_changes(policies: PolicyManager, current: Current) -> None:
     reads = current.reads if any(step.at_reads for step in policy.steps) else 0
     if not schedule.is_due(policy, now, reads):
         return
-    request = ChangeRequest(current.revision.position, DAEMON_AUTHOR, current.revision.number)
+    request = ChangeRequest(current.revision.position, DAEMON_AUTHOR, current.revision.number, by_user=False)
     try:
         advanced, happened = schedule.advanced(policy, current.cell, now, reads)
         policies.change(request, lambda _: Proposal(advanced, "; ".join(happened)))

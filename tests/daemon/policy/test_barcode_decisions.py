@@ -13,7 +13,7 @@ from riser_models.kits import RNA002
 from riser_models.published.example import OFFSET, SCALE, example_read
 from riserd.decisions import Answer
 from riserd.loop.decider import Decider
-from riserd.loop.exchange import Chunk, Delivery
+from riserd.loop.exchange import Chunk, ChunkBatch
 from riserd.run_info import AcquisitionFacts, ChannelCalibration
 from tests.live.checks import journal_rows
 
@@ -62,8 +62,8 @@ class Pores:
     def present_sample(self):
         return self.now
 
-    def send(self, orders):
-        self.ejected += [ejection.read_id for ejection in orders.ejections]
+    def send(self, actions):
+        self.ejected += [ejection.read_id for ejection in actions.ejections]
 
     def play(self, *reads):
         """Reads on the first channels, as chunks of one size. Returns the chunk that ejected each, or 0."""
@@ -81,11 +81,11 @@ class Pores:
                 )
                 for slot, read in enumerate(reads)
             ]
-            self.decider.turn(Delivery(time.monotonic(), chunks))
+            self.decider.turn(ChunkBatch(time.monotonic(), chunks))
             assert not ejected_at.keys() & self.ejected
             ejected_at |= dict.fromkeys(self.ejected, number + 1)
             answers, self.ejected = [(read_id, self.answer) for read_id in self.ejected], []
-            self.decider.turn(Delivery(time.monotonic(), answers=answers))
+            self.decider.turn(ChunkBatch(time.monotonic(), answers=answers))
         return [ejected_at.get(f"{start}-{slot}", 0) for slot in range(len(reads))]
 
     def read(self, leaf, barcode, class_at=2, barcode_at=1):

@@ -15,7 +15,7 @@ from riser_protos.v1.control_pb2_grpc import ControlStub
 from riserctl import Conflict
 from riserd.api.control import service
 from riserd.decisions import Decision
-from riserd.guards.patrol import Patrol
+from riserd.guards.monitor import GuardMonitor
 from riserd.guards.signal import WINDOW_READS
 from riserd.run_info import PositionFacts
 
@@ -117,8 +117,8 @@ def test_the_guard_for_foreign_rna_follows_a_model_that_is_reloaded(lab, riserct
     lab.add_model("mine", "human-rna002", spared_leaves=())  # This one cannot tell foreign RNA.
     lab.start("real", synthetic=False)
     riserctl("set-target coding --model mine")
-    guards = Patrol(lab.run, lab.policies, lab.settings)
-    guards.look(1, [])
+    guards = GuardMonitor(lab.run, lab.policies, lab.settings)
+    guards.check(1, [])
     classes = lab.add_model("mine", "human-rna002").manifest.leaves
     riserctl("use-model mine all")
     foreign = (np.array(classes) == "other").astype("<f4").tobytes()
@@ -141,5 +141,5 @@ def test_the_guard_for_foreign_rna_follows_a_model_that_is_reloaded(lab, riserct
         "unsure",
     )
     lab.run.journal.add([row] * WINDOW_READS)
-    guards.look(1, [])
+    guards.check(1, [])
     assert "foreign_rna" in lab.alarms()["guard"]

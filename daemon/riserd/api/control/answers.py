@@ -65,8 +65,9 @@ def _ejected_classes(treatment: Treatment, group: Group) -> str:
     assert target is not None
     unwanted = [name for name in bundle.manifest.leaves if (name in target.leaves) == depletes]
     if not (point := target.operating_point):
-        called = ("" if depletes else "not ") + " or ".join(target.names)
-        return f"the reads that are confidently {called}; how many has not been measured"
+        spared = () if depletes or group.rule.eject_other else bundle.manifest.spared_leaves
+        names = ", ".join(name for name in unwanted if name not in spared) or "other classes"
+        return f"the reads that it is sure are of {names}; how many has not been measured for this target"
     shares = point.called_on if depletes else point.called_off
     measured = [name for name in unwanted if name in shares]
     signals = " and ".join(sorted({bundle.calibration.signal[name] for name in measured}))

@@ -25,7 +25,7 @@ class _Watched:
     foreign_rna: ForeignRna
 
 
-class Patrol:
+class GuardMonitor:
     """It runs on the position's thread, so it costs the loop nothing, and it never waits for a disk."""
 
     def __init__(self, run: Run, policies: PolicyManager, settings: Settings) -> None:
@@ -39,7 +39,7 @@ class Patrol:
         self._watched: dict[str, _Watched] = {}
         self._warned: set[Guard] = set()
 
-    def look(self, sequenced_seconds: float, chunk_levels_pa: Iterable[float]) -> None:
+    def check(self, sequenced_seconds: float, chunk_levels_pa: Iterable[float]) -> None:
         """Take in what has been sequenced since the last call, and stop the groups that must be stopped."""
         self._now += sequenced_seconds
         plan = self._run.plan
