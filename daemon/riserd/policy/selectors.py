@@ -42,7 +42,7 @@ def select_channels(selector: str, cell: FlowCell, if_unknown: bool = True) -> B
     if selector.count("%") > 2 * MAX_SHARES:
         raise InputError(f"a selector holds at most {MAX_SHARES} shares and regions")
     chosen = np.zeros(cell.channel_count, np.bool_)
-    for term in tidy_selector(selector).split(","):
+    for term in dict.fromkeys(tidy_selector(selector).split(",")):
         chosen |= np.logical_and.reduce([_mask(part, cell, if_unknown) for part in term.split(":")])
     if if_unknown and not chosen.any():
         raise InputError(f"{selector} names none of the channels 1-{cell.channel_count}")

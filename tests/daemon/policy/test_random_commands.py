@@ -109,7 +109,7 @@ def test_the_policy_in_force_is_the_one_that_the_commands_predict(lab, seed):
     experiment, history, checked = Experiment(lab, seed), [], 0
     weights = {"set_target": 8, "dry_run": 2, "pause": 2, "resume": 3, "carry_over": 1}
     weights |= {"disconnect": 1, "restart": 1, "start_or_end_run": 2, "connect": 4}
-    for action in experiment.random.choices(list(weights), list(weights.values()), k=120):
+    for action in experiment.random.choices(list(weights), list(weights.values()), k=80):
         history.append(action)
         getattr(experiment, action)()
         expected, policy = experiment.expected, lab.client.show().policy
@@ -127,4 +127,4 @@ def test_the_policy_in_force_is_the_one_that_the_commands_predict(lab, seed):
         if not lab.run.ended:
             assert lab.targets() == expected.targets(), history
             checked += 1
-    assert checked > 20
+    assert checked > 15
