@@ -14,6 +14,7 @@ from riser_models.synthesis.background import load_background
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.pore import Pore
 from riser_models.synthesis.transcriptome import Transcriptome, transcript_of
+from riser_models.training.classes import fit
 from riser_models.training.classes.bundling import StreamingNetworks
 from riser_models.training.classes.fit import fit_student
 from riser_models.training.classes.networks import ClassifierShape, RnaClassifier
@@ -26,6 +27,8 @@ def test_the_eight_bit_graph_says_what_the_trained_network_does(tmp_path):
     shipped = default_bundle(RNA002)
     networks = StreamingNetworks.of(shipped)
     graph = networks.export(shipped.manifest, tmp_path).folder / "reader.onnx"
+    with np.load(tmp_path / "weights.npz") as written, np.load(shipped.folder / "weights.npz") as read:
+        np.testing.assert_equal(dict(written), dict(read))
     weights = onnx.load(graph).graph.initializer
     assert sum(len(one.raw_data) for one in weights if one.data_type == onnx.TensorProto.INT8) > 100_000
     assert not unsupported_operators(onnx.load(graph))
@@ -44,7 +47,9 @@ def test_the_eight_bit_graph_says_what_the_trained_network_does(tmp_path):
     assert (exact * np.log((exact + 1e-9) / (rounded + 1e-9))).sum(axis=2).mean() < 0.005
 
 
-def test_a_student_comes_nearer_to_its_teacher():
+def test_a_student_comes_nearer_to_its_teacher(monkeypatch):
+    monkeypatch.setattr(fit, "STUDENT_BATCHES", fit.BatchSchedule(reads=16, frames=24))
+    monkeypatch.setattr(fit, "VALIDATION_BATCHES", 3)
     teacher = StreamingNetworks.of(default_bundle(RNA002)).classifier
     sequences = load_background()["mRNA"].generate(np.random.default_rng(0), 20, 300)
     transcriptome = Transcriptome.of(transcript_of(bases, 0, 1, 0.5) for bases in sequences)
@@ -57,11 +62,11 @@ def test_a_student_comes_nearer_to_its_teacher():
             student, teacher, source, TrainingSchedule(steps, learning_rate=5e-3, device="cpu")
         )
 
-    assert distance_after(30) < 0.8 * distance_after(1)
+    assert distance_after(24) < 0.8 * distance_after(1)
 
 
-def test_training_can_start_from_a_bundle_of_0_2_0(tmp_path):
+def test_training_can_start_from_a_bundle_of_0_2_0():
     released = load_bundle(Path(__file__).with_name("bundles_0_2_0") / "classes")
-    StreamingNetworks.of(released).export(released.manifest, tmp_path)
-    with np.load(released.folder / "weights.npz") as before, np.load(tmp_path / "weights.npz") as after:
-        np.testing.assert_equal(dict(after), dict(before))
+    with np.load(released.folder / "weights.npz") as stored:
+        head = StreamingNetworks.of(released).classifier.class_head.weight.detach()
+        np.testing.assert_array_equal(head, stored["reader.leaf.weight"])

@@ -8,6 +8,7 @@ and each preset takes the pair with its best score.
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -64,9 +65,8 @@ def calibrate(
     they are weighted in the score. It defaults to the model's priors.
     """
     manifest = bundle.manifest
-    weights = composition or dict(
-        zip(manifest.classes, manifest.priors or itertools.repeat(1.0), strict=False)
-    )
+    priors = manifest.priors or [1.0] * len(manifest.classes)
+    weights = composition or dict(zip(manifest.classes, priors, strict=True))
     model = bundle.open_model(BATCH_READS)
     max_samples = round(bundle.kit.max_age_seconds * manifest.sample_rate_hz)
     truth: list[int] = []
@@ -76,19 +76,16 @@ def calibrate(
     remaining = iter(reads)
     while batch := list(itertools.islice(remaining, BATCH_READS)):
         slots = np.arange(len(batch))
-        offset, scale = calibrations_of(batch)
-        model.begin(slots, offset, scale)
+        model.begin(slots, *calibrations_of(batch))
         evidence = model.step(slots, [read.adc[:max_samples] for read in batch])
-        ages = evidence.end_samples / max_samples
+        frames, ages = evidence.probabilities, evidence.end_samples / max_samples
         for classes, found in zip(class_sets, crossings, strict=True):
-            rules = [
-                rule_for(manifest, classes, 1, 1, spare=True, conservative=conservative)
-                for conservative in (False, True)
-            ]
-            probability = rules[0].probability(evidence.probabilities)
+            rule = rule_for(manifest, classes, 1, 1, spare=True, conservative=False)
+            on = rule.probability(frames)
             sides = (
-                probability,
-                *(rule.off_probability(evidence.probabilities, probability) for rule in rules),
+                on,
+                rule.off_probability(frames, on),
+                replace(rule, conservative=True).off_probability(frames, on),
             )
             found.append(
                 np.stack([_first_crossings(side, evidence.slots, ages, len(batch)) for side in sides])
@@ -99,15 +96,12 @@ def calibrate(
     targets = []
     for classes, found in zip(class_sets, crossings, strict=True):
         on_ages, off_ages, conservative_off_ages = np.concatenate(found, axis=1)
-        plain, specificity = _choose_thresholds(
-            manifest, classes, weights, np.array(truth), on_ages, off_ages
-        )
+        choose = partial(_choose_thresholds, manifest, classes, weights, np.array(truth), on_ages)
+        plain, specificity = choose(off_ages)
         # lncRNA that the model has not seen looks a little like foreign RNA, so the conservative rule keeps
         # more of it.
         if set(manifest.spared_classes) - set(classes):
-            conservative, conservative_specificity = _choose_thresholds(
-                manifest, classes, weights, np.array(truth), on_ages, conservative_off_ages
-            )
+            conservative, conservative_specificity = choose(conservative_off_ages)
             if conservative_specificity >= MIN_CONSERVATIVE_SPECIFICITY_RATIO * specificity:
                 targets.append(conservative.model_copy(update={"conservative": True}))
         targets.append(plain)
@@ -160,17 +154,13 @@ def _choose_thresholds(
         shares[name] = calls.mean(axis=1)
         right, wrong = calls if inside else calls[::-1]
         weight = weights[name] / sum(weights[other] for other in present if (other in classes) == inside)
-        reward += weight * (right * (1 - LATENESS_COST * np.minimum(on_age, off_age).clip(max=1))).mean(
-            axis=0
-        )
+        age = np.minimum(on_age, off_age).clip(max=1)
+        reward += weight * (right * (1 - LATENESS_COST * age)).mean(axis=0)
         found[int(inside)] += weight * right.mean(axis=0)
         worst_loss = np.maximum(worst_loss, wrong.mean(axis=0))
         implied_error = 1 - (THRESHOLDS[None, :] if inside else THRESHOLDS[:, None])
-        error_rate += (
-            weight
-            * (wrong.sum(axis=0) + PSEUDOCOUNT_READS * implied_error)
-            / (len(wrong) + PSEUDOCOUNT_READS)
-        )
+        wrong_count = wrong.sum(axis=0) + PSEUDOCOUNT_READS * implied_error
+        error_rate += weight * wrong_count / (len(wrong) + PSEUDOCOUNT_READS)
     reward += FIRST_HALF_BONUS * found.clip(max=0.5).sum(axis=0)
 
     def point(on: int, off: int) -> OperatingPoint:

@@ -73,10 +73,8 @@ class CallRule:
 
 def _total(probabilities: Floats, chosen: Iterable[int]) -> Floats:
     """Sums the chosen classes column by column, since numpy is slow to sum along a short axis."""
-    return sum(
-        (probabilities[..., index] for index in sorted(chosen)),
-        np.zeros(probabilities.shape[:-1], probabilities.dtype),
-    )
+    zeros = np.zeros(probabilities.shape[:-1], probabilities.dtype)
+    return sum((probabilities[..., index] for index in sorted(chosen)), zeros)
 
 
 class ModelError(Exception):
@@ -111,6 +109,7 @@ class Caller:
             return
         self._rule_of_slot[slots] = len(self._rules)
         rules = [*self._rules, rule]
+        # Forget rules that no slot uses any more.
         used, renumbered = np.unique(self._rule_of_slot, return_inverse=True)
         self._rules, self._rule_of_slot = [rules[index] for index in used], renumbered
 
@@ -158,7 +157,7 @@ class Caller:
             if rule.target:
                 call[frames] = on * Call.ON_TARGET + off * Call.OFF_TARGET
 
-        firsts = np.flatnonzero(np.diff(slots, prepend=-1))
+        firsts = np.flatnonzero(np.diff(slots, prepend=-1))  # Each read's first row.
         lasts = np.append(firsts[1:], len(slots)) - 1
         first_sure = np.minimum.reduceat(np.where(sure, np.arange(len(slots)), len(slots)), firsts)
         chosen = np.minimum(first_sure, lasts)

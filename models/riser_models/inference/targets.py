@@ -76,7 +76,10 @@ def resolve_target(
     threshold: float | None = None,
     spare_other: bool = True,
 ) -> Target:
-    """Names ignore case. A threshold overrides the preset, for calls on target and off target alike."""
+    """Names ignore case. A `threshold` replaces both of the preset's.
+
+    With `spare_other`, reads that seem to be unfamiliar RNA are not called off target.
+    """
     known = class_names(manifest)
     chosen = _spelled_as_known(names, known, manifest.name)
     classes = tuple(name for name in manifest.classes if any(name in known[each] for each in chosen))
@@ -93,9 +96,8 @@ def resolve_target(
     if threshold is not None:
         on = off = threshold
         if measured:  # The nearest lower threshold overstates the loss, which is the safe side.
-            point = next(
-                (point for point in reversed(measured.threshold_grid) if point.on_threshold <= on), None
-            )
+            lower = (each for each in reversed(measured.threshold_grid) if each.on_threshold <= on)
+            point = next(lower, None)
     elif measured:
         point = measured.presets[preset]
         on, off = point.on_threshold, point.off_threshold

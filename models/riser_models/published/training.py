@@ -29,8 +29,7 @@ from riser_models.published.riser.networks import WIDTHS, Cnn, ResNet, Tcn, bund
 from riser_models.published.riser.preprocessing import Trim, Windowing, scale_window
 from riser_models.signal_files import SignalRead
 from riser_models.training.loop import TrainingSchedule, fit
-from riser_models.training.request import TrainingRequest
-from riser_models.training.training_set import TrainingSet
+from riser_models.training.training_set import TrainingRequest, TrainingSet
 
 # The learning rate and batch size that each network has in its paper.
 ARCHITECTURES = {
@@ -66,7 +65,7 @@ class PublishedTrainer:
     learning_rate: float | None = None
     batch_size: int | None = None
 
-    def train(
+    def __call__(
         self,
         data: TrainingSet,
         request: TrainingRequest,

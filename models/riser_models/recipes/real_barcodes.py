@@ -30,8 +30,7 @@ from riser_models.playback import LIVE_SAMPLES, Player
 from riser_models.signal_files import SignalRead, read_signals
 from riser_models.training.barcodes.train import train_barcodes
 from riser_models.training.loop import TrainingSchedule
-from riser_models.training.request import TrainingRequest
-from riser_models.training.training_set import from_labels
+from riser_models.training.training_set import TrainingRequest, from_labels
 
 CUSTOM_FILE = "two_barcodes_rna002.pod5"
 STOCK_FILES = ("hela_rna002.pod5", "rice_ivt_rna002.pod5", "actb_rna001.pod5")

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from riser_models.kits import RNA002, RNA004, Kit
+from riser_models.kits import RNA002, Kit, kit_named
 from riser_models.recipes.human import LEAVES, PRIORS
 from riser_models.synthesis.pore import Pore
 from riser_models.synthesis.transcriptome import Transcriptome
@@ -34,17 +35,27 @@ STUDENT_LEARNING_RATE = 5e-3
 
 @dataclass(frozen=True)
 class Stage:
-    name: str
-    kit: Kit
-    parent: "Stage | None"
-    detector_steps: int
+    name: str  # Ends in its kit's name.
     classifier_steps: int
     learning_rate: float
     batches: BatchSchedule
+    parent: "Stage | None" = None
+    detector_steps: int = 0
     left_out: tuple[str, ...] = ()  # Classes that this stage never sees.
-    uses_real_reads: bool = False
     oversampled_mrnas: int = 0  # How many of the most abundant mRNAs to oversample.
     distillation_steps: int = 0  # If any, the parent's classifier is first distilled into a SLIM one.
+
+    def then(self, name: str, steps: int, rate: float, batches: BatchSchedule, **more: Any) -> "Stage":
+        return Stage(name, steps, rate, batches, parent=self, **more)
+
+    @property
+    def kit(self) -> Kit:
+        return kit_named(self.name)
+
+    @property
+    def uses_real_reads(self) -> bool:
+        """Real RNA004 reads are too few, and the real RNA002 reads include the classes left out."""
+        return self.kit == RNA002 and not self.left_out
 
     @property
     def lineage(self) -> tuple["Stage", ...]:
@@ -52,31 +63,27 @@ class Stage:
 
 
 _USUAL = BatchSchedule(128, frames=56, long_frames=200, long_every=8, bases_weight=0.3, transcript_weight=0.3)
-_SHORT_READS = BatchSchedule(
+_SHORT = BatchSchedule(
     160, frames=44, long_frames=160, long_every=12, bases_weight=0.2, transcript_weight=0.6
 )
-_LONG_READS = replace(_USUAL, long_frames=160, long_every=4, transcript_weight=0)
+_LONG = replace(_USUAL, long_frames=160, long_every=4, transcript_weight=0)
 
-# Stage(name, kit, parent, detector steps, classifier steps, learning rate, batches, ...)
-NO_MT = Stage("no-mt-rna002", RNA002, None, 6600, 3000, 4e-3, _USUAL, left_out=("mt_mRNA", "mt_rRNA"))
-GENERAL = Stage("general-rna002", RNA002, NO_MT, 0, 15_000, 2.5e-3, _USUAL, uses_real_reads=True)
-OVERSAMPLED = Stage(
-    "oversampled-rna002", RNA002, GENERAL, 0, 9700, 2.5e-3, _SHORT_READS, (), True, oversampled_mrnas=260
+# Each stage gives its name, the classifier's steps, the learning rate and the batches.
+NO_MT = Stage("no-mt-rna002", 3000, 4e-3, _USUAL, detector_steps=6600, left_out=("mt_mRNA", "mt_rRNA"))
+GENERAL = NO_MT.then("general-rna002", 15_000, 2.5e-3, _USUAL)
+HUMAN_RNA002 = (
+    GENERAL.then("oversampled-rna002", 9700, 2.5e-3, _SHORT, oversampled_mrnas=260)
+    .then("annealed-rna002", 3200, 7e-4, _LONG)
+    .then("slim-rna002", 26_000, 2e-3, _SHORT, oversampled_mrnas=360, distillation_steps=10_000)
+    .then("slim-annealed-rna002", 12_000, 1e-3, _LONG)
+    .then("human-rna002", 3000, 5e-4, _LONG)
 )
-ANNEALED = Stage("annealed-rna002", RNA002, OVERSAMPLED, 0, 3200, 7e-4, _LONG_READS, uses_real_reads=True)
-SLIMMED = Stage(
-    "slim-rna002", RNA002, ANNEALED, 0, 26_000, 2e-3, _SHORT_READS, (), True, 360, distillation_steps=10_000
+HUMAN_RNA004 = (
+    GENERAL.then("general-rna004", 5900, 2.5e-3, replace(_USUAL, frames=48), detector_steps=2000)
+    .then("slim-rna004", 21_000, 2.5e-3, _SHORT, oversampled_mrnas=260, distillation_steps=6000)
+    .then("annealed-rna004", 10_000, 1.2e-3, _LONG)
+    .then("human-rna004", 3000, 5e-4, _LONG)
 )
-SLIM_ANNEALED = Stage(
-    "slim-annealed-rna002", RNA002, SLIMMED, 0, 12_000, 1e-3, _LONG_READS, uses_real_reads=True
-)
-HUMAN_RNA002 = Stage("human-rna002", RNA002, SLIM_ANNEALED, 0, 3000, 5e-4, _LONG_READS, uses_real_reads=True)
-GENERAL_RNA004 = Stage("general-rna004", RNA004, GENERAL, 2000, 5900, 2.5e-3, replace(_USUAL, frames=48))
-SLIMMED_RNA004 = Stage(
-    "slim-rna004", RNA004, GENERAL_RNA004, 0, 21_000, 2.5e-3, _SHORT_READS, (), False, 260, 6000
-)
-ANNEALED_RNA004 = Stage("annealed-rna004", RNA004, SLIMMED_RNA004, 0, 10_000, 1.2e-3, _LONG_READS)
-HUMAN_RNA004 = Stage("human-rna004", RNA004, ANNEALED_RNA004, 0, 3000, 5e-4, _LONG_READS)
 RECIPES = {stage.name: stage for stage in (HUMAN_RNA002, HUMAN_RNA004, NO_MT)}
 
 

@@ -21,8 +21,7 @@ from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recordings
 from riser_models.training.barcodes.train import train_barcodes
 from riser_models.training.loop import TrainingSchedule
-from riser_models.training.request import TrainingRequest
-from riser_models.training.training_set import from_labels
+from riser_models.training.training_set import TrainingRequest, from_labels
 
 UNSEEN_BARCODES = 48
 
@@ -73,8 +72,10 @@ def main() -> None:
     labels: dict[str, str] = {}
     signals = list(barcoded_reads(options.kit, [1] * options.barcodes, options.reads, 1, labels))
     data = from_labels(signals, labels, Path("the synthesiser"), options.kit)
-    name, trainer = options.output.resolve().name, PublishedTrainer(image_size=options.image_size)
-    request = TrainingRequest(name, options.arch, steps=options.steps, trainer=trainer)
+    trainer = None if options.arch == "streaming" else PublishedTrainer(image_size=options.image_size)
+    request = TrainingRequest(
+        options.output.resolve().name, options.arch, steps=options.steps, trainer=trainer
+    )
     schedule = TrainingSchedule(1, 60 * options.max_minutes, checks=15, patience=6)
     with whole_folder(options.output) as folder:
         wall, cpu = time.monotonic(), time.process_time()

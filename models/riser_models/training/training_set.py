@@ -1,20 +1,23 @@
-"""A user's labelled reads, checked and split into training, calibration and test parts."""
+"""What training starts from: the user's labelled reads, split into three parts, and the model asked for."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from riser_models.bundle import Bundle, default_bundle, load_bundle
 from riser_models.errors import InputError
+from riser_models.inference.architectures.streaming import ARCHITECTURE as STREAMING
 from riser_models.inference.manifest import Manifest
 from riser_models.kits import Kit
 from riser_models.labelling.holdout import Part, hashed
 from riser_models.labels import read_labels
 from riser_models.playback import LIVE_SAMPLES
 from riser_models.signal_files import SignalRead, read_signals
+from riser_models.training.loop import TrainingSchedule
 
 MAX_CLASSES = 128
 MIN_READS_PER_CLASS = 20
@@ -54,6 +57,30 @@ class TrainingSet:
         return hashlib.sha256(repr(labelled).encode()).digest()
 
 
+# Trains a network, and writes it to the folder as an uncalibrated bundle with this manifest.
+Trainer = Callable[[TrainingSet, "TrainingRequest", TrainingSchedule, Manifest, Path], Bundle]
+
+
+@dataclass(frozen=True)
+class TrainingRequest:
+    """The model that the user asked for."""
+
+    name: str
+    architecture: str = STREAMING
+    start_from: str | None = None  # The name or path of a class model. By default, the kit's shipped one.
+    from_scratch: bool = False
+    steps: int | None = None  # By default, chosen from the number of reads.
+    trainer: Trainer | None = None  # For the papers' architectures. None trains the streaming model.
+
+    def base_model(self, kit: Kit) -> Bundle:
+        """The streaming class model that locates tails in the training reads, and lends its weights."""
+        base = load_bundle(self.start_from) if self.start_from else default_bundle(kit)
+        base.require_chemistry(kit, kit.sample_rate_hz, "the training data")
+        if base.manifest.architecture != STREAMING:
+            raise InputError(f"cannot start from {base.manifest.name}, which is not a streaming class model")
+        return base
+
+
 def from_reads(inputs: Sequence[Path], table: Path, column: str, kit: Kit | None) -> TrainingSet:
     return from_labels(read_signals(inputs, LIVE_SAMPLES), read_labels(table, column), table, kit)
 
@@ -90,9 +117,8 @@ def from_labels(
     for name in classes:  # Split each class separately, so that even the smallest is in every part.
         members = sorted((key for key in reads if labels[key] == name), key=hashed)
         tenth = len(members) // 10
-        for part, keys in zip(
-            split, (members[: -2 * tenth], members[-2 * tenth : -tenth], members[-tenth:]), strict=True
-        ):
+        shares = members[: -2 * tenth], members[-2 * tenth : -tenth], members[-tenth:]
+        for part, keys in zip(split, shares, strict=True):
             split[part] += [reads[key] for key in keys]
     signal = "synthetic" if any(read.synthetic for read in reads.values()) else "real"
     counted = ", ".join(f"{found[name]:,} {name}" for name in classes)
@@ -106,7 +132,7 @@ def _numbers_in_order(name: str) -> tuple[str, str]:
 
 
 def _of_kit(read: SignalRead, kit: Kit | None) -> SignalRead:
-    """Check a read's chemistry. Its signal is copied so as not to keep a whole file batch in memory."""
+    """Check that a read is of this kit. Its signal is copied, so that what it was read from can be freed."""
     if kit is None:
         raise InputError(f"read {read.read_id} is not from a known direct RNA kit; give --kit")
     if read.kit not in (None, kit):

@@ -14,8 +14,7 @@ from riser_models.published.riser.networks import Tcn, export_paper_cnn, seeded_
 from riser_models.published.training import PublishedTrainer
 from riser_models.signal_files import SignalRead
 from riser_models.training.loop import TrainingSchedule
-from riser_models.training.request import TrainingRequest
-from riser_models.training.training_set import TrainingSet
+from riser_models.training.training_set import TrainingRequest, TrainingSet
 
 CLASSES = ("plain", "marked")
 SMALL = PublishedTrainer(window_seconds=1.4, image_size=32, batch_size=6, learning_rate=1e-3)
@@ -40,7 +39,7 @@ def train(architecture, folder, steps=1, options=SMALL, kit=RNA002):
         TrainingRequest("trial", architecture, steps=steps),
         TrainingSchedule(1, checks=1, device="cpu"),
     )
-    return options.train(data, request, schedule, manifest, folder)
+    return options(data, request, schedule, manifest, folder)
 
 
 @pytest.mark.parametrize(

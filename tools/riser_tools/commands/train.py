@@ -104,7 +104,7 @@ def run(arguments: Namespace) -> None:
     from riser_models.training.barcodes.train import train_barcodes
     from riser_models.training.classes.train import train_classes
     from riser_models.training.loop import TrainingSchedule
-    from riser_models.training.request import TrainingRequest
+    from riser_models.training.training_set import TrainingRequest
 
     # Only the same command on the same training set may resume.
     key = hashlib.sha256(repr(arguments).encode() + training_set.fingerprint()).hexdigest()[:12]
@@ -114,7 +114,11 @@ def run(arguments: Namespace) -> None:
         1, max_seconds, LEARNING_RATE, seed=seed, checks=15, patience=6, checkpoint=checkpoint
     )
     window = arguments.trim, arguments.trim_seconds, arguments.window_seconds
-    trainer = PublishedTrainer(*window, arguments.image_size, arguments.segmenter)
+    trainer = (
+        PublishedTrainer(*window, arguments.image_size, arguments.segmenter)
+        if arch in ARCHITECTURES
+        else None
+    )
     request = TrainingRequest(
         name, arch, arguments.start_from, arguments.from_scratch, arguments.steps, trainer
     )

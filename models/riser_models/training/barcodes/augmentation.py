@@ -64,20 +64,14 @@ class AdapterSignals:
         size = POINT_SAMPLES_OF_KIT[base.kit]
         tails = Player(base, full_window=True).play(reads, CONTROL_RULE)
         points, rows = [], []
-        for read, barcode, tail, candidates in zip(
-            reads, barcodes, tails, _candidates(reads, base), strict=True
-        ):
+        for read, barcode, tail, found in zip(reads, barcodes, tails, _candidates(reads, base), strict=True):
             if (start := tail.tail_start or 0) < MIN_ADAPTER_POINTS * size:
                 continue
             adc = read.adc[: min(start + KEPT_SAMPLES, len(read.adc)) // size * size]
             offset, scale = np.array([[read.offset], [read.scale]], np.float32)
             points.append(np.concatenate(measure_points(adc[None], offset, scale, size), dtype=np.float16))
-            timely = [
-                candidate
-                for candidate in candidates
-                if start <= candidate <= start + LATEST_CANDIDATE_SAMPLES
-            ]
-            early = [candidate for candidate in candidates if candidate < start - 2 * FRAME_SAMPLES]
+            timely = [sample for sample in found if start <= sample <= start + LATEST_CANDIDATE_SAMPLES]
+            early = [sample for sample in found if sample < start - 2 * FRAME_SAMPLES]
             places = len(adc), start, tail.tail_end or len(adc), min(timely, default=0), max(early, default=0)
             rows.append((*(place // size for place in places), barcode))
         if not rows:
@@ -94,10 +88,8 @@ class AdapterSignals:
         """
         weights = 1 / np.bincount(self.barcodes)[self.barcodes]
         reads = rng.choice(len(weights), count, p=weights / weights.sum())
-        shuffled, first_false = (
-            slice(round(count * SHUFFLED_SHARE)),
-            round(count * (1 - FALSE_CANDIDATE_SHARE)),
-        )
+        shuffled = slice(round(count * SHUFFLED_SHARE))
+        first_false = round(count * (1 - FALSE_CANDIDATE_SHARE))
         ends = np.concatenate(
             [self._true_ends(rng, reads[:first_false]), self._false_ends(rng, reads[first_false:])]
         )
@@ -108,7 +100,7 @@ class AdapterSignals:
         order = _shuffled_order(rng, self._windows(taken[shuffled], padding[shuffled]), before_tail)
         taken[shuffled] = np.take_along_axis(taken[shuffled], order, axis=1)
 
-        windows = self._windows(taken, padding)
+        windows = self._windows(taken, padding)  # Then vary the gain, and add noise.
         windows.level_pa[:] *= rng.uniform(0.85, 1.18, (count, 1))
         windows.level_pa[:] += rng.standard_normal(taken.shape, np.float32) * rng.uniform(0, 0.8, (count, 1))
         events = event_features(windows)
@@ -125,12 +117,9 @@ class AdapterSignals:
 
     def _true_ends(self, rng: np.random.Generator, reads: Ints) -> Ints:
         """The detector's own candidate, or a random place just inside the tail."""
-        random_ends = self.tail_start[reads] + rng.integers(
-            self.frame_points, 4 * self.frame_points, len(reads)
-        )
-        return np.where(
-            self.candidate[reads] * (rng.random(len(reads)) < 0.6), self.candidate[reads], random_ends
-        )
+        into_tail = rng.integers(self.frame_points, 4 * self.frame_points, len(reads))
+        use_candidate = self.candidate[reads] * (rng.random(len(reads)) < 0.6)
+        return np.where(use_candidate, self.candidate[reads], self.tail_start[reads] + into_tail)
 
     def _false_ends(self, rng: np.random.Generator, reads: Ints) -> Ints:
         """The detector's own mistake, a random place in the adapter, or one well into the transcript."""

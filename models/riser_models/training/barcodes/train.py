@@ -12,7 +12,6 @@ from riser_models.bundle import Bundle, export_bundle
 from riser_models.errors import InputError
 from riser_models.evaluation.evidence import MAX_WRONG_CALLS, MIN_READS_EACH_SIDE
 from riser_models.evaluation.recovery import RecoveryCurve
-from riser_models.inference.architectures import streaming
 from riser_models.inference.architectures.events import ARCHITECTURE, BARCODE_CLASSIFIER_FILE
 from riser_models.inference.architectures.streaming import DETECTOR_FILE
 from riser_models.inference.barcodes import BARCODE_PRESETS, DEFAULT_PRESET, NONE_OF_THESE
@@ -29,8 +28,7 @@ from riser_models.training.barcodes.network import (
     fit_classifier,
 )
 from riser_models.training.loop import TrainingSchedule
-from riser_models.training.request import TrainingRequest
-from riser_models.training.training_set import TrainingSet
+from riser_models.training.training_set import TrainingRequest, TrainingSet
 
 CURVE_TABLE, CURVE_PICTURE = "accuracy_recovery.tsv", "accuracy_recovery.png"
 # By default there is one step for each training read, within these limits.
@@ -51,9 +49,7 @@ def train_barcodes(
         # A model that saw any synthetic read is marked, so that it is refused on real signal.
         synthetic=any(read.synthetic for part in data.parts.values() for read in part),
     )
-    is_streaming = request.architecture == streaming.ARCHITECTURE
-    train = request.trainer.train if request.trainer and not is_streaming else _train_streaming
-    return _calibrated(train(data, request, schedule, manifest, folder), data)
+    return _calibrated((request.trainer or _train_streaming)(data, request, schedule, manifest, folder), data)
 
 
 def _train_streaming(
@@ -70,10 +66,8 @@ def _train_streaming(
         raise InputError(f"no read of {', '.join(missing)} shows an adapter before a poly(A) tail")
     steps = request.steps or min(max(len(training.barcodes), MIN_STEPS), MAX_STEPS)
     schedule = replace(schedule, steps=steps, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY)
-    export_classifier(
-        fit_classifier(len(barcodes), training, adapters("calibration"), schedule),
-        folder / BARCODE_CLASSIFIER_FILE,
-    )
+    classifier = fit_classifier(len(barcodes), training, adapters("calibration"), schedule)
+    export_classifier(classifier, folder / BARCODE_CLASSIFIER_FILE)
     shutil.copyfile(base.folder / DETECTOR_FILE, folder / DETECTOR_FILE)
     changes = {
         "classes": (*barcodes, NONE_OF_THESE),
@@ -88,7 +82,7 @@ def _export(folder: Path, manifest: Manifest, kit: Kit) -> Bundle:
         read = recorded(made.signal_pa[: made.tail_end], kit, np.random.default_rng(0))
         try:
             return export_bundle(folder, manifest, read.adc, read.offset, read.scale)
-        except ValueError:
+        except ValueError:  # The model found no adapter in this read.
             continue
     raise InputError("the model did not learn to recognise an adapter's end; give it more reads or steps")
 

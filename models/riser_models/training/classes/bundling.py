@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from riser_models.arrays import Floats
 from riser_models.bundle import Bundle, export_bundle
 from riser_models.errors import InputError
 from riser_models.inference.architectures.streaming import ARCHITECTURE, DETECTOR_FILE, RNA_CLASSIFIER_FILE
@@ -48,7 +47,10 @@ class StreamingNetworks:
 
     def export(self, manifest: Manifest, folder: Path, horizon_frames: int = HORIZON_FRAMES) -> Bundle:
         kit = kit_named(manifest.kit)
-        _export_graphs(self.detector, self.classifier, _typical_points(kit), folder)
+        classifier = _ClassifierStep(self.classifier)
+        _export_step(_DetectorStep(self.detector), ["segments"], folder / DETECTOR_FILE)
+        _export_step(classifier, ["leaves", "segments"], folder / RNA_CLASSIFIER_FILE)
+        quantise(folder / RNA_CLASSIFIER_FILE, _typical_input(kit, classifier.state_width))
         weights = {_stored(name): value.half().numpy() for name, value in self._whole().state_dict().items()}
         np.savez_compressed(folder / WEIGHTS_FILE, **weights)
         settings = {"horizon_frames": horizon_frames, "shape": asdict(self.classifier.shape)}
@@ -63,14 +65,19 @@ class StreamingNetworks:
 
 
 def _stored(weight_name: str) -> str:
+    """A weight's key in `weights.npz`."""
     return weight_name.replace("class_head", "leaf")
 
 
-def _typical_points(kit: Kit) -> Floats:
-    """The starts of synthetic reads, as (reads, frames, points). A short read is repeated to fill its row."""
+def _typical_input(kit: Kit, state_width: int) -> dict[str, np.ndarray]:
+    """The starts of synthetic reads, to set the ranges of 8-bit activations. Short reads are repeated."""
     reads = SyntheticLibrary(kit, seed=0).draw(TYPICAL_READS)
     shape = TYPICAL_FRAMES, FRAME_POINTS
-    return np.stack([np.resize(scaled(points_of(read.signal_pa)), shape) for read in reads])
+    return {
+        "points": np.stack([np.resize(scaled(points_of(read.signal_pa)), shape) for read in reads]),
+        "lengths": np.full(TYPICAL_READS, TYPICAL_FRAMES - 1, np.int32),
+        "state": np.zeros((TYPICAL_READS, state_width), np.float32),
+    }
 
 
 def _unpacked(state: Tensor, width: int) -> State:
@@ -85,7 +92,7 @@ def _packed(*states: State) -> Tensor:
 class _DetectorStep(nn.Module):
     def __init__(self, detector: AdapterDetector) -> None:
         super().__init__()
-        self.detector = detector
+        self.detector, self.history_frames = detector, 0
         self.state_width = 2 * detector.lstm.hidden_size
 
     def forward(self, points: Tensor, lengths: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -96,7 +103,7 @@ class _DetectorStep(nn.Module):
 class _ClassifierStep(nn.Module):
     def __init__(self, classifier: RnaClassifier) -> None:
         super().__init__()
-        self.classifier = classifier
+        self.classifier, self.history_frames = classifier, 1
         self.state_width = 2 * (classifier.shape.context + classifier.shape.memory)
 
     def forward(self, points: Tensor, lengths: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -106,28 +113,14 @@ class _ClassifierStep(nn.Module):
         return classifier.class_head(memory).softmax(dim=2), classifier.segment(context), _packed(*after)
 
 
-def _export_graphs(
-    detector: AdapterDetector, classifier: RnaClassifier, typical_points: Floats, folder: Path
-) -> None:
-    """Write both ONNX graphs. `typical_points` set the ranges of the classifier's 8-bit activations."""
-    classifier_step = _ClassifierStep(classifier)
-    steps: list[tuple[_DetectorStep | _ClassifierStep, str, int, list[str]]] = [
-        (_DetectorStep(detector), DETECTOR_FILE, 0, ["segments"]),
-        (classifier_step, RNA_CLASSIFIER_FILE, 1, ["leaves", "segments"]),
-    ]
-    for step, file_name, history_frames, outputs in steps:
-        examples = {
-            "points": torch.zeros(2, history_frames + 3, FRAME_POINTS),
-            "lengths": torch.tensor([3, 2], dtype=torch.int32),
-            "state": torch.zeros(2, step.state_width),
-        }
-        free_axes = dict.fromkeys(("points", *outputs), (0, 1)) | dict.fromkeys(
-            ("lengths", "state", "next_state"), (0,)
-        )
-        export_graph(step, examples, [*outputs, "next_state"], free_axes, folder / file_name)
-    reads, frames, _ = typical_points.shape
-    lengths, state = (
-        np.full(reads, frames - 1, np.int32),
-        np.zeros((reads, classifier_step.state_width), np.float32),
-    )
-    quantise(folder / RNA_CLASSIFIER_FILE, {"points": typical_points, "lengths": lengths, "state": state})
+def _export_step(step: _DetectorStep | _ClassifierStep, outputs: list[str], path: Path) -> None:
+    """Write a network as the graph that `inference.architectures.recurrent` runs."""
+    examples = {
+        "points": torch.zeros(2, step.history_frames + 3, FRAME_POINTS),
+        "lengths": torch.tensor([3, 2], dtype=torch.int32),
+        "state": torch.zeros(2, step.state_width),
+    }
+    free_axes = {"lengths": [0], "state": [0], "next_state": [0]} | {
+        name: [0, 1] for name in ("points", *outputs)
+    }
+    export_graph(step, examples, [*outputs, "next_state"], free_axes, path)

@@ -17,31 +17,36 @@ from riser_models.training.classes.sources import IGNORED, Arrays, Source
 from riser_models.training.loop import VALIDATION_STEP, TrainingSchedule, fit, half_precision, optimizers_for
 
 DETECTOR_FRAMES = 128
-STUDENT_READS, STUDENT_FRAMES = 64, 32
-IDENTIFIED_TRANSCRIPTS = 1024
+IDENTIFIED_TRANSCRIPTS = 1024  # The most abundant ones, which the classifier is asked to name in training.
 IDENTIFY_EVERY_FRAMES = 8
+VALIDATION_BATCHES = 12
+
+Draw = Callable[[int], Arrays]  # From a step's number to its reads.
+Loss = Callable[[Batch], Tensor]
 
 
 @dataclass(frozen=True)
 class BatchSchedule:
-    """Batch sizes and loss weights for the classifier.
+    """Batch sizes, and the weights of the classifier's extra losses.
 
-    Most batches have many short reads. Every `long_every`th has fewer and longer ones, so that the network
-    learns to remember.
+    If `long_every` is set, one batch in so many has fewer and longer reads, to teach a long memory.
     """
 
     reads: int
-    frames: int = 80
-    long_frames: int = 160
-    long_every: int = 4
+    frames: int
+    long_frames: int = 0
+    long_every: int = 0
     bases_weight: float = 1.0
     transcript_weight: float = 0.15
 
     def size(self, step: int) -> tuple[int, int]:
         """The number of reads and of frames in this step's batch."""
-        if step % self.long_every:
+        if not self.long_every or step % self.long_every:
             return self.reads, self.frames
         return self.reads * self.frames // self.long_frames, self.long_frames
+
+
+STUDENT_BATCHES = BatchSchedule(reads=64, frames=32)
 
 
 def frame_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -57,18 +62,20 @@ def class_loss(classifier: RnaClassifier, memory: Tensor, batch: Batch) -> Tenso
     return frame_loss(classifier.class_head(memory), torch.where(batch.segments == IGNORED, IGNORED, targets))
 
 
+def segment_loss(classifier: RnaClassifier, context: Tensor, batch: Batch) -> Tensor:
+    return frame_loss(classifier.segment(context), batch.segments)
+
+
 def bases_loss(classifier: RnaClassifier, context: Tensor, batch: Batch) -> Tensor:
     return frame_loss(classifier.bases(context).unflatten(-1, (-1, 4)), batch.bases)
 
 
 def fit_detector(detector: AdapterDetector, source: Source, reads: int, schedule: TrainingSchedule) -> float:
-    def make(step: int) -> Arrays:
-        return source.arrays(np.random.default_rng([schedule.seed, step]), reads, DETECTOR_FRAMES, False)
-
     def loss(batch: Batch) -> Tensor:
         return frame_loss(detector(batch.points[:, 1:])[0], batch.segments)
 
-    return _fit(detector.to(schedule.device), (make, loss), (make, loss), schedule)
+    draw = partial(_draw, source, BatchSchedule(reads, DETECTOR_FRAMES), schedule.seed, handed_over=False)
+    return _fit(detector, schedule, draw, loss)
 
 
 def fit_classifier(
@@ -88,30 +95,19 @@ def fit_classifier(
     if transcriptome:
         network["transcript_head"] = _TranscriptHead(classifier, transcriptome)
 
-    def make(source: Source, step: int) -> Arrays:
-        return source.arrays(np.random.default_rng([schedule.seed, step]), *batches.size(step), True)
-
     def loss(batch: Batch) -> Tensor:
         context, memory, _ = classifier(batch.points)
-        total = class_loss(classifier, memory, batch) + 0.5 * frame_loss(
-            classifier.segment(context), batch.segments
-        )
+        total = class_loss(classifier, memory, batch) + 0.5 * segment_loss(classifier, context, batch)
         total = total + batches.bases_weight * bases_loss(classifier, context, batch)
-        return (
-            total + batches.transcript_weight * network["transcript_head"](memory, batch)
-            if transcriptome
-            else total
-        )
+        if transcriptome:
+            total = total + batches.transcript_weight * network["transcript_head"](memory, batch)
+        return total
 
     def held_out_loss(batch: Batch) -> Tensor:
         return class_loss(classifier, classifier(batch.points)[1], batch)
 
-    return _fit(
-        network.to(schedule.device),
-        (partial(make, source), loss),
-        (partial(make, held_out), held_out_loss),
-        schedule,
-    )
+    draw, draw_held_out = (partial(_draw, each, batches, schedule.seed) for each in (source, held_out))
+    return _fit(network, schedule, draw, loss, validation=(draw_held_out, held_out_loss))
 
 
 def fit_student(
@@ -126,11 +122,6 @@ def fit_student(
     student.load_state_dict(alike, strict=False)
     teacher.to(schedule.device)
 
-    def make(step: int) -> Arrays:
-        return source.arrays(
-            np.random.default_rng([schedule.seed, step]), STUDENT_READS, STUDENT_FRAMES, True
-        )
-
     def detected(classifier: RnaClassifier, context: Tensor) -> tuple[Tensor, Tensor]:
         detections = classifier.detect[0](context)
         return detections.float(), classifier.detect[1:](detections).float()
@@ -139,14 +130,12 @@ def fit_student(
         with torch.no_grad():
             wanted = detected(teacher, teacher.encode(batch.points)[0])
         context, _ = student.encode(batch.points)
-        total = 0.3 * (
-            frame_loss(student.segment(context), batch.segments) + bases_loss(student, context, batch)
-        )
+        total = 0.3 * (segment_loss(student, context, batch) + bases_loss(student, context, batch))
         for found, target in zip(detected(student, context), wanted, strict=True):
             total = total + mse_loss(found, target) / target.var(dim=(0, 1)).mean()
         return total
 
-    return _fit(student.to(schedule.device), (make, loss), (make, loss), schedule)
+    return _fit(student, schedule, partial(_draw, source, STUDENT_BATCHES, schedule.seed), loss)
 
 
 class _TranscriptHead(nn.Module):
@@ -169,15 +158,24 @@ class _TranscriptHead(nn.Module):
         return frame_loss(self.linear(memory[asked]), targets)
 
 
-# A function from a step's number to its arrays, and the loss on a batch of them.
-_Task = tuple[Callable[[int], Arrays], Callable[[Batch], Tensor]]
+def _draw(source: Source, batches: BatchSchedule, seed: int, step: int, handed_over: bool = True) -> Arrays:
+    return source.arrays(np.random.default_rng([seed, step]), *batches.size(step), handed_over)
 
 
-def _fit(network: nn.Module, training: _Task, validation: _Task, schedule: TrainingSchedule) -> float:
-    (make, loss), (make_held_out, held_out_loss) = training, validation
-    stream = BatchStream(make, schedule.device)
+def _fit(
+    network: nn.Module,
+    schedule: TrainingSchedule,
+    draw: Draw,
+    loss: Loss,
+    validation: tuple[Draw, Loss] | None = None,
+) -> float:
+    """Unless `validation` is given, the network is validated by the training loss on fresh draws."""
+    draw_held_out, held_out_loss = validation or (draw, loss)
+    network.to(schedule.device)
+    stream = BatchStream(draw, schedule.device)
     torch.manual_seed(schedule.seed)
-    held_out = [batch_of(make_held_out(VALIDATION_STEP + step), schedule.device) for step in range(12)]
+    steps = range(VALIDATION_STEP, VALIDATION_STEP + VALIDATION_BATCHES)
+    held_out = [batch_of(draw_held_out(step), schedule.device) for step in steps]
 
     def next_loss(step: int) -> Tensor:
         batch = stream(step)

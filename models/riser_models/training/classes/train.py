@@ -11,7 +11,6 @@ from riser_models.bundle import Bundle
 from riser_models.bundle.calibration import calibrate
 from riser_models.errors import InputError
 from riser_models.evaluation import Evaluation, evaluate, record, validations
-from riser_models.inference.architectures.streaming import ARCHITECTURE
 from riser_models.inference.frames import POINT_SAMPLES, points_of
 from riser_models.inference.manifest import OTHER, Manifest
 from riser_models.inference.targets import CONTROL_RULE, class_names
@@ -24,8 +23,7 @@ from riser_models.training.classes.networks import RnaClassifier
 from riser_models.training.classes.sources import RecordedSource, SegmentedRead, Source, SyntheticSource
 from riser_models.training.from_sequences import SEQUENCE_STEPS, SequenceSet
 from riser_models.training.loop import TrainingSchedule
-from riser_models.training.request import TrainingRequest
-from riser_models.training.training_set import TrainingSet
+from riser_models.training.training_set import TrainingRequest, TrainingSet
 
 CPU_BATCH_READS, GPU_BATCH_READS = 96, 512
 DEFAULT_EPOCHS = 40
@@ -44,14 +42,9 @@ def train_classes(
         priors=data.priors,
         targets={name: (name,) for name in data.classes if name != OTHER},
     )
-    train = request.trainer.train if request.trainer and request.architecture != ARCHITECTURE else _fine_tune
-    bundle = calibrate(
-        train(data, request, schedule, manifest, folder), data.parts["calibration"], data.labels
-    )
-    test_reads = list(data.parts["test"])
-    evaluation = evaluate(
-        bundle, test_reads, {read.read_id: data.labels[read.read_id] for read in test_reads}
-    )
+    bundle = (request.trainer or _fine_tune)(data, request, schedule, manifest, folder)
+    bundle = calibrate(bundle, data.parts["calibration"], data.labels)
+    evaluation = evaluate(bundle, list(data.parts["test"]), data.labels)
     return record(bundle, validations(evaluation, "reads held out of training")), evaluation
 
 
