@@ -1,6 +1,6 @@
 """The physics of a flow cell, in arrays by channel. It needs no server, signal or real-time clock.
 
-Time is counted in samples and channels from 0. To advance to the sample `until`, repeat this until no read ends:
+Time is counted in samples and channels from 0. To advance to `until`, repeat this until no read ends:
 
     channels = pores.capturing(until)
     pores.load(channels, lengths)
