@@ -52,7 +52,7 @@ def status_lines(status: api.Status) -> Iterator[str]:
         yield from _position_lines(position)
     for policy in status.waiting:
         yield f"\nRevision {policy.revision} waits for the next run on {policy.position or 'MinKNOW'}:"
-        rows = [(rule.channels, _describe(rule)) for rule in policy.rules]
+        rows = [(rule.channels, rule.description) for rule in policy.rules]
         yield from table(("channels", "target"), rows, indent="  ")
 
 
@@ -101,22 +101,8 @@ def schedule_lines(policy: api.Policy) -> list[str]:
         rows.append((_when(policy.reject_all_until), "reject-all", "ends"))
     for step in policy.steps:
         when = _when(step.when.at, step.when.after_seconds, step.when.at_reads)
-        rows += [(when, rule.group or rule.channels, _describe(rule)) for rule in step.rules]
+        rows += [(when, rule.group or rule.channels, rule.description) for rule in step.rules]
     return table(("when", "group", "becomes"), rows) if rows else ["Nothing is scheduled."]
-
-
-def _describe(rule: api.Rule) -> str:
-    if list(rule.classes) == ["none"]:
-        return "control"
-    target = " in ".join("+".join(names) for names in (rule.classes, rule.barcodes) if names)
-    parts = [
-        target and f"{rule.mode} {target}",
-        rule.per_barcode and f"own targets for {', '.join(sorted(rule.per_barcode))}",
-        rule.HasField("balance") and "balance",
-        rule.dry_run and "dry run",
-        rule.duration_seconds and f"for {format_duration(rule.duration_seconds)}",
-    ]
-    return "; ".join(str(part) for part in parts if part)
 
 
 def _when(at: float, after_seconds: float = 0, at_reads: int = 0) -> str:

@@ -93,6 +93,8 @@ def test_stats_and_watch_show_every_position(bench, riserctl):
         assert [stats["channel_count"] for stats in positions] == [512, 4]
     assert "SIM1" not in riserctl("stats --position SIM2")[1]
     assert "choose from" in riserctl("stats --position SIM3")[2]
+    shown = riserctl("pause")[1]
+    assert "(SIM1)" in shown and "(SIM2)" in shown
 
 
 @pytest.mark.parametrize(

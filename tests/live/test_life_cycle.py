@@ -8,7 +8,7 @@ from riser_tools.cli import main as riser
 from riserctl import Refused
 from tests.live.checks import assert_sound, ejection_requests, journal_rows, wait_for_more
 
-SAMPLE = {"composition": {"mRNA": 1, "mt_rRNA": 1}}
+SAMPLE = {"composition": {"mRNA": 1, "mt_rRNA": 1}, "speed": 15, "signal_uses": 8}
 
 
 def test_control_comes_back_after_each_interruption_and_ends_with_the_run(live):

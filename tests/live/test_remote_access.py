@@ -1,5 +1,6 @@
 """The control API over TCP, on loopback, with its roles and limits; and what watches the daemon."""
 
+import contextlib
 import os
 import queue
 import socket
@@ -99,7 +100,7 @@ def test_a_token_gives_its_role(remote, keys, monkeypatch, capsys):
     with client("operator") as operator, client("reader") as reader:
         revision = operator.set_target("none").revision
         with pytest.raises(Refused, match="may only read"):
-            reader.set_target("mtRNA")
+            reader.set_target("coding")
         assert reader.status().revision == reader.stats().revision == revision
     for token in ("wrong", None):
         with client(token) as nobody, pytest.raises(Refused, match="missing or wrong"):
@@ -143,6 +144,16 @@ def test_calls_without_a_token_hold_no_worker_even_if_their_request_never_comes(
             never.put(None)
 
 
+def test_streams_over_tcp_do_not_use_up_those_of_the_socket(remote, keys):
+    with contextlib.ExitStack() as stack:
+        reader = Client(remote.address, credentials=Credentials(keys / "ca.crt", keys / "reader"))
+        stack.enter_context(reader)
+        with pytest.raises(Refused, match="streams are open already"):
+            for _ in range(WORKERS):
+                stack.enter_context(reader.stream_events())
+        assert remote.bench.client.events().events
+
+
 def test_malformed_and_oversized_requests_are_refused_and_change_nothing(remote):
     bench, method = remote.bench, "/riserd.v1.Control/SetTarget"
     revision = bench.client.status().revision
@@ -175,7 +186,7 @@ def test_health_metrics_and_the_doctor_follow_the_daemon(remote, keys, capsys):
         assert any(update.status == serving for update in updates)
         updates.cancel()
         exit_status, shown = doctor()
-        assert exit_status == 0
+        assert exit_status == 0 and "ok      chunks" in shown
         checked = [line.split()[1] for line in shown.splitlines() if not line.startswith(" ")]
         assert checked == ["socket", "ca", "token", "version", "kit", "chunks", "gpu", "disk", "alarms"]
         bench.wait_for(lambda _: {"riserd_reads_total", "riserd_latency_seconds"} <= scrape().keys())

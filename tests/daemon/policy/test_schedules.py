@@ -42,7 +42,7 @@ def test_steps_missed_while_the_daemon_was_away_are_taken_in_order(lab, riserctl
     riserctl("set-target mtRNA --mode enrich --channels 1-6 --group a")
     riserctl("set-target coding --group a --after 2h --duration 3h")
     riserctl("set-target noncoding --group a --after 1h")
-    assert "enrich coding; for 3h" in riserctl("schedule")
+    assert "enrich coding for 3h" in riserctl("schedule")
     lab.restart()
     later(hours=4)
     lab.start()

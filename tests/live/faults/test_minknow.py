@@ -10,9 +10,11 @@ from tests.live.faults.observing import (
     wait_for_recovery,
 )
 
+SPEED = 20
+
 
 def test_control_returns_after_each_loss_of_the_connection(rigged):
-    bench = rigged({"silence_seconds": 1.5})
+    bench = rigged({"silence_seconds": 1}, speed=SPEED)
     simulator, position = bench.simulator, bench.simulator.position
     bench.stop_daemon()
     simulator.go_offline()
@@ -43,8 +45,19 @@ def test_control_returns_after_each_loss_of_the_connection(rigged):
     stop_and_audit(bench)
 
 
+def test_a_position_that_waits_for_its_token_is_not_healthy(rigged):
+    bench = rigged(positions=0)
+    bench.wait_for(lambda status: status.healthy)
+    bench.simulator.withhold_token()
+    bench.simulator.add_position()
+    bench.wait_for_state("disconnected")
+    assert not bench.client.status().healthy
+    bench.simulator.withhold_token(False)
+    bench.wait_for(lambda status: status.healthy)
+
+
 def test_nothing_is_ejected_unless_minknow_is_sequencing_rna(rigged):
-    bench = rigged()
+    bench = rigged(speed=SPEED)
     position = bench.simulator.position
     deplete(bench.client)
     wait_for_recovery(bench)
@@ -80,7 +93,7 @@ def test_nothing_is_ejected_unless_minknow_is_sequencing_rna(rigged):
 
 
 def test_reads_that_cannot_be_trusted_are_kept(rigged):
-    bench = rigged({"silence_seconds": 1}, channels=96, odd_class_share=0.2)
+    bench = rigged({"silence_seconds": 1}, speed=SPEED, channels=96, odd_class_share=0.2)
     position = bench.simulator.position
     deplete(bench.client)
     wait_for_recovery(bench)
@@ -98,22 +111,31 @@ def test_reads_that_cannot_be_trusted_are_kept(rigged):
 
     position.behave(late_start_share=1)
     wait_for_alarm(bench, "not_deciding", "kept without a decision (missed_start)")
-    position.behave(late_start_share=0, dropped_chunk_share=0.2)
+    position.behave(late_start_share=0, dropped_chunk_share=0.4)
     bench.wait_for(lambda _: bench.client.stats().total.reasons["gap"] > 10)
     position.behave(dropped_chunk_share=0)
     wait_for_recovery(bench)
 
-    position.behave(calibration_missing=True)
-    position.new_acquisition()
-    wait_for_alarm(bench, "no_calibration", "MinKNOW has no calibration")
-    assert_ejects_nothing(bench, "no_calibration")
-    position.behave(calibration_missing=False)
-    wait_for_recovery(bench)
+    for fault, channels in (({"calibration_missing": True}, 96), ({"invalid_calibration_share": 0.5}, 48)):
+        position.behave(**fault)
+        position.new_acquisition()
+        wait_for_alarm(bench, "no_calibration", f"MinKNOW has no calibration for {channels} of 96")
+        if channels == 96:
+            assert_ejects_nothing(bench, "no_calibration")
+            position.behave(calibration_missing=False)
+            wait_for_recovery(bench)
+    kept = bench.client.stats().total.reasons["no_calibration"]
+    wait_for_more(bench)
+    bench.wait_for(lambda _: bench.client.stats().total.reasons["no_calibration"] > kept + 5)
+    latest = [one for one in ejection_requests(bench) if one.acquisition_id == position.acquisition.id]
+    assert min(request.channel for request in latest) > 48
     stop_and_audit(bench)
 
 
 def test_a_target_set_while_basecalling_catches_up_goes_to_the_next_run(rigged):
-    bench = rigged(catch_up_seconds=3600, phase_history_only=True, minknow_adaptive_sampling=True)
+    bench = rigged(
+        speed=SPEED, catch_up_seconds=3600, phase_history_only=True, minknow_adaptive_sampling=True
+    )
     position = bench.simulator.position
     wait_for_alarm(bench, "minknow_adaptive_sampling", "MinKNOW's own adaptive sampling is on")
     position.stop_run()
