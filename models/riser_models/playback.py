@@ -1,4 +1,4 @@
-"""Feeds recorded reads to a `Caller` chunk by chunk, as the daemon is fed live ones."""
+"""Calls the class or barcode of recorded reads, chunk by chunk, as the daemon does with live ones."""
 
 import itertools
 import math
@@ -11,14 +11,20 @@ import numpy as np
 from riser_models.arrays import Floats, Ints
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
-from riser_models.inference.barcodes import refuse_synthetic_model
+from riser_models.inference.barcodes import (
+    DEFAULT_PRESET,
+    UNCLASSIFIED,
+    barcode_names,
+    barcode_rule,
+    refuse_synthetic_model,
+)
 from riser_models.inference.calling import Call, Caller, CallRule
 from riser_models.inference.step import NOT_FOUND, Evidence
 from riser_models.kits import KITS, SAMPLE_RATE_TOLERANCE
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of, is_calibrated
 
-BATCH_READS = 256
+BATCH_READS, BARCODE_BATCH_READS = 256, 128
 MIN_CHUNK_SECONDS, MAX_CHUNK_SECONDS = 0.01, 60.0
 # The age limit of the slowest kit: no live call needs more of a read than this.
 LIVE_SAMPLES = math.ceil(
@@ -64,6 +70,44 @@ class Player:
         return calls
 
 
+@dataclass(frozen=True)
+class BarcodeCalls:
+    read_ids: list[str]
+    barcodes: Ints  # Indices, or UNCLASSIFIED.
+    probabilities: Floats  # (reads, barcodes); zeros where no adapter was found.
+
+    @property
+    def confidence(self) -> Floats:
+        return np.asarray(self.probabilities.max(axis=1))
+
+
+class BarcodePlayer:
+    """One barcode bundle, ready to call recorded reads.
+
+    A streaming model gives the live call. DeePlexiCon's network sees each whole read, as in its paper.
+    Reads need no more than their first `needed_samples`. Not thread-safe.
+    """
+
+    def __init__(self, bundle: Bundle, preset: str = DEFAULT_PRESET, threshold: float | None = None) -> None:
+        manifest = bundle.manifest
+        self.bundle, self.names = bundle, barcode_names(manifest)
+        rule = barcode_rule(manifest, preset, threshold)
+        model = bundle.open_model(BARCODE_BATCH_READS)
+        whole_reads = model.take_whole_reads()
+        self.needed_samples = None if whole_reads else LIVE_SAMPLES
+        self._chunk_samples = sys.maxsize if whole_reads else manifest.sample_rate_hz
+        self._caller = Caller(model, len(manifest.classes), self.needed_samples or sys.maxsize)
+        self._caller.set_rule(np.arange(BARCODE_BATCH_READS), rule)
+
+    def play(self, reads: Iterable[SignalRead]) -> BarcodeCalls:
+        calls = feed(self._caller, suited(self.bundle, reads), self._chunk_samples, whole_chunks=False)
+        rows = [call.leaf_probabilities[: len(self.names)] for call in calls]
+        probabilities = np.nan_to_num(np.array(rows, np.float32).reshape(-1, len(self.names)))
+        called = [call.call == Call.ON_TARGET for call in calls]
+        barcodes = np.where(called, probabilities.argmax(axis=1), UNCLASSIFIED)
+        return BarcodeCalls([call.read_id for call in calls], barcodes, probabilities)
+
+
 class MultiRuleCaller(Caller):
     """Runs the model once, and records the call that each of several rules would make of each slot's read.
 
@@ -71,7 +115,7 @@ class MultiRuleCaller(Caller):
     """
 
     def __init__(self, bundle: Bundle, rules: Sequence[CallRule], max_samples: int) -> None:
-        model, class_count = bundle.open_model(BATCH_READS), len(bundle.manifest.leaves)
+        model, class_count = bundle.open_model(BATCH_READS), len(bundle.manifest.classes)
         super().__init__(model, class_count, max_samples)
         self._by_rule = [Caller(model, class_count, max_samples) for _ in rules]
         for caller, rule in zip(self._by_rule, rules, strict=True):
@@ -157,15 +201,15 @@ def _results(caller: Caller, slots: Ints, reads: Iterable[SignalRead]) -> Iterat
     model = caller.model
     arrays = (caller.call, caller.probability, caller.samples_seen, model.tail_start, model.tail_end)
     rows = zip(
-        reads, caller.leaf_probabilities[slots], *(array[slots].tolist() for array in arrays), strict=True
+        reads, caller.class_probabilities[slots], *(array[slots].tolist() for array in arrays), strict=True
     )
-    for read, leaves, call, probability, samples_seen, tail_start, tail_end in rows:
+    for read, classes, call, probability, samples_seen, tail_start, tail_end in rows:
         yield ReadCall(
             read.read_id,
             read.channel,
             Call(call),
             None if math.isnan(probability) else probability,
-            leaves,
+            classes,
             None if call == Call.UNDECIDED else samples_seen,
             None if tail_start == NOT_FOUND else tail_start,
             None if tail_end == NOT_FOUND else tail_end,

@@ -91,23 +91,30 @@ def test_refusals_leave_nothing(run, tmp_path, capsys, file, model, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_one_model_teaches_another_which_is_marked_too(run, tmp_path):
-    pupil = tmp_path / "pupil"
-    flags = "--label-column", "barcode", "--barcodes", "bc_1,bc_2", "--steps", 150, "-o", pupil
+def test_one_model_teaches_another_which_is_marked_too(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("riser_models.training.barcodes.network.BATCH_WINDOWS", 48)
+    monkeypatch.setattr("riser_models.training.barcodes.network.VALIDATION_WINDOWS", 400)
+    student = tmp_path / "student"
+    flags = "--label-column", "barcode", "--barcodes", "bc_1,bc_2", "--steps", 150, "-o", student
     assert riser("train", "--reads", run / "reads.pod5", "--labels", run / "calls.tsv", *flags) == 0
-    manifest = load_bundle(pupil).manifest
-    assert (manifest.task, manifest.leaves, manifest.synthetic) == ("barcode", ("bc_1", "bc_2", "none"), True)
+    manifest = load_bundle(student).manifest
+    assert (manifest.task, manifest.classes, manifest.synthetic) == (
+        "barcode",
+        ("bc_1", "bc_2", "none"),
+        True,
+    )
     assert not has_real_evidence(manifest, "bc_1")
-    assert (pupil / "accuracy_recovery.png").read_bytes().startswith(b"\x89PNG")
-    recoveries = [float(row["recovery"]) for row in rows(pupil / "accuracy_recovery.tsv")]
+    assert (student / "accuracy_recovery.png").read_bytes().startswith(b"\x89PNG")
+    recoveries = [float(row["recovery"]) for row in rows(student / "accuracy_recovery.tsv")]
     assert recoveries == sorted(recoveries, reverse=True)
 
     assert (
-        riser("demux", run / "reads.pod5", "--model", pupil, "--preset", "recovery", "-o", pupil / "t") == 0
+        riser("demux", run / "reads.pod5", "--model", student, "--preset", "recovery", "-o", student / "t")
+        == 0
     )
-    accuracy, recovery = scores(pupil / "t", run)
+    accuracy, recovery = scores(student / "t", run)
     assert accuracy > 0.93 and recovery > 0.6
-    assert riser("demux", run / "unmarked.pod5", "--model", pupil, "-o", tmp_path / "refused") == 1
+    assert riser("demux", run / "unmarked.pod5", "--model", student, "-o", tmp_path / "refused") == 1
 
 
 def test_resnet20_learns_barcodes_from_unmarked_reads(run, tmp_path):

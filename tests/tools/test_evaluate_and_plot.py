@@ -5,8 +5,8 @@ import pytest
 
 from riser_models import bundle as bundles
 from riser_models.bundle import load_bundle
+from riser_models.labelling.holdout import part_of
 from riser_models.signal_files import write_pod5
-from riser_models.splits import part_of
 from riser_tools.cli import main
 from tests.level_model import level_bundle, level_read
 

@@ -6,7 +6,7 @@ import pytest
 
 from riser_models.bundle import default_bundle
 from riser_models.kits import RNA002
-from riser_models.splits import part_of
+from riser_models.labelling.holdout import part_of
 from riser_sim.records import ReadRecord
 from riser_tools.cli import main
 from riser_tools.reproduction import experiment, presenting, scoring

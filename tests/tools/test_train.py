@@ -15,8 +15,9 @@ from riser_tools.cli import main
 
 
 @pytest.fixture(autouse=True)
-def one_thread():
+def small_steps(monkeypatch):
     torch.set_num_threads(1)
+    monkeypatch.setattr("riser_models.training.classes.train.CPU_BATCH_READS", 24)
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,8 @@ from typing import TypeVar
 import numpy as np
 
 from riser_models.kits import RNA002
+from riser_models.labelling.holdout import part_of
 from riser_models.signal_files import SignalRead, read_signals, write_pod5
-from riser_models.splits import part_of
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recordings
 

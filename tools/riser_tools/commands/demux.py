@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from riser_models.barcode_playback import BarcodeCalls, BarcodePlayer
 from riser_models.bundle import Bundle, load_bundle
 from riser_models.inference.barcodes import UNCLASSIFIED_NAME, barcode_names, barcode_rule
 from riser_models.io.tables import table_text
+from riser_models.playback import BarcodeCalls, BarcodePlayer
 from riser_tools.batch.tables import write_read_table
 from riser_tools.batch.units import Unit, plan_units
 from riser_tools.commands import options

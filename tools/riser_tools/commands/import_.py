@@ -40,10 +40,10 @@ def run(arguments: Namespace) -> None:
         else:
             bundle = import_deeplexicon(arguments.files[0], arguments.output)
     manifest = bundle.manifest
-    print(f"Wrote {bundle.folder}: {', '.join(manifest.leaves)} on {manifest.kit}.")
+    print(f"Wrote {bundle.folder}: {', '.join(manifest.classes)} on {manifest.kit}.")
     for source in manifest.trained_on:
         print(f"  {source}")
-    if unvalidated := [name for name in manifest.leaves if not has_real_evidence(manifest, name)]:
+    if unvalidated := [name for name in manifest.classes if not has_real_evidence(manifest, name)]:
         print(
             f"There is no evidence from real {manifest.kit} reads for {', '.join(unvalidated)}. "
             "Run `riser evaluate` on a pilot run before ejecting with it."

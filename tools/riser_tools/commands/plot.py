@@ -75,7 +75,7 @@ def _draw_read(read: SignalRead, bundle: Bundle, target: Target | None, chunk_se
     )
     panels = figure.subplots(3 if target else 2, sharex=True)
     _draw_signal(panels[0], read, int(model.tail_start[0]), int(model.tail_end[0]))
-    for name, probabilities in zip(bundle.manifest.leaves, evidence.probabilities.T, strict=True):
+    for name, probabilities in zip(bundle.manifest.classes, evidence.probabilities.T, strict=True):
         panels[1].plot(seconds, probabilities, marker=marker, label=name)
     panels[1].set(ylabel="Class probability", ylim=PROBABILITY_RANGE)
     if target:

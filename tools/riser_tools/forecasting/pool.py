@@ -12,7 +12,7 @@ import numpy as np
 from riser_models.arrays import Bools, Ints
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
-from riser_models.evaluation.truth import is_in_target
+from riser_models.evaluation.scoring import is_in_target
 from riser_models.kits import Kit
 from riser_models.playback import BATCH_READS, MultiRuleCaller, feed, require_chunk_length, suited
 from riser_models.signal_files import SignalRead

@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
+from riser_models.inference.manifest import Preset
 from riser_models.io.progress import progress_bar
 from riser_models.labelling.genes import CODING_LEAVES, NONCODING_LEAVES
+from riser_models.labelling.holdout import part_of
 from riser_models.labels import read_labels
-from riser_models.manifest import Preset
 from riser_models.signal_files import SignalRead, read_signals
-from riser_models.splits import part_of
 from riser_sim.molecules import Molecule
 from riser_sim.records import ReadRecord
 from riser_tools.practice import PATIENT, Practice, practice
