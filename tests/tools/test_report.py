@@ -333,7 +333,7 @@ def test_no_class_is_called_wanted_where_barcodes_matter(tmp_path):
 
 
 def test_a_fabricated_journal_is_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(fabrication, "PATTERN_READS", 400)
+    monkeypatch.setattr(fabrication, "BATCH_READS", 400)
     path = fabrication.fabricate_journal(tmp_path / "state", 1500, channels=30, hours=1)
     with closing(sqlite3.connect(path)) as journal:
         assert journal.execute("SELECT count(DISTINCT read_id) FROM reads").fetchone() == (1500,)

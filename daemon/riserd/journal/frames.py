@@ -1,4 +1,4 @@
-"""Reads a run's rows of reads as polars frames, a page at a time, so that memory stays flat."""
+"""Gives a journal's reads as polars frames, a page at a time, so that memory stays flat."""
 
 import json
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,6 @@
 """Finds runs and reads their journals, for statistics, exports and reports. It never writes.
 
-`frames` reads the rows of reads. It is apart because it needs polars, which the daemon does not load.
+The reads themselves come from `frames`, which is separate because the daemon does not load polars.
 """
 
 import json
@@ -43,11 +43,11 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 @dataclass(frozen=True)
 class ListedRun:
-    """The little that is needed to choose a run."""
+    """Enough of a journal to list and choose runs."""
 
     path: Path
     info: dict[str, Any]  # The table `run`.
-    rows: int
+    rows: int  # Reads in the journal itself.
     problem: str  # Why the journal cannot be read, if it cannot.
 
     @property
@@ -70,7 +70,7 @@ class ListedRun:
 
 @dataclass(frozen=True)
 class RunRecord(ListedRun):
-    """A journal at one moment, but for its rows of reads."""
+    """A journal as it was at one moment. `frames.read_frames` gives its reads."""
 
     format_version: int
     revisions: dict[int, RecordedRevision]

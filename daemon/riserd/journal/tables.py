@@ -24,9 +24,9 @@ from riserd.journal.schema import (
 
 kind_of = attrgetter(*Kind._fields)
 
-TALLY_OF_EACH_SPAN = ", ".join(f"({span}, ?1 - ?1 % {span}, ?2, ?3, ?4)" for span in SPANS_SECONDS)
 ADD_READS = "ON CONFLICT DO UPDATE SET reads = reads + excluded.reads"
-ADD_READS_AND_SAMPLES = f"{ADD_READS}, samples = samples + excluded.samples"
+EVERY_SPAN = ", ".join(f"({span}, ?1 - ?1 % {span}, ?2, ?3, ?4)" for span in SPANS_SECONDS)
+ADD_TALLY = f"INSERT INTO tallies VALUES {EVERY_SPAN} {ADD_READS}, samples = samples + excluded.samples"
 # A restarted daemon notes everything again, and the first version stays, unless that was empty.
 ON_NOTE_CONFLICT = {"run": "UPDATE SET value = excluded.value WHERE value = ''"}
 
@@ -82,9 +82,7 @@ class Tables:
             (second, self.kinds.add(Kind(*kind)), len(lengths), sum(lengths))
             for (second, kind), lengths in samples.items()
         ]
-        self.database.executemany(
-            f"INSERT INTO tallies VALUES {TALLY_OF_EACH_SPAN} {ADD_READS_AND_SAMPLES}", tallies
-        )
+        self.database.executemany(ADD_TALLY, tallies)
         (stored,) = self.database.execute("SELECT coalesce(max(id) + 1, 0) FROM kinds").fetchone()
         if new_kinds := self.kinds.listed[stored:]:
             self._insert("kinds", [(number, *kind) for number, kind in enumerate(new_kinds, stored)])

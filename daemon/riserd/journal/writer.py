@@ -82,7 +82,7 @@ class Journal:
         start_thread("journal", self._write_until_closed)
 
     def _load(self, database: sqlite3.Connection) -> None:
-        """Take up the counts of a run that an earlier daemon began."""
+        """Load the revisions and counts so far, since an earlier daemon may have begun this run."""
         # This is replaced, never changed, because other threads read it.
         self.revisions = reader.recorded_revisions(database)
         totals = "SELECT kind, sum(reads) FROM tallies WHERE span = ? GROUP BY kind"
@@ -144,7 +144,7 @@ class Journal:
         """Returns once every row is in the journal or an intents file, or else with an alarm raised."""
         self._closing.set()
         if not self._closed.wait(STUCK_SECONDS):
-            _insist(self._require_closed, self.path, self._events)
+            _retry_under_alarm(self._require_closed, self.path, self._events)
 
     def _require_closed(self) -> None:
         if not self._closed.is_set():
@@ -217,17 +217,17 @@ class Journal:
                 unsaved, self.rows_lost = "", self.rows_lost - reads
             _repair_closed(self.path, self._events)
 
-        _insist(save_and_repair, self.path, self._events)
+        _retry_under_alarm(save_and_repair, self.path, self._events)
 
 
 def repair_journals(state_dir: Path, events: Events) -> None:
     """Complete the journals that a crash left behind, since their runs may have ended in the meantime."""
     for path in journal_paths(state_dir):
         if any(path.parent.glob(intents.PATTERN)) or side_file(path, "wal").exists():
-            _insist(partial(_repair_closed, path, events), path, events)
+            _retry_under_alarm(partial(_repair_closed, path, events), path, events)
 
 
-def _insist(repair: Callable[[], None], path: Path, events: Events) -> None:
+def _retry_under_alarm(repair: Callable[[], None], path: Path, events: Events) -> None:
     """Try a repair now. If it fails, an alarm stands, and a thread retries until it succeeds."""
 
     def attempt() -> bool:

@@ -157,10 +157,14 @@ def test_nothing_is_ejected_while_the_disk_is_full(rigged, tmp_path, monkeypatch
     with pytest.raises(Refused, match="nothing was changed"):
         bench.client.set_target("coding")
     assert bench.client.diagnose().checks[-1].name == "disk"
+    assert bench.client.status().revision == revision
+    assert "not stored yet" in " ".join(bench.client.pause().warnings)
 
     (disk / "ballast").unlink()
+    bench.wait_for(lambda status: status.healthy)
+    assert_ejects_nothing(bench, "paused")
+    bench.client.resume()
     wait_for_recovery(bench)
-    assert bench.client.status().revision == revision
     assert not bench.client.stats().rows_lost
     bench.simulator.position.stop_run()
     bench.stop_daemon()

@@ -9,7 +9,7 @@ from riser_models.io.outputs import require_replaceable
 from riser_models.io.progress import busy
 from riser_tools.commands import options
 from riser_tools.reporting.build import Sources, build_report
-from riser_tools.reporting.saving import companions, save_report
+from riser_tools.reporting.page import companions, save_report
 
 
 def configure(parser: ArgumentParser) -> None:

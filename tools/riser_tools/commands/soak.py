@@ -1,4 +1,4 @@
-"""Run the daemon for long on the simulator. It fails if memory or latency grows, or the journal is wrong."""
+"""Run the daemon on the simulator for hours, and fail if memory or latency grows or the journal is wrong."""
 
 import sys
 from argparse import ArgumentParser, Namespace

@@ -1,32 +1,70 @@
-"""Lays a report out as one HTML page that loads nothing and runs nothing."""
+"""Writes a report: an HTML page that loads nothing and runs no script, and its tables as JSON and TSV."""
 
 import base64
 import io
+import json
 import time
 import warnings
+from contextlib import ExitStack
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from riser_models.errors import InputError
+from riser_models.io.outputs import whole_file
+from riser_models.io.tables import table_text
 from riser_tools.reporting import history
 from riser_tools.reporting.build import Report
 from riser_tools.reporting.charts import STYLE, Charts
 from riser_tools.reporting.comparison import ALIGNMENT, MODEL, UNWANTED, WANTED
 
-MAX_ROWS = 300  # Of one table on the page. Its TSV file has them all.
+FORMAT_VERSION = 1
+SIGNATURE = '{"riser_report": '
+MAX_ROWS = 300  # For each table on the page. Its TSV file has all the rows.
 SMALLEST_P_VALUE = 2.2e-16
-NOTHING = "\N{EN DASH}"
+NO_VALUE = "\N{EN DASH}"
 
 
-def render_page(report: Report, tsv_texts: dict[str, str]) -> str:
+def companions(page: Path) -> tuple[Path, Path]:
+    """The JSON file and the folder of TSV files. A JSON file that is not a report is never replaced."""
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page} must end in .html; the JSON and TSV files are named after it")
+    figures, tables = page.with_suffix(".json"), page.with_suffix(".tables")
+    if figures.exists():
+        with figures.open("rb") as file:
+            if file.read(len(SIGNATURE)) != SIGNATURE.encode():
+                raise InputError(f"{figures} exists and is not a report's; choose another name for the page")
+    return figures, tables
+
+
+def save_report(report: Report, page: Path) -> None:
+    figures, folder = companions(page)
+    earlier = json.loads(figures.read_bytes())["tables"] if figures.exists() else {}
+    tsv_texts = {
+        name: table_text([table.columns, *table.iter_rows()]) for name, table in report.tables.items()
+    }
+    tables = {name: table.to_dicts() for name, table in report.tables.items()}
+    document = {"riser_report": FORMAT_VERSION, "notes": report.notes, "tables": tables}
+    texts = {page: _render(report, tsv_texts), figures: json.dumps(document, allow_nan=False) + "\n"}
+    texts |= {folder / f"{name}.tsv": text for name, text in tsv_texts.items()}
+    with ExitStack() as stack:
+        for path, text in texts.items():
+            stack.enter_context(whole_file(path)).write_text(text, "utf-8")
+    for path in folder.glob("*.tsv"):
+        if path.stem in earlier and path not in texts:
+            path.unlink()
+
+
+def _render(report: Report, tsv_texts: dict[str, str]) -> str:
     def rows(name: str, **equal: Any) -> list[dict[str, Any]]:
         return report.table(name, **equal).to_dicts()
 
     def download(name: str) -> str:
-        return _data_address("text/tab-separated-values", tsv_texts[name].encode())
+        return _data_url("text/tab-separated-values", tsv_texts[name].encode())
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
@@ -73,35 +111,35 @@ def _headlines(report: Report) -> list[dict[str, Any]]:
 
 
 def _picture(figure: Figure) -> str:
-    """An image of its own, so that it can be dragged into a slide, and so that no text in it is markup."""
+    """A separate image, so that it can be dragged into a slide and users' text in it is never markup."""
     picture = io.BytesIO()
     figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
-    return _data_address("image/svg+xml", picture.getvalue())
+    return _data_url("image/svg+xml", picture.getvalue())
 
 
-def _data_address(kind: str, content: bytes) -> str:
+def _data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _number(value: object) -> str:
     if not isinstance(value, int | float):
-        return NOTHING if value is None else str(value)
+        return NO_VALUE if value is None else str(value)
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.4g}" if abs(value) < 1 else f"{value:.3g}"
 
 
 def _percent(share: float | None) -> str:
-    return NOTHING if share is None else f"{share:.1%}" if not 0 < share < 0.001 else f"{share:.3%}"
+    return NO_VALUE if share is None else f"{share:.1%}" if not 0 < share < 0.001 else f"{share:.3%}"
 
 
 def _times(value: float | None) -> str:
     if value is None:
-        return NOTHING
+        return NO_VALUE
     return f"{value:.2f}\N{MULTIPLICATION SIGN}" if value >= 0.1 else f"{value:.2g}\N{MULTIPLICATION SIGN}"
 
 
 def _duration(seconds: float | None) -> str:
     if seconds is None:
-        return NOTHING
+        return NO_VALUE
     if seconds < 60:
         return f"{seconds:.1f} s"
     minutes, seconds = divmod(round(seconds), 60)

@@ -13,7 +13,7 @@ from riser_tools.reporting.side_files import Transcript
 from riser_tools.reporting.statistics import rank_sum
 
 COVERAGE_POINTS = 200
-# The paper shows one transcript of each of these.
+# By default, coverage is drawn for one transcript of each of these, as in the RISER paper.
 EXAMPLE_CLASSES = (frozenset({"mRNA", "globin"}), FAMILIES["mtRNA"], frozenset({"ncRNA"}))
 WHISKER_SPREADS = 1.5
 
@@ -25,7 +25,7 @@ def leaves_of(reads: pl.DataFrame) -> frozenset[str]:
 
 
 def distributions(reads: pl.DataFrame, column: str, conditions: Sequence[Condition], source: str) -> Rows:
-    """A box plot's numbers for each condition and class. Whiskers leave outliers out, as the paper's do."""
+    """A box plot's numbers for each condition and class. The whiskers leave out outliers."""
     leaves = leaves_of(reads)
     for condition in conditions:
         own = reads.filter(condition=condition.number).select("leaf", column).drop_nulls()
@@ -51,7 +51,7 @@ def distributions(reads: pl.DataFrame, column: str, conditions: Sequence[Conditi
 def length_tests(
     reads: pl.DataFrame, pairs: Sequence[tuple[Condition, Condition | None]], source: str
 ) -> Rows:
-    """Are wanted reads longer than unwanted ones? Classes differ by nature, so the control is asked too."""
+    """Are wanted reads longer than unwanted ones? Classes differ anyway, so control is tested too."""
     leaves = leaves_of(reads)
     for condition, control in pairs:
         classes = classes_of(condition, leaves)
@@ -107,7 +107,7 @@ def coverage_along(
 def _choose_transcripts(
     reads: pl.DataFrame, transcripts: Sequence[Transcript], names: Sequence[str]
 ) -> list[int]:
-    """For a gene, or else for each example class, the transcript with the most reads."""
+    """For each name, or without names for each example class, the transcript with the most reads."""
     counts = reads.drop_nulls("transcript").group_by("transcript").len()
     by_depth = counts.sort(-pl.col("len").cast(pl.Int64), "transcript")["transcript"].to_list()
     if not names:

@@ -1,9 +1,9 @@
 """Reads what MinKNOW and an aligner leave: BAMs, sequencing summaries and pore scans."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,15 +55,13 @@ class ReadIndex:
         schema = {"key": pl.String, "place": pl.Float32, **columns}
         batches: list[pl.DataFrame] = []
         for number, path in enumerate(paths):
-            rows, earlier = iter(rows_of(path)), len(batches)
+            rows = iter(rows_of(path))
             while batch := list(itertools.islice(rows, BATCH_READS)):
                 frame = pl.DataFrame(batch, schema, orient="row")
                 batches.append(frame.with_columns(pl.col("key").hash(), file=pl.lit(number, pl.Int32)))
                 advance(len(batch))
-            if len(batches) == earlier and len(paths) == 1:
-                raise InputError(f"{path} holds no reads")
         if not batches:
-            raise InputError(f"none of {paths[0]} and the files given with it holds a read")
+            raise InputError(f"there are no reads in {paths[0]}{' or the other files' * (len(paths) > 1)}")
         ordered = pl.concat(batches).sort("key", "place")
         self._paths = paths
         self._rows = ordered.filter(pl.col("key").ne_missing(pl.col("key").shift())).drop("place").rechunk()
@@ -157,7 +155,7 @@ def _summary_rows(path: Path) -> Iterator[tuple[Any, ...]]:
         yield (
             as_in_signal_files(parent or row["read_id"]),
             _number(path, row, "start_time") if is_piece else 0.0,
-            _whole_number(path, row, "sequence_length_template"),
+            _number(path, row, "sequence_length_template", whole=True),
             cells["end_reason"].casefold() == EJECTED_END_REASON if "end_reason" in cells else None,
         )
 
@@ -167,10 +165,13 @@ def read_pore_scans(paths: Sequence[Path], runs: Sequence[ReportedRun]) -> dict[
     scans: dict[str, pl.DataFrame] = {}
     columns = dict.fromkeys(("channel", "mux_scan_assessment", "seconds_since_start_of_run"), ())
     for path in paths:
-        pores: Counter[tuple[float, int]] = Counter()
+        pores: Counter[tuple[float, float]] = Counter()
         flow_cells = set()
         for row in read_table(path, columns, {"flow_cell_id": ()}):
-            place = _number(path, row, "seconds_since_start_of_run"), _whole_number(path, row, "channel")
+            place = (
+                _number(path, row, "seconds_since_start_of_run"),
+                _number(path, row, "channel", whole=True),
+            )
             pores[place] += row["mux_scan_assessment"].casefold() == "single_pore"
             flow_cells.add(row.cells.get("flow_cell_id", "").upper())
         if not pores:
@@ -178,8 +179,8 @@ def read_pore_scans(paths: Sequence[Path], runs: Sequence[ReportedRun]) -> dict[
         run = _run_of_scan(path, flow_cells - {""}, runs)
         if run.name in scans:
             raise InputError(f"{path} is a second pore scan file for run {run.description}")
-        if strays := [channel for _, channel in pores if not 1 <= channel <= run.info["channel_count"]]:
-            raise InputError(f"{path} has a channel {strays[0]}, which run {run.description} does not have")
+        if unknown := [channel for _, channel in pores if not 1 <= channel <= run.info["channel_count"]]:
+            raise InputError(f"{path} has a channel {unknown[0]}, which run {run.description} does not have")
         schema = {"seconds": pl.Float64, "channel": pl.Int16, "pores": pl.Int64}
         scans[run.name] = pl.DataFrame([(*place, n) for place, n in pores.items()], schema, orient="row")
     return scans
@@ -202,18 +203,10 @@ def _run_of_scan(path: Path, flow_cells: set[str], runs: Sequence[ReportedRun]) 
     return (named or fitting)[0]
 
 
-def _number(path: Path, row: Row, column: str) -> float:
-    try:
+def _number(path: Path, row: Row, column: str, whole: bool = False) -> float:
+    with suppress(ValueError):
         number = float(row[column])
-    except ValueError:
-        number = math.nan
-    if not 0 <= number <= MAX_NUMBER:
-        raise InputError(f"{path}, line {row.line}: {column} is {row[column]!r}; expected a plain number")
-    return number
-
-
-def _whole_number(path: Path, row: Row, column: str) -> int:
-    number = _number(path, row, column)
-    if not number.is_integer():
-        raise InputError(f"{path}, line {row.line}: {column} is {row[column]!r}; expected a whole number")
-    return int(number)
+        if 0 <= number <= MAX_NUMBER and (number.is_integer() or not whole):
+            return int(number) if whole else number
+    expected = "a whole number" if whole else "a plain number"
+    raise InputError(f"{path}, line {row.line}: {column} is {row[column]!r}; expected {expected}")

@@ -1,4 +1,4 @@
-"""Holds the journals against the simulator's own record."""
+"""Checks the journals against the simulator's own record."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,25 +27,25 @@ def journalled_reads(state_dir: Path) -> Iterator[Row]:
 def disagreements(
     rows: Iterable[Row], reads: Iterable[ReadRecord], actions: Iterable[ActionRecord]
 ) -> Counter[str]:
-    """How many reads are amiss in each way. Every read that was streamed should have one true row."""
-    amiss: Counter[str] = Counter()
+    """Count the reads with each kind of error. Every streamed read should have one correct row."""
+    errors: Counter[str] = Counter()
     row_of: dict[str, Row] = {}
     for row in rows:
-        amiss["with more than one row"] += row["read_id"] in row_of
+        errors["with more than one row"] += row["read_id"] in row_of
         row_of[row["read_id"]] = row
     answer_of: dict[str, Answer] = {}
     for action in actions:
         if action.action == "unblock":
-            amiss["asked for twice"] += action.read_id in answer_of
+            errors["asked for twice"] += action.read_id in answer_of
             answer_of[action.read_id] = ANSWERS[action.answer]
     for read in reads:
         found, answer = row_of.pop(read.read_id, None), answer_of.get(read.read_id, Answer.NOT_ASKED)
         if found is None:
-            amiss["streamed but with no row"] += read.chunks_sent > 0
+            errors["streamed but with no row"] += read.chunks_sent > 0
             continue
         place = found["channel"], found["start_sample"]
-        amiss["with the wrong channel or start"] += place != (read.channel, read.start_sample)
-        amiss["ejected but recorded as kept"] += read.ejected and found["action"] != Action.EJECT
-        amiss["with the wrong answer"] += found["answer"] not in (answer, Answer.UNKNOWN)
-    amiss["with a row but never sequenced"] = len(row_of)
-    return +amiss
+        errors["with the wrong channel or start"] += place != (read.channel, read.start_sample)
+        errors["ejected but recorded as kept"] += read.ejected and found["action"] != Action.EJECT
+        errors["with the wrong answer"] += found["answer"] not in (answer, Answer.UNKNOWN)
+    errors["with a row but never sequenced"] = len(row_of)
+    return +errors

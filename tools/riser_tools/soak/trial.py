@@ -1,4 +1,4 @@
-"""One soak: a run in slices, with the daemon measured after each and its target changed."""
+"""One soak test: a simulated run in equal slices. The target changes, and the daemon is measured, in each."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -18,7 +18,8 @@ TARGETS: Sequence[tuple[str, dict[str, Any]]] = (
     ("coding", {"preset": "balanced"}),
     ("noncoding", {}),
 )
-# Lock step costs a few milliseconds a step whatever it carries, so steps are long and channels few.
+# At speed 0 the simulator waits for the daemon after each send, which takes a few milliseconds however
+# little was sent. So sends are far apart, and channels are few.
 FAST_CLOCK = {"speed": 0, "channels": 9, "send_seconds": 5, "chunk_seconds": 4, "wait_seconds": 20}
 # Resident memory wanders by about 5% either way, as the allocator keeps and returns pages.
 MAX_MEMORY_GROWTH, MAX_LATENCY_GROWTH, LATENCY_NOISE_MS = 1.1, 1.5, 1.0
@@ -36,7 +37,6 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    readings: Sequence[Reading]
     streamed: int
     ejected: int
     failures: Sequence[str]
@@ -50,12 +50,13 @@ def soak(seconds: float, real_time_channels: int | None, show: Callable[[Reading
     daemon_settings = {} if real_time_channels else PATIENT
     with practice(daemon_settings=daemon_settings, seed=1, **simulator_settings) as bench:
         position = bench.simulator.position
-        _wait_for_stream(bench)
+        bench.wait_for(lambda _: position.streams)
         readings, alarms = [], set()
         for number, (target, options) in zip(range(SLICES), itertools.cycle(TARGETS)):
             bench.client.set_target(target, channels="mod3=0,mod3=1", **options)
             if number and number % SLICES_BETWEEN_CUTS == 0:
-                _cut_stream(bench)
+                position.cut_streams()
+                bench.wait_for(lambda _: position.streams)
             bench.advance(seconds / SLICES)
             readings.append(_measure(bench))
             show(readings[-1])
@@ -64,15 +65,15 @@ def soak(seconds: float, real_time_channels: int | None, show: Callable[[Reading
         bench.wait_for_state("idle")
         bench.stop_daemon()
         reads = position.reads(unfinished=True)
-        amiss = disagreements(journalled_reads(bench.state_dir), reads, position.actions())
-        amiss["ejected on control channels"] = sum(read.ejected and read.channel % 3 == 2 for read in reads)
-        failures = [f"{count} reads {how}" for how, count in (+amiss).items()] + growth(readings)
+        errors = disagreements(journalled_reads(bench.state_dir), reads, position.actions())
+        errors["ejected on control channels"] = sum(read.ejected and read.channel % 3 == 2 for read in reads)
+        failures = [f"{count} reads {how}" for how, count in (+errors).items()] + growth(readings)
         failures += [f"the alarm {kind} was raised" for kind in sorted(alarms)]
         if "Traceback" in bench.log_path.read_text():
             failures.append("the daemon's log has a traceback")
     ejected = sum(read.ejected for read in reads)
     failures += [] if ejected else ["nothing was ejected"]
-    return Outcome(readings, sum(read.chunks_sent > 0 for read in reads), ejected, failures)
+    return Outcome(sum(read.chunks_sent > 0 for read in reads), ejected, failures)
 
 
 def growth(readings: Sequence[Reading]) -> list[str]:
@@ -92,15 +93,6 @@ def growth(readings: Sequence[Reading]) -> list[str]:
         for name, limit in limits.items()
         if getattr(late, name) > limit
     ]
-
-
-def _cut_stream(bench: Practice) -> None:
-    bench.simulator.position.cut_streams()
-    _wait_for_stream(bench)
-
-
-def _wait_for_stream(bench: Practice) -> None:
-    bench.wait_for(lambda _: bench.simulator.position.streams)
 
 
 def _measure(bench: Practice) -> Reading:
