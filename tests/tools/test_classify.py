@@ -14,6 +14,7 @@ import pytest
 from riser_models import bundle as bundles
 from riser_models.kits import RNA004
 from riser_models.signal_files import read_signals, write_pod5
+from riser_tools.batch.resuming import resumable
 from riser_tools.cli import main
 from riser_tools.commands.classify import Classification
 from tests.level_model import LEVELS_PA, level_bundle, level_read
@@ -209,6 +210,12 @@ def test_work_is_resumed_after_a_file_is_added_but_not_after_one_changes(
     messages = capsys.readouterr().err
     assert ("Resuming: 2,000" in messages, len(rows_of(tmp_path / "o"))) == (resumes, rows)
     assert messages.splitlines()[-1].startswith(f"{rows:,} reads: ")
+
+
+def test_a_second_command_cannot_write_the_same_table(tmp_path, model, many_reads, capsys):
+    with resumable(tmp_path / "o", str, checkpoint_seconds=1):
+        assert classify(many_reads, "--target", "mtRNA", "--model", model, "-o", tmp_path / "o") == 1
+    assert "another riser command is writing" in capsys.readouterr().err
 
 
 def test_work_done_for_another_target_is_not_resumed(tmp_path, interrupted):
