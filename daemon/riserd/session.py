@@ -20,6 +20,8 @@ LONG_PAUSE_SECONDS = 15 * 60  # Well over a pore scan.
 
 
 class Streaming:
+    """Lasts until the acquisition ends, the connection fails, or the stream needs replacing."""
+
     def __init__(
         self,
         queries: Queries,

@@ -25,13 +25,13 @@ class Security:
         self.token_path = directory / "token.json"
         authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
         authority = _certificate(AUTHORITY, authority_key, authority_key, x509.BasicConstraints(True, 0))
-        leaf = _certificate(
+        certificate = _certificate(
             "localhost", key, authority_key, x509.SubjectAlternativeName([x509.DNSName("localhost")])
         )
         with whole_file(self.ca_path) as staged:
             staged.write_bytes(authority)
         private_key = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        self.server_credentials = grpc.ssl_server_credentials([(private_key, leaf)])
+        self.server_credentials = grpc.ssl_server_credentials([(private_key, certificate)])
         self.rotate_token()
 
     def rotate_token(self) -> None:

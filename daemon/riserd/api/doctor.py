@@ -12,7 +12,7 @@ from riser_protos.v1 import control_pb2, doctor_pb2_grpc
 from riser_protos.v1.doctor_pb2 import Check, DiagnoseRequest, Diagnosis
 from riserd.api.shared import DaemonView, refusals
 from riserd.minknow.connection import find_ca
-from riserd.minknow.inspection import ManagerFacts, RunSetup, inspect_manager, inspect_position
+from riserd.minknow.manager import ManagerFacts, RunSetup, inspect_manager, inspect_position
 from riserd.policy.catalogue import Catalogue
 from riserd.retry import explain
 from riserd.settings import Settings
