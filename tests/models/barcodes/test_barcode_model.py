@@ -33,9 +33,9 @@ def shipped(kit=RNA002):
 
 
 @functools.cache
-def pool(kit=RNA002, shares=(1, 1, 1, 1), count=200):
+def pool(kit, shares=(1, 1, 1, 1), count=200):
     """Reads, their barcodes' indices and their tails' starts."""
-    made, rng = SyntheticLibrary(kit, 77, barcodes=shares).draw(count), np.random.default_rng(0)
+    made, rng = SyntheticLibrary(kit, 77, {"mt_rRNA": 1}, shares).draw(count), np.random.default_rng(0)
     reads = [recorded(read.signal_pa[: read.tail_start + 5000], kit, rng) for read in made]
     truth = np.array([int(read.barcode.removeprefix("bc_")) - 1 for read in made])
     return reads, truth, np.array([read.tail_start for read in made])
@@ -103,7 +103,7 @@ def test_calls_depend_neither_on_chunks_nor_on_a_slots_past(kit, longest_chunk):
 
 @pytest.mark.parametrize("skipped", [(), range(0, 64, 3)])
 def test_sharing_the_detector_saves_work_and_changes_no_call(tmp_path, monkeypatch, skipped):
-    classes, reads, rng = default_bundle(RNA002), pool()[0][:64], np.random.default_rng(1)
+    classes, reads, rng = default_bundle(RNA002), pool(RNA002)[0][:64], np.random.default_rng(1)
     shutil.copytree(shipped().folder, tmp_path, dirs_exist_ok=True)
     shutil.copy(classes.folder / "finder.onnx", tmp_path)
     bundle = exported_again(tmp_path)
@@ -124,7 +124,7 @@ def test_sharing_the_detector_saves_work_and_changes_no_call(tmp_path, monkeypat
 
 
 def exported_again(folder):
-    read = max(pool()[0][:8], key=lambda read: BarcodePlayer(shipped()).play([read]).confidence[0])
+    read = max(pool(RNA002)[0][:8], key=lambda read: BarcodePlayer(shipped()).play([read]).confidence[0])
     return export_bundle(folder, shipped().manifest, read.adc, read.offset, read.scale)
 
 
@@ -135,7 +135,7 @@ def test_a_class_model_with_another_detector_is_not_followed():
 
 
 def test_signal_with_no_adapter_is_unclassified():
-    reads, _, tails = pool()
+    reads, _, tails = pool(RNA002)
     rng = np.random.default_rng(0)
     signals = [np.full(size, level, np.int16) for size in (0, 1, 20_000) for level in (-32768, 0, 600, 32767)]
     signals += [np.repeat(np.int16(levels), 3000) for levels in ((450, 650), (650, 450, 650), (1400, 650))]
@@ -147,7 +147,7 @@ def test_signal_with_no_adapter_is_unclassified():
 
 
 def test_a_synthetic_model_is_refused_on_each_real_read():
-    bundle, reads = shipped(), pool()[0]
+    bundle, reads = shipped(), pool(RNA002)[0]
     mixed = [reads[0], replace(reads[1], synthetic=False)]
     with pytest.raises(InputError, match=f"synthetic barcodes.*{reads[1].read_id}"):
         BarcodePlayer(bundle).play(mixed)
