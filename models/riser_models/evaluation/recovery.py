@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 
 from riser_models.arrays import Floats, Ints
-from riser_models.barcode_playback import BarcodeCalls
 from riser_models.evaluation.estimates import Estimate, share
 from riser_models.io.tables import table_text
+from riser_models.playback import BarcodeCalls
 
 THRESHOLDS = (
     *(0.501, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.92, 0.94),

@@ -1,4 +1,8 @@
-"""Calls reads on or off target, chunk by chunk. Live and offline calls all go through `Caller`."""
+"""Calls reads on or off target, chunk by chunk. Live and offline calls all go through `Caller`.
+
+The model gives class probabilities for each frame, a short stretch of a read's signal. Each read in progress
+occupies a slot, which is its index in the state arrays.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace

@@ -47,7 +47,7 @@ class Validation(Stored):
     target_reads: int
     other_reads: int
     figures: dict[str, float] = {}
-    passed: bool = True  # Of a target's entries on real reads, the last decides if it counts as validated.
+    passed: bool = True  # A target counts as validated if its last entry on real reads passed.
 
 
 class Manifest(Stored):
@@ -69,7 +69,7 @@ class Manifest(Stored):
     # How the probabilities of a target's classes combine: "sum" if they come from one softmax, "max" if each
     # class has its own binary network.
     combine: Literal["sum", "max"] = "sum"
-    # Classes of unfamiliar RNA. By default, reads that seem to be of these are never called off target.
+    # Classes of unfamiliar RNA. By default, a read that may be of one of these is not called off target.
     spared_classes: tuple[str, ...] = ()
     targets: dict[str, tuple[str, ...]]  # The classes in each target.
     # Used for the sets of classes that `calibration.json` has no entry for.

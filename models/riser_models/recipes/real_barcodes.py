@@ -18,7 +18,6 @@ from typing import Self
 
 import numpy as np
 
-from riser_models.barcode_playback import BarcodeCalls, BarcodePlayer
 from riser_models.bundle import default_bundle
 from riser_models.evaluation.estimates import Estimate, auroc, mean_of_two, share
 from riser_models.inference.barcodes import UNCLASSIFIED
@@ -26,7 +25,7 @@ from riser_models.inference.frames import FRAME_SAMPLES
 from riser_models.inference.targets import CONTROL_RULE
 from riser_models.kits import RNA002
 from riser_models.labelling.holdout import hashed
-from riser_models.playback import LIVE_SAMPLES, Player
+from riser_models.playback import LIVE_SAMPLES, BarcodeCalls, BarcodePlayer, Player
 from riser_models.signal_files import SignalRead, read_signals
 from riser_models.training.barcodes.train import train_barcodes
 from riser_models.training.loop import TrainingSchedule

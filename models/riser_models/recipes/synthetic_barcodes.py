@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.barcode_playback import BarcodePlayer
 from riser_models.bundle import Bundle
 from riser_models.bundle.card import write_card
 from riser_models.evaluation.recovery import RecoveryCurve
 from riser_models.inference.barcodes import BARCODE_PRESETS, MAX_BARCODES
 from riser_models.io.outputs import whole_folder
 from riser_models.kits import Kit, kit_named
-from riser_models.playback import LIVE_SAMPLES
+from riser_models.playback import LIVE_SAMPLES, BarcodePlayer
 from riser_models.published.training import PublishedTrainer
 from riser_models.signal_files import SignalRead
 from riser_models.synthesis.library import SyntheticLibrary

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from riser_models.barcode_playback import BarcodePlayer
 from riser_models.bundle import default_bundle, export_bundle, load_bundle
 from riser_models.errors import InputError
 from riser_models.evaluation.recovery import RecoveryCurve
@@ -21,7 +20,7 @@ from riser_models.inference.barcodes import (
     share_adapter_detector,
 )
 from riser_models.kits import KITS, RNA002
-from riser_models.playback import Player
+from riser_models.playback import BarcodePlayer, Player
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recorded
 

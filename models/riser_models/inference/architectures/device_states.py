@@ -12,7 +12,7 @@ from riser_models.inference.runtime import Runtime
 
 
 class DeviceStates:
-    """All slots' states are rows of one table, which the graph itself reads and writes."""
+    """Holds the state of every read in progress (every slot) as a row of a table that the graph updates."""
 
     def __init__(self, graph: Path, slot_count: int, runtime: Runtime) -> None:
         self._session = runtime.open(with_state_table(graph).SerializeToString())

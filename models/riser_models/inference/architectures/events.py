@@ -3,6 +3,7 @@
 The adapter detector proposes candidates for the adapter's end, and the barcode classifier looks at the signal
 just before each. A stall or a high step in the adapter can pass for the poly(A) tail, so the classifier can
 reject a candidate and wait for the next.
+Each read in progress occupies a slot, which is its index in the state arrays.
 """
 
 from collections.abc import Sequence
@@ -53,6 +54,7 @@ class TailDetector:
         segments = np.empty((len(frames.rows), len(Segment)), np.float32)
         self._graph.run(slots, frames.points, frames.firsts, frames.counts, (segments,))
         over = segments[:, Segment.ADAPTER] < ADAPTER_OVER_BELOW
+        # A candidate is a frame in which either flag turns on.
         flags = np.column_stack([over, over & (segments[:, Segment.TAIL] > 0.5)])
         fed = frames.counts > 0
         before = np.roll(flags, 1, axis=0)
@@ -73,6 +75,7 @@ class BarcodeModel(BufferedModel):
         self._detector = TailDetector(folder / DETECTOR_FILE, slot_count, runtime)
         self._classifier = runtime.open(folder / BARCODE_CLASSIFIER_FILE)
         self._leader: StreamingModel | None = None
+        # Whether the read's candidates come from the leader.
         self._following = np.zeros(slot_count, np.bool_)
         self._sample_counts = np.zeros(slot_count, np.int64)
         self._samples_scanned = np.zeros(slot_count, np.int64)  # By this model's own detector.

@@ -1,4 +1,8 @@
-"""Runs a recurrent graph over reads of unequal length, and holds each slot's state between steps."""
+"""Runs a recurrent ONNX graph over a batch of reads of unequal length, keeping state between chunks.
+
+Each read in progress occupies a slot, which is its index in the state arrays. The graph takes `points`:
+frames of averaged signal, as `inference.frames` makes them.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

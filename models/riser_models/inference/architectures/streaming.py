@@ -1,7 +1,8 @@
 """The streaming model of RNA classes, made of two recurrent networks.
 
 A small adapter detector runs until the adapter ends. At that frame, the handover, the larger RNA classifier
-takes over. It gives class probabilities and also locates the poly(A) tail.
+takes over. It gives class probabilities and also locates the poly(A) tail. Both take frames of 128 samples.
+Each read in progress occupies a slot, which is its index in the state arrays.
 """
 
 from collections.abc import Sequence
@@ -67,6 +68,7 @@ class StreamingModel(Model):
         # The range of each read's new frames that the classifier must see.
         start = (handover - seen_before).clip(0, frames.counts)
         stop = (handover + self._horizon_frames - seen_before).clip(0, frames.counts)
+        # Its convolutions also need the frame before that range.
         before = frames.points.take(frames.firsts + start - 1, axis=0, mode="clip")
         history = np.where(start[:, None] > 0, before, self._last_points[slots])
         segments = np.full((len(frame_slots), len(Segment)), np.nan, np.float32)
@@ -98,16 +100,13 @@ class StreamingModel(Model):
 
     def _locate_tails(self, slots: Ints, frame_slots: Ints, numbers: Ints, segments: Floats) -> None:
         """Update the tail's position. It can move later, if what looked like the transcript was a spike."""
-        classified = np.flatnonzero(~np.isnan(segments[:, 0]))
+        classified = np.flatnonzero(~np.isnan(segments[:, 0]))  # The other frames' rows are still NaN.
         segment = segments[classified].argmax(axis=1)
         adapter, leading = classified[segment == Segment.ADAPTER], classified[segment != Segment.TRANSCRIPT]
         np.maximum.at(self._adapter_frames, frame_slots[adapter], numbers[adapter] + 1)
         np.maximum.at(self._leading_frames, frame_slots[leading], numbers[leading] + 1)
-        handover, start, end = (
-            self._handover_frame[slots],
-            self._adapter_frames[slots],
-            self._leading_frames[slots],
-        )
+        handover = self._handover_frame[slots]
+        start, end = self._adapter_frames[slots], self._leading_frames[slots]
         frames_classified = np.minimum(self._framer.frames_seen[slots], handover + self._horizon_frames)
         begun = (handover != NEVER) & (start < frames_classified)
         self.tail_start[slots] = np.where(begun, start * FRAME_SAMPLES, NOT_FOUND)

@@ -29,6 +29,8 @@ class ImageSettings(Stored):
 
 
 class ImageModel(BufferedModel):
+    """Gives one set of probabilities for each read, as soon as its adapter is found."""
+
     def __init__(self, folder: Path, manifest: Manifest, slot_count: int, runtime: Runtime) -> None:
         super().__init__(slot_count)
         self.settings = ImageSettings.model_validate(manifest.settings)

@@ -17,6 +17,8 @@ MAX_BATCH = 8
 
 
 class WindowModel(BufferedModel):
+    """Gives one set of probabilities for each chunk, until a read's window reaches its full length."""
+
     def __init__(self, folder: Path, manifest: Manifest, slot_count: int, runtime: Runtime) -> None:
         super().__init__(slot_count)
         self._session = runtime.open(folder / GRAPH_FILE)

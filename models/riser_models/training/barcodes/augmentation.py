@@ -41,7 +41,7 @@ WARP_POINTS = 8  # Time is stretched by a different factor for each run of this 
 
 @dataclass(frozen=True)
 class AdapterSignals:
-    """The start of each training read, as points (see `inference.adapter_events`).
+    """The start of each training read, as points: means of a few samples each.
 
     The first two arrays hold all reads end to end. The others have a value for each read, and `firsts` is
     where it begins in those two. Other positions count from the read's first point.

@@ -1,4 +1,7 @@
-"""The barcode classifier: its layers, its training and its export."""
+"""The barcode classifier: its layers, its training and its export.
+
+Its input is the last events (steps of steady current) before a place where the adapter may end.
+"""
 
 from pathlib import Path
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from riser_models.barcode_playback import BarcodePlayer
 from riser_models.bundle import Bundle, export_bundle
 from riser_models.errors import InputError
 from riser_models.evaluation.evidence import MAX_WRONG_CALLS, MIN_READS_EACH_SIDE
@@ -18,6 +17,7 @@ from riser_models.inference.barcodes import BARCODE_PRESETS, DEFAULT_PRESET, NON
 from riser_models.inference.manifest import Manifest, Signal, Validation
 from riser_models.kits import Kit
 from riser_models.labelling.holdout import Part
+from riser_models.playback import BarcodePlayer
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recorded
 from riser_models.training.barcodes.augmentation import AdapterSignals

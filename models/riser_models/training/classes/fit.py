@@ -1,4 +1,8 @@
-"""The losses of the adapter detector and the RNA classifier, and the functions that train each."""
+"""The losses of the adapter detector and the RNA classifier, and the functions that train each.
+
+`context` and `memory` are the outputs of the classifier's first and second LSTM. A frame's segment says
+whether it is adapter, tail or transcript.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""Draws training reads for the streaming networks, synthetic or recorded, with a label for each frame."""
+"""Draws training reads for the streaming networks, synthetic or recorded, with labels for each frame.
+
+A frame is 128 samples. Its labels are its segment (adapter, tail or transcript) and the bases in the pore.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,8 +26,8 @@ from riser_models.synthesis.transcriptome import Transcriptome
 
 IGNORED = -100  # The label that torch's losses skip.
 BASES_READ = 8  # Each frame is also labelled with this many bases: those in the pore.
-BLOCKED_SHARE = 0.02
-EARLY_HANDOVER_SHARE = 0.25
+BLOCKED_SHARE = 0.02  # Of synthetic reads, those given a blocked pore.
+EARLY_HANDOVER_SHARE = 0.25  # Of recorded reads, those that reach the classifier before their adapter.
 Arrays = dict[str, np.ndarray]
 
 
@@ -47,6 +50,7 @@ class SyntheticSource:
 
     def arrays(self, rng: np.random.Generator, count: int, frames: int, handed_over: bool) -> Arrays:
         samples = (1 + frames) * FRAME_SAMPLES
+        # Bases to draw: enough even for a fast read.
         width = int(1.3 * samples * self.kit.bases_per_second / self.kit.sample_rate_hz)
         molecules = self.transcriptome.draw(rng, count, width)
         events = events_of(self.pore, molecules, rng, varied=True)
@@ -56,7 +60,7 @@ class SyntheticSource:
         starts = np.column_stack(
             [events.tail_start, events.tail_end, events.end_samples[:, events.first_base - 1 :]]
         )
-        dwell = np.diff(ends.clip(0, samples), prepend=0)
+        dwell = np.diff(ends.clip(0, samples), prepend=0)  # Each event's samples within the stretch used.
         dwell[:, -1] += samples - dwell.sum(axis=1)
         return _labels(starts - first, molecules.bases, frames) | {
             "classes": molecules.leaves,
@@ -124,6 +128,8 @@ class RecordedSource:
 
 @dataclass(frozen=True)
 class MixedSource:
+    """Batches of synthetic reads followed by recorded ones."""
+
     synthetic: SyntheticSource
     recorded: RecordedSource
     recorded_share: float
