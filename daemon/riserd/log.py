@@ -1,6 +1,5 @@
 """The daemon's log. A stopped terminal or a full pipe holds up one thread of its own, and no other."""
 
-import io
 import logging
 import math
 import os
@@ -8,63 +7,70 @@ import queue
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, suppress
-from typing import TextIO, cast
+from contextlib import closing, contextmanager, suppress
 
 import structlog
 
 from riserd.retry import start_thread
 
-MAX_QUEUED_LINES = 10_000
+STDERR = 2
+MAX_QUEUED_WRITES = 2000
+READ_BYTES = 16 << 10
 BLOCKED_SECONDS = 2.0
 
 
-class BackgroundWriter(io.TextIOBase):
-    """A stream whose `write` never waits. What does not fit in its queue is dropped, and counted."""
+class StderrRelay:
+    """Puts a pipe that is always read in place of standard error, since gRPC's C code writes there too.
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self._lines: queue.Queue[str | None] = queue.Queue(MAX_QUEUED_LINES)
-        self._dropped = 0
+    What comes through is queued for the real standard error. If the queue is full it is dropped.
+    """
+
+    def __init__(self) -> None:
+        self._queue: queue.Queue[bytes] = queue.Queue(MAX_QUEUED_WRITES)
+        self._dropped_bytes = 0
         self._writing_since = math.inf
-        self._thread = start_thread("log", self._write_queued)
+        self._real_stderr = os.dup(STDERR)
+        self._pipe, write_end = os.pipe()
+        os.dup2(write_end, STDERR)
+        os.close(write_end)
+        start_thread("log-reader", self._read)
+        self._writer = start_thread("log-writer", self._write)
 
     @property
     def blocked(self) -> bool:
         return time.monotonic() - self._writing_since > BLOCKED_SECONDS
 
-    def write(self, text: str) -> int:
-        try:
-            self._lines.put_nowait(text)
-        except queue.Full:
-            self._dropped += 1
-        return len(text)
+    def close(self) -> None:
+        """Give standard error back, and write what is queued unless that takes too long."""
+        os.dup2(self._real_stderr, STDERR)
+        self._writer.join(BLOCKED_SECONDS)
 
-    def finish(self) -> None:
-        """Write what is queued, unless that takes too long."""
-        with suppress(queue.Full):
-            self._lines.put_nowait(None)
-        self._thread.join(BLOCKED_SECONDS)
+    def _read(self) -> None:
+        while data := os.read(self._pipe, READ_BYTES):
+            try:
+                self._queue.put_nowait(data)
+            except queue.Full:
+                self._dropped_bytes += len(data)
+        os.close(self._pipe)
+        self._queue.put(b"")
 
-    def _write_queued(self) -> None:
-        while (text := self._lines.get()) is not None:
-            if self._dropped and self._lines.empty():
-                structlog.get_logger().warning(f"{self._dropped} lines of this log were dropped", kind="log")
-                self._dropped = 0
-            self._writing_since, unwritten = time.monotonic(), text.encode(errors="backslashreplace")
+    def _write(self) -> None:
+        while data := self._queue.get():
+            self._writing_since = time.monotonic()
             with suppress(OSError):  # The log may be on the very disk that is full.
-                while unwritten:
-                    unwritten = unwritten[os.write(self._descriptor, unwritten) :]
+                while data:
+                    data = data[os.write(self._real_stderr, data) :]
             self._writing_since = math.inf
+            if self._dropped_bytes and self._queue.empty():
+                structlog.get_logger().warning(f"{self._dropped_bytes} bytes of log were dropped", kind="log")
+                self._dropped_bytes = 0
 
 
 @contextmanager
-def logging_to_stderr(log_format: str) -> Iterator[BackgroundWriter]:
-    """Libraries' warnings and tracebacks go through the same writer, since they too could block a thread."""
+def logging_to_stderr(log_format: str) -> Iterator[StderrRelay]:
     console = structlog.dev.ConsoleRenderer(
         colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
     )
-    writer = BackgroundWriter(sys.stderr.fileno())
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
@@ -72,13 +78,9 @@ def logging_to_stderr(log_format: str) -> Iterator[BackgroundWriter]:
             structlog.processors.format_exc_info,
             structlog.processors.JSONRenderer() if log_format == "json" else console,
         ],
-        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, writer)),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
-    logging.basicConfig(stream=writer, force=True)
     logging.getLogger("minknow_api").setLevel(logging.ERROR)  # It would warn at each attempt to connect.
     logging.getLogger("grpc._common").setLevel(logging.CRITICAL)  # A traceback for each malformed request.
-    try:
-        with redirect_stderr(cast(TextIO, writer)):
-            yield writer
-    finally:
-        writer.finish()
+    with closing(StderrRelay()) as relay:
+        yield relay

@@ -10,6 +10,7 @@ from riserd.policy.rules import NO_CLASS, Policy, Rule, Step, parse, parse_rule
 
 # People name these to be rid of them. Enriching them by a slip would eject most of the sample.
 USUALLY_DEPLETED = frozenset({"mtrna", "mt_mrna", "mt_rrna", "globin", "rrna"})
+USUALLY_ENRICHED = frozenset({"coding", "noncoding", "mrna"})
 TARGET_FIELDS = ("classes", "barcodes", "per_barcode", "balance")
 # How the answer names each field that was kept.
 FIELD_WORDS = {
@@ -83,7 +84,7 @@ def _unstated_mode(asked: Rule, previous: Rule, amends: bool) -> str:
     if previous.mode == "deplete":
         if new & old or (new and new <= USUALLY_DEPLETED):
             return "deplete"
-        if amends:
+        if amends or not _folded(classes) <= USUALLY_ENRICHED:
             raise InputError(
                 f"{previous.name} is set to {previous.describe_target()}; "
                 "for a different target, say --mode enrich or --mode deplete"

@@ -31,6 +31,7 @@ def test_options_that_are_not_restated_stay(lab, riserctl):
         ("mtRNA --mode deplete", "coding", CODING),
         ("mtRNA --mode enrich", "mtRNA rRNA", "enrich mtRNA+rRNA"),
         ("coding", "mtRNA", None),
+        ("mtRNA --mode deplete", "ncRNA", None),
         ("mtRNA --mode deplete", "coding --group all", None),
         ("mtRNA --mode deplete --barcodes bc_2", "rRNA --group all", "deplete rRNA in bc_2"),
         ("--barcodes bc_2 --mode deplete", "--barcodes bc_2,bc_3", "deplete bc_2+bc_3"),

@@ -114,7 +114,7 @@ def test_a_bare_pause_stops_every_position(lab, riserctl):
 
 
 def test_the_guard_for_foreign_rna_follows_a_model_that_is_reloaded(lab, riserctl):
-    lab.add_model("mine", "human-rna002", spared_leaves=())  # This one cannot tell foreign RNA.
+    lab.add_model("mine", "human-rna002", spared_classes=())  # This one cannot tell foreign RNA.
     lab.start("real", synthetic=False)
     riserctl("set-target coding --model mine")
     guards = GuardMonitor(lab.run, lab.policies, lab.settings)

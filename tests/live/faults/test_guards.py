@@ -1,7 +1,9 @@
 """Guards in a real daemon: they stop a group and say so everywhere, until a user overrides them."""
 
+import signal
+
 from tests.live.checks import journal_rows, wait_for_more
-from tests.live.faults.observing import assert_ejects_nothing, wait_for_alarm
+from tests.live.faults.observing import assert_ejects_nothing, deplete, wait_for_alarm
 
 
 def test_groups_that_do_harm_are_stopped_until_a_user_resumes_them(rigged):
@@ -27,6 +29,26 @@ def test_groups_that_do_harm_are_stopped_until_a_user_resumes_them(rigged):
     *_, stop, override = journal_rows(bench.state_dir, "policies")
     assert stop["author"] == "riserd"
     assert "overriding the guard" in override["summary"]
+
+
+def test_a_pause_outlasts_a_crash_that_takes_the_policy_store(rigged):
+    bench = rigged()
+    deplete(bench.client)
+    revision = bench.client.pause().revision
+    bench.wait_for(
+        lambda _: revision in [row["revision"] for row in journal_rows(bench.state_dir, "policies")]
+    )
+    bench.stop_daemon(signal.SIGKILL)
+    for path in bench.state_dir.glob("policies.sqlite*"):
+        path.unlink()
+    bench.start_daemon()
+    wait_for_alarm(bench, "policy_store", "restored from the journal")
+    assert_ejects_nothing(bench, "paused")
+    assert not bench.client.diagnose().passed
+    assert "resume again" in bench.client.resume().warnings[-1]
+    assert bench.client.resume().revision == revision + 3
+    wait_for_more(bench)
+    assert bench.client.status().healthy
 
 
 def test_a_shifted_calibration_stops_a_group(live):

@@ -86,6 +86,7 @@ def test_a_bare_pause_stops_every_position_while_the_log_is_blocked(rigged, tmp_
                     lambda _: all(getattr(one.stats().total, count) >= how_many for one in (first, second))
                 )
 
+            bench.simulator.restart()  # gRPC's own code reports this on standard error.
             deplete(first)
             deplete(second)
             wait_for_both("ejected", 1)

@@ -7,6 +7,8 @@ from riserd.api.messages import group_message, policy_message
 from riserd.policy.groups import Group, Treatment
 from riserd.steering.manager import Change
 
+CLASS_WORDS = {"other": "unfamiliar RNA"}
+
 
 def change_response(change: Change) -> api.ChangeResponse:
     revision, plan, policy = change.revision, change.compiled.plan, change.revision.policy
@@ -71,7 +73,10 @@ def _ejected_classes(treatment: Treatment, group: Group) -> str:
     shares = point.called_on if depletes else point.called_off
     measured = [name for name in unwanted if name in shares]
     signals = " and ".join(sorted({bundle.calibration.signal[name] for name in measured}))
-    amounts = ", ".join(f"{shares[name]:.0%} of {name}" for name in measured) or "reads of other classes"
+    amounts = (
+        ", ".join(f"{shares[name]:.0%} of {CLASS_WORDS.get(name, name)}" for name in measured)
+        or "reads of other classes"
+    )
     return f"about {amounts} (measured on {signals or 'no'} reads)"
 
 
