@@ -93,10 +93,7 @@ class Streaming:
         if sequencing:
             sequenced_seconds = stream.acquired_seconds - acquired_seconds if self._was_sequencing else 0
             self._guards.check(max(0, sequenced_seconds), stream.sampled_levels_pa())
-        if stream.answered and not self._in_control:
-            self._in_control, self._was_sequencing = True, sequencing
-            events.clear("stream")
-            events.emit("control_taken", f"took control of {self._run.facts.channel_count} channels")
+        self._announce_control()
         if self._in_control and self.running and sequencing != self._was_sequencing:
             self._was_sequencing = sequencing
             if sequencing:
@@ -122,6 +119,12 @@ class Streaming:
         events.alarm_if(self._watch.state.minknow_adaptive_sampling, "minknow_adaptive_sampling", message)
         self._health.check(sequencing)
 
+    def _announce_control(self) -> None:
+        if self.stream.answered and not self._in_control:
+            self._in_control, self._was_sequencing, run = True, self.stream.sequencing(), self._run
+            run.events.clear("stream")
+            run.events.emit("control_taken", f"took control of {run.facts.channel_count} channels")
+
     def why_renew(self) -> str:
         """The reason to replace this stream with a new one, or "" if there is none."""
         if self._health.stream_seems_dead:
@@ -131,6 +134,7 @@ class Streaming:
     def close(self, reason: str) -> None:
         """Waits until the loop has ended, because the next session's loop will use the same models."""
         self.stream.stop_sending()
+        self._announce_control()  # A very short session may have ejected reads before it was first polled.
         give_up_at = time.monotonic() + LAST_ANSWERS_SECONDS
         while len(self.decider.ejections) and self.running and time.monotonic() < give_up_at:
             time.sleep(0.01)
