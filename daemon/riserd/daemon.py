@@ -22,7 +22,7 @@ from riserd.api.metrics import serve_metrics
 from riserd.api.monitor.service import MonitorService
 from riserd.api.server import Services, serve
 from riserd.api.status import HealthService, status_message
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.journal.writer import repair_journals
 from riserd.locks import file_lock
 from riserd.minknow.connection import open_channel
@@ -30,7 +30,7 @@ from riserd.minknow.manager import watch_positions
 from riserd.policy.store import PolicyStore
 from riserd.position import Position
 from riserd.retry import keep_trying, start_thread
-from riserd.run_info import PositionFacts
+from riserd.run_info import PositionInfo
 from riserd.settings import Settings
 from riserd.steering.manager import PolicyManager
 from riserd.steering.scheduler import keep_schedules
@@ -41,7 +41,7 @@ class Daemon:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.events = Events()
+        self.events = EventLog()
         self.positions: dict[str, Position] = {}
         self.connected = False
         self.free_disk_bytes: int | None = None
@@ -138,7 +138,7 @@ class Daemon:
                         return
                     self._update_positions(offered)
 
-    def _update_positions(self, offered: list[PositionFacts]) -> None:
+    def _update_positions(self, offered: list[PositionInfo]) -> None:
         chosen = {name.casefold() for name in self.settings.positions}
         followed = {one.name: one for one in offered if not chosen or one.name.casefold() in chosen}
         if not self.connected:
@@ -151,8 +151,8 @@ class Daemon:
         self.events.alarm_if(bool(absent), "position_absent", f"MinKNOW has no position {', '.join(absent)}")
         self.policies.set_positions(list(followed.values()))
         for name, position in self.positions.items():
-            position.facts = followed.get(name) or replace(position.facts, port=0)
-        new = [facts for name, facts in followed.items() if name not in self.positions]
+            position.info = followed.get(name) or replace(position.info, port=0)
+        new = [info for name, info in followed.items() if name not in self.positions]
         # Replaced, not changed, because requests read it from other threads.
         self.positions = self.positions | {
             one.name: Position(one, self.settings, self.policies) for one in new

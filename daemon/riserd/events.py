@@ -27,7 +27,7 @@ class Event:
     message: str
 
 
-class Events:
+class EventLog:
     """The events and alarms of one position, or of the daemon as a whole. Any thread may use it."""
 
     def __init__(self, position: str = "") -> None:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 import grpc
 
 from riser_models.errors import InputError
-from riserd.events import Event, Events
+from riserd.events import Event, EventLog
 from riserd.guards.monitor import GuardMonitor
 from riserd.locks import position_lock
 from riserd.minknow.connection import open_channel
@@ -16,8 +16,8 @@ from riserd.minknow.queries import Queries
 from riserd.minknow.watch import RunWatch
 from riserd.retry import Backoff, explain, keep_trying, start_thread
 from riserd.run import Run
-from riserd.run_info import PositionFacts
-from riserd.session import Streaming
+from riserd.run_info import PositionInfo
+from riserd.session import ReadUntilSession
 from riserd.settings import Settings
 from riserd.steering.manager import PolicyManager
 
@@ -39,11 +39,11 @@ RUN_ALARMS = (
 class Position:
     """Has a thread of its own, so that a fault here leaves the other positions alone."""
 
-    def __init__(self, facts: PositionFacts, settings: Settings, policies: PolicyManager) -> None:
-        self.facts = facts
-        self.events = Events(facts.name)
+    def __init__(self, info: PositionInfo, settings: Settings, policies: PolicyManager) -> None:
+        self.info = info
+        self.events = EventLog(info.name)
         self.run: Run | None = None  # The current run, or else the latest.
-        self.streaming: Streaming | None = None
+        self.session: ReadUntilSession | None = None
         self._settings = settings
         self._policies = policies
         self._connected = self._locked = False
@@ -52,28 +52,28 @@ class Position:
         self._unsent_events: deque[Event] = deque(maxlen=MAX_UNSENT_EVENTS)  # For MinKNOW's message log.
         self._stopping = threading.Event()
         self._wake = threading.Event()
-        self._thread = start_thread(f"position-{facts.name}", self._follow)
+        self._thread = start_thread(f"position-{info.name}", self._follow)
 
     @property
     def state(self) -> str:
-        run, streaming = self.run, self.streaming
+        run, session = self.run, self.session
         if not self._connected:
             return "disconnected"
         if run is None or run.ended:
             return "idle"
-        if streaming is None or not streaming.running or not streaming.stream.answered:
+        if session is None or not session.running or not session.stream.answered:
             return "waiting"
-        return "sequencing" if streaming.stream.sequencing() else "paused"
+        return "sequencing" if session.stream.sequencing() else "paused"
 
     @property
     def stalled(self) -> bool:
-        streaming = self.streaming
-        return streaming is not None and streaming.stalled
+        session = self.session
+        return session is not None and session.stalled
 
     @property
     def connecting(self) -> bool:
         """True while MinKNOW says that the position is running, but the daemon has no connection to it."""
-        return bool(self.facts.port) and not self._connected
+        return bool(self.info.port) and not self._connected
 
     def check_connection(self) -> None:
         """Called from another thread, since an attempt that hangs cannot raise its own alarm."""
@@ -82,7 +82,7 @@ class Position:
             self._report_failure("MinKNOW does not answer")
 
     def _report_failure(self, cause: str) -> None:
-        self.events.alarm("connection", f"not in control of {self.facts.name}: {cause}")
+        self.events.alarm("connection", f"not in control of {self.info.name}: {cause}")
 
     def request_stop(self) -> None:
         self._stopping.set()
@@ -98,18 +98,18 @@ class Position:
                 self.run.close()
 
     def _connect(self) -> None:
-        settings, facts, self._connecting_since = self._settings, self.facts, time.monotonic()
-        if not facts.port:
+        settings, info, self._connecting_since = self._settings, self.info, time.monotonic()
+        if not info.port:
             if self.run and not self.run.ended:
                 raise ConnectionError("MinKNOW does not report the position as running")
             self.events.clear("connection")
             return
         if not self._locked:  # Held between connections too, so that no second daemon takes over in a gap.
             self._position_lock.enter_context(
-                position_lock(settings.minknow_host, settings.minknow_port, facts.name)
+                position_lock(settings.minknow_host, settings.minknow_port, info.name)
             )
             self._locked = True
-        with open_channel(settings, facts.port) as channel:
+        with open_channel(settings, info.port) as channel:
             queries, watch = Queries(channel), RunWatch(channel, self._wake)
             try:
                 while not self._stopping.is_set():
@@ -121,7 +121,7 @@ class Position:
             finally:
                 self._connected, self._connecting_since = False, time.monotonic()
                 self._end_run_if_over(watch)  # A device may be unplugged the moment that its run ends.
-                self._policies.disconnected(facts.name)
+                self._policies.disconnected(info.name)
                 if self._stopping.is_set():
                     self._send_events(queries)
 
@@ -141,55 +141,55 @@ class Position:
 
     def _end_run_if_over(self, watch: RunWatch) -> None:
         run, run_id = self.run, watch.state.run_id
-        self._policies.run_seen(self.facts.name, run_id)
-        if run is None or run.ended or run.facts.run_id == run_id:
+        self._policies.run_seen(self.info.name, run_id)
+        if run is None or run.ended or run.info.run_id == run_id:
             return
-        self.events.emit("run_ended", f"run {run.facts.run_id} has ended, and its policy with it")
+        self.events.emit("run_ended", f"run {run.info.run_id} has ended, and its policy with it")
         run.close()
         self.events.clear(*RUN_ALARMS)
 
     def _follow_run(self, queries: Queries, watch: RunWatch) -> None:
         run = self.run
         if run is None or run.ended:
-            run = self.run = Run(queries.run_facts(self.facts), self._settings.state_dir, self.events)
+            run = self.run = Run(queries.run_info(self.info), self._settings.state_dir, self.events)
             self._guards = GuardMonitor(run, self._policies, self._settings)
-            self.events.emit("run_found", f"following run {run.facts.run_id}")
+            self.events.emit("run_found", f"following run {run.info.run_id}")
         self._policies.attach(run)
         if run.plan is None:
-            self.events.alarm("chemistry", f"no model serves this run ({run.facts.protocol_id})")
+            self.events.alarm("chemistry", f"no model serves this run ({run.info.protocol_id})")
         backoff = Backoff()
-        while watch.state.run_id == run.facts.run_id and not self._stopping.is_set():
+        while watch.state.run_id == run.info.run_id and not self._stopping.is_set():
             if run.plan and watch.state.acquiring and time.monotonic() >= backoff.retry_at:
                 self._follow_acquisition(queries, watch, run)
                 backoff.failed()
             self._tick(queries, watch)
 
     def _follow_acquisition(self, queries: Queries, watch: RunWatch, run: Run) -> None:
-        ours = run.facts.run_id, watch.state.acquisition_id
+        ours = run.info.run_id, watch.state.acquisition_id
         # MinKNOW reports runs and acquisitions separately, so this acquisition might be the next run's.
-        if queries.run_facts(self.facts).run_id != run.facts.run_id:
+        if queries.run_info(self.info).run_id != run.info.run_id:
             raise ConnectionError("MinKNOW has started another run")
         try:
-            streaming = Streaming(queries, watch, run, self._guards, ours[1], self._settings, self._wake)
+            session = ReadUntilSession(queries, watch, run, self._guards, ours[1], self._settings, self._wake)
         except InputError as refusal:
             self.events.alarm("chemistry", f"every read is kept: {refusal}")
             return
         self.events.clear("chemistry")
-        self.streaming, reason = streaming, "riserd is stopping"
+        self.session, reason = session, "riserd is stopping"
         try:
             while not self._stopping.is_set():
                 if (watch.state.run_id, watch.state.acquisition_id) != ours:
                     reason = "the acquisition has ended"
                     # Closing takes a moment, in which a new target must not go to a run that is over.
-                    self._policies.run_seen(self.facts.name, watch.state.run_id)
+                    self._policies.run_seen(self.info.name, watch.state.run_id)
                     break
-                if not streaming.running:
-                    reason = streaming.why_ended()
-                    if not streaming.stream.answered and watch.state.sequencing:
+                if not session.running:
+                    reason = session.why_ended()
+                    if not session.stream.answered and watch.state.sequencing:
                         self.events.alarm("stream", f"MinKNOW gives no reads: {reason}")
                     break
-                streaming.tend()
-                if renewal := streaming.why_renew():
+                session.poll()
+                if renewal := session.why_renew():
                     reason = renewal
                     break
                 self._tick(queries, watch)
@@ -197,5 +197,5 @@ class Position:
             reason = explain(error)
             raise
         finally:
-            streaming.close(reason)
-            self.streaming = None
+            session.close(reason)
+            self.session = None

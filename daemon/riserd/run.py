@@ -8,36 +8,36 @@ from pathlib import Path
 
 import numpy as np
 
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.gauges import Gauges
 from riserd.journal.schema import run_folder
 from riserd.journal.writer import Journal
 from riserd.policy.plan import Plan
 from riserd.policy.store import Revision
-from riserd.run_info import RunFacts
+from riserd.run_info import RunInfo
 
 
 class Run:
     """A run lasts through any number of connections to MinKNOW, and of streams of reads."""
 
-    def __init__(self, facts: RunFacts, state_dir: Path, events: Events) -> None:
-        self.facts = facts
+    def __init__(self, info: RunInfo, state_dir: Path, events: EventLog) -> None:
+        self.info = info
         self.events = events
         self.gauges = Gauges()
-        self.revision = Revision(0, facts.position, facts.run_id)
+        self.revision = Revision(0, info.position, info.run_id)
         self.plan: Plan | None = None  # None for a chemistry that no model serves.
         self.ended = False
-        self.journal = Journal(run_folder(state_dir, facts.position, facts.run_id), events)
+        self.journal = Journal(run_folder(state_dir, info.position, info.run_id), events)
         self._resources = ExitStack()
         self._resources.callback(self.journal.close)
         self._resources.enter_context(events.listening(self.journal.note_event))
         # Carried from stream to stream, so that a read that spans two is not taken for a new one.
         self.read_id_of_slot = np.array(
-            [self.journal.last_read_ids.get(slot + 1, "") for slot in range(facts.channel_count)], object
+            [self.journal.last_read_ids.get(slot + 1, "") for slot in range(info.channel_count)], object
         )
-        kit = facts.kit.name if facts.kit else ""
-        described = vars(facts) | {"kit": kit, "first_seen_at": time.time(), "riserd": version("riserd")}
-        described["layout"] = json.dumps(facts.layout)
+        kit = info.kit.name if info.kit else ""
+        described = vars(info) | {"kit": kit, "first_seen_at": time.time(), "riserd": version("riserd")}
+        described["layout"] = json.dumps(info.layout)
         for key, value in described.items():
             self.journal.note("run", {"key": key, "value": value})
 
@@ -89,7 +89,7 @@ def _describe_groups(plan: Plan) -> list[dict[str, object]]:
             "channels": (np.flatnonzero(plan.group_of_slot == index) + 1).tolist(),
             "model": group.model_name,
             "model_sha256": group.bundle.manifest.sha256,
-            "leaves": group.bundle.manifest.leaves,
+            "leaves": group.bundle.manifest.classes,
             "targets": group.bundle.manifest.targets,
             "call_rule": group.call_rule.as_stored(),
             "barcode_model": group.barcode_model_name,

@@ -11,14 +11,14 @@ MAX_CHANNELS = 3000
 
 
 @dataclass(frozen=True)
-class PositionFacts:
+class PositionInfo:
     name: str
     port: int  # 0 while the position is not running.
     simulated: bool
 
 
 @dataclass(frozen=True)
-class RunFacts:
+class RunInfo:
     """One protocol run: one sample on one flow cell."""
 
     position: str
@@ -35,7 +35,7 @@ class RunFacts:
 
 
 @dataclass(frozen=True)
-class AcquisitionFacts:
+class AcquisitionInfo:
     """A part of a run in which MinKNOW counts samples from 0. `max_age_samples` is the limit for ejecting."""
 
     acquisition_id: str

@@ -11,7 +11,7 @@ from riserd.minknow.stream import LiveStream
 from riserd.minknow.watch import RunWatch
 from riserd.retry import explain, start_thread
 from riserd.run import Run
-from riserd.run_info import AcquisitionFacts
+from riserd.run_info import AcquisitionInfo
 from riserd.settings import Settings
 
 ALARMS = ("stalled", "no_calibration", "read_classes", "paused", "not_deciding")
@@ -19,7 +19,7 @@ LAST_ANSWERS_SECONDS = 1.0  # How long a closing session waits for MinKNOW to co
 LONG_PAUSE_SECONDS = 15 * 60  # Well over a pore scan.
 
 
-class Streaming:
+class ReadUntilSession:
     """Lasts until the acquisition ends, the connection fails, or the stream needs replacing."""
 
     def __init__(
@@ -33,12 +33,12 @@ class Streaming:
         ended: threading.Event,
     ) -> None:
         """Raises InputError if the models do not suit the acquisition. Sets `ended` when the loop ends."""
-        assert run.plan is not None and run.facts.kit is not None
+        assert run.plan is not None and run.info.kit is not None
         rate_hz = queries.sample_rate_hz()
         for model in run.plan.models:
-            model.bundle.require_chemistry(run.facts.kit, rate_hz, f"the run on {run.facts.position}")
-        max_age_seconds = settings.max_age_seconds or run.facts.kit.max_age_seconds
-        acquisition = AcquisitionFacts(acquisition_id, rate_hz, max(1, round(max_age_seconds * rate_hz)))
+            model.bundle.require_chemistry(run.info.kit, rate_hz, f"the run on {run.info.position}")
+        max_age_seconds = settings.max_age_seconds or run.info.kit.max_age_seconds
+        acquisition = AcquisitionInfo(acquisition_id, rate_hz, max(1, round(max_age_seconds * rate_hz)))
         self._run, self._watch = run, watch
         self._guards = guards
         self._ended = ended
@@ -47,14 +47,14 @@ class Streaming:
         self._sequencing_at = time.monotonic()
         self._crash = ""
         self._health = HealthCheck(run, settings)
-        self.stream = LiveStream(queries, watch, run.facts, acquisition, settings, run.gauges)
+        self.stream = LiveStream(queries, watch, run.info, acquisition, settings, run.gauges)
         try:
             self.decider = Decider(self.stream, run, settings)
         except BaseException:
             self.stream.close()
             raise
         self.running = True
-        self._thread = start_thread(f"loop-{run.facts.position}", self._decide)
+        self._thread = start_thread(f"loop-{run.info.position}", self._decide)
         run.journal.note(
             "acquisitions",
             {
@@ -84,7 +84,7 @@ class Streaming:
         failure = self.stream.failure
         return self._crash or f"the stream of reads ended{f' ({explain(failure)})' if failure else ''}"
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Refresh the stream, run the guards and update the alarms. Call it several times a second."""
         stream, events = self.stream, self._run.events
         acquired_seconds = stream.acquired_seconds
@@ -109,7 +109,7 @@ class Streaming:
             (long_pause, "paused", f"MinKNOW has not sequenced for {LONG_PAUSE_SECONDS // 60} minutes"),
         ):
             events.alarm_if(is_wrong, kind, f"every read is kept, because {cause}")
-        channel_count, calibration = self._run.facts.channel_count, stream.calibration
+        channel_count, calibration = self._run.info.channel_count, stream.calibration
         uncalibrated = channel_count - (int(calibration.valid.sum()) if calibration else 0)
         message = (
             f"MinKNOW has no calibration for {uncalibrated} of {channel_count} channels; their reads are kept"
@@ -123,7 +123,7 @@ class Streaming:
         if self.stream.answered and not self._in_control:
             self._in_control, self._was_sequencing, run = True, self.stream.sequencing(), self._run
             run.events.clear("stream")
-            run.events.emit("control_taken", f"took control of {run.facts.channel_count} channels")
+            run.events.emit("control_taken", f"took control of {run.info.channel_count} channels")
 
     def why_renew(self) -> str:
         """The reason to replace this stream with a new one, or "" if there is none."""

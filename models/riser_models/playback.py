@@ -40,7 +40,7 @@ class ReadCall:
     channel: int
     call: Call
     probability: float | None
-    leaf_probabilities: Floats  # NaN without evidence.
+    class_probabilities: Floats  # NaN without evidence.
     decided_at_sample: int | None
     tail_start: int | None
     tail_end: int | None
@@ -101,7 +101,7 @@ class BarcodePlayer:
 
     def play(self, reads: Iterable[SignalRead]) -> BarcodeCalls:
         calls = feed(self._caller, suited(self.bundle, reads), self._chunk_samples, whole_chunks=False)
-        rows = [call.leaf_probabilities[: len(self.names)] for call in calls]
+        rows = [call.class_probabilities[: len(self.names)] for call in calls]
         probabilities = np.nan_to_num(np.array(rows, np.float32).reshape(-1, len(self.names)))
         called = [call.call == Call.ON_TARGET for call in calls]
         barcodes = np.where(called, probabilities.argmax(axis=1), UNCLASSIFIED)
@@ -127,15 +127,15 @@ class MultiRuleCaller(Caller):
         super().begin(slots, offset, scale)
         self.calls[:, slots] = Call.UNDECIDED
 
-    def _record_calls(self, evidence: Evidence) -> Ints:
+    def record_calls(self, evidence: Evidence) -> Ints:
         for caller, calls, decided_at in zip(self._by_rule, self.calls, self.decided_at_samples, strict=True):
             frames = calls[evidence.slots] == Call.UNDECIDED
             slots, ends = evidence.slots[frames], evidence.end_samples[frames]
-            sure = caller._record_calls(Evidence(slots, ends, evidence.probabilities[frames]))
+            sure = caller.record_calls(Evidence(slots, ends, evidence.probabilities[frames]))
             calls[sure], decided_at[sure] = caller.call[sure], self.samples_seen[sure]
         if self.stop_early:
             return np.flatnonzero((self.calls != Call.UNDECIDED).all(axis=0))
-        return super()._record_calls(evidence)
+        return super().record_calls(evidence)
 
 
 def require_chunk_length(seconds: float) -> None:

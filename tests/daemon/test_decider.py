@@ -12,7 +12,7 @@ from riser_models.inference.runtime import Runtime
 from riser_models.inference.step import Evidence, Model
 from riser_models.kits import RNA002
 from riserd.decisions import Answer
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.journal.writer import repair_journals
 from riserd.loop.decider import Decider
 from riserd.loop.exchange import Chunk, ChunkBatch
@@ -21,7 +21,7 @@ from riserd.policy.plan import OpenModel, Plan
 from riserd.policy.rules import Policy, Rule
 from riserd.policy.selectors import FlowCell
 from riserd.run import Run
-from riserd.run_info import AcquisitionFacts, ChannelCalibration, RunFacts
+from riserd.run_info import AcquisitionInfo, ChannelCalibration, RunInfo
 from riserd.settings import Settings
 from tests.live.checks import journal_rows
 
@@ -47,14 +47,14 @@ class Script:
     """Plays the stream. Each sample's value is its number."""
 
     def __init__(self, state_dir):
-        self.acquisition = AcquisitionFacts("a", 100, 1500)
+        self.acquisition = AcquisitionInfo("a", 100, 1500)
         self.calibration = ChannelCalibration(np.zeros(2, np.float32), np.ones(2, np.float32))
         self.joined_at_sample, self.now, self.is_sequencing = 0, START, True
         self.ejected, self.stopped, self.state_dir = [], [], state_dir
         self.bundle = default_bundle(RNA002)
-        self.model = SureOfMtrna(self.bundle.manifest.leaves)
+        self.model = SureOfMtrna(self.bundle.manifest.classes)
         self.open_model = OpenModel(self.bundle, Runtime(), Caller(self.model, len(self.model.answer), 0))
-        self.run = Run(RunFacts("P", "r", RNA002, 2, simulated=True), state_dir, Events())
+        self.run = Run(RunInfo("P", "r", RNA002, 2, simulated=True), state_dir, EventLog())
         self.deplete = Rule(classes=("mtRNA",), mode="deplete")
         self.set_rules(self.deplete)
         self.decider = Decider(self, self.run, Settings(deadline_seconds=200))
@@ -184,7 +184,7 @@ def test_an_ejection_that_never_reached_the_journal_is_recovered_once(script, tm
     intents = segment.read_bytes() + b'{"read_id": "to'
     for _ in range(2):
         segment.write_bytes(intents)
-        repair_journals(tmp_path, Events())
+        repair_journals(tmp_path, EventLog())
         assert [(row["read_id"], row["answer"]) for row in journal_rows(tmp_path)] == [("r1", "unknown")]
 
 

@@ -50,13 +50,13 @@ def test_foreign_reads_must_be_many_and_outnumber_the_familiar_ones(bundle, perc
     guard = ForeignRna(bundle.manifest)
     for leaf, percent in percents.items():
         for _ in range(percent * WINDOW_READS // 100):
-            guard.add((np.array(bundle.manifest.leaves) == leaf).astype("<f4").tobytes())
+            guard.add((np.array(bundle.manifest.classes) == leaf).astype("<f4").tobytes())
     assert bool(guard.violation) == foreign
 
 
 def test_reads_that_were_barely_heard_prove_nothing(bundle):
     guard, leaning = ForeignRna(bundle.manifest), np.array(bundle.manifest.priors)
-    leaning[bundle.manifest.leaves.index("other")] *= 1.5
+    leaning[bundle.manifest.classes.index("other")] *= 1.5
     for number in range(WINDOW_READS):
         leaves = bundle.manifest.priors if number % 25 else leaning / leaning.sum()
         guard.add(np.array(leaves, "<f4").tobytes())
@@ -153,7 +153,7 @@ def test_real_rice_is_foreign_and_real_hela_is_not(data_dir, bundle, target):
     for name, foreign in (("hela", False), ("rice_ivt", True)):
         guard = ForeignRna(bundle.manifest)
         calls = player.play(real_reads(data_dir, f"reads/{name}_rna002.pod5", WINDOW_READS // 2), rule)
-        evidence = [call.leaf_probabilities for call in calls if call.probability is not None]
+        evidence = [call.class_probabilities for call in calls if call.probability is not None]
         for leaves in itertools.islice(itertools.cycle(evidence), WINDOW_READS):
             guard.add(leaves.astype("<f4").tobytes())
         assert bool(guard.violation) == foreign, name

@@ -13,7 +13,7 @@ from riser_sim.molecules import Molecule
 from riser_sim.settings import SimulatorSettings
 from riser_sim.simulator import Simulator
 from riserd.decisions import Answer
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.gauges import Gauges
 from riserd.health import HealthCheck
 from riserd.loop.exchange import Actions, Ejection
@@ -21,7 +21,7 @@ from riserd.minknow import connection
 from riserd.minknow.queries import Queries
 from riserd.minknow.stream import LiveStream
 from riserd.minknow.watch import RunWatch
-from riserd.run_info import AcquisitionFacts, PositionFacts
+from riserd.run_info import AcquisitionInfo, PositionInfo
 from riserd.settings import Settings
 
 ONE_MOLECULE = [Molecule.from_picoamps([80] * 10_000)]
@@ -37,13 +37,11 @@ def link(tmp_path, monkeypatch):
             simulator = stack.enter_context(Simulator(settings, tmp_path, molecules))
             for name, value in simulator.environment.items():
                 monkeypatch.setenv(name, value)
-            position = PositionFacts("SIM1", simulator.port_of("SIM1"), simulated=True)
+            position = PositionInfo("SIM1", simulator.port_of("SIM1"), simulated=True)
             channel = stack.enter_context(connection.open_channel(Settings(), position.port))
             queries, watch = Queries(channel), RunWatch(channel, threading.Event())
-            acquisition = AcquisitionFacts(watch.state.acquisition_id, 3012, 45_000)
-            stream = LiveStream(
-                queries, watch, queries.run_facts(position), acquisition, Settings(), Gauges()
-            )
+            acquisition = AcquisitionInfo(watch.state.acquisition_id, 3012, 45_000)
+            stream = LiveStream(queries, watch, queries.run_info(position), acquisition, Settings(), Gauges())
             stack.callback(stream.close)
             return simulator, watch, stream
 
@@ -114,7 +112,7 @@ def test_a_manager_that_withholds_the_token_is_given_up_on(link, monkeypatch):
 )
 def test_an_alarm_stands_while_too_few_reads_reach_a_call(reads, named):
     kind, totals = namedtuple("Kind", "reason answer"), Counter()
-    run = SimpleNamespace(journal=SimpleNamespace(totals=lambda: totals), events=Events(), gauges=Gauges())
+    run = SimpleNamespace(journal=SimpleNamespace(totals=lambda: totals), events=EventLog(), gauges=Gauges())
     health = HealthCheck(run, Settings(silence_seconds=1e-9))
 
     def complaints():

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from riser_models.errors import InputError
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.policy.edits import with_rules
 from riserd.policy.rules import Policy, Rule
 from riserd.policy.selectors import FlowCell, select_channels
 from riserd.policy.store import PolicyStore
-from riserd.run_info import PositionFacts
+from riserd.run_info import PositionInfo
 from riserd.settings import Settings, load_settings
 from riserd.steering.manager import ChangeRequest, PolicyManager, Proposal
 
@@ -41,10 +41,10 @@ def test_dropping_rules_never_changes_which_rule_has_a_channel():
 
 @pytest.mark.parametrize(("names", "waits_on"), [(["X1"], ["X1"]), (["X1", "X2"], [])])
 def test_a_policy_set_without_minknow_never_guesses_among_positions(tmp_path, names, waits_on):
-    store, events = PolicyStore(tmp_path / "policies.sqlite"), Events()
+    store, events = PolicyStore(tmp_path / "policies.sqlite"), EventLog()
     policies = PolicyManager(store, Settings(state_dir=tmp_path), events)
     policies.change(ChangeRequest("", "me"), lambda _: Proposal(Policy(rules=[Rule(classes="coding")]), ""))
-    policies.set_positions([PositionFacts(name, 0, simulated=True) for name in names])
+    policies.set_positions([PositionInfo(name, 0, simulated=True) for name in names])
     assert [revision.position for revision in policies.waiting()] == list(store.current()) == waits_on
     assert bool(events.alarms()) == (not waits_on)
     store.close()

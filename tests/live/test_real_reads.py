@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from riser_models.splits import part_of
+from riser_models.labelling.holdout import part_of
 from riser_tools.cli import main as riser
 from tests.live.checks import assert_sound, journal_rows
 

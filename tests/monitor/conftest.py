@@ -8,7 +8,7 @@ from riser_protos.v1.monitor_pb2_grpc import add_MonitorServicer_to_server
 from riserctl import Client
 from riserd.api.monitor.service import MonitorService
 from riserd.api.server import serve
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.journal import writer
 from riserd.settings import Settings
 from tests.monitor.made_up import MadeUpRun
@@ -23,8 +23,8 @@ def quick_writes(monkeypatch):
 def served(tmp_path):
     """`start_run` makes the position's next run, and `client` reaches it over gRPC."""
     settings = Settings(state_dir=tmp_path / "state", socket=tmp_path / "s")
-    position = SimpleNamespace(run=None, state="sequencing", events=Events("P"))
-    daemon = SimpleNamespace(settings=settings, events=Events(), positions={"P": position})
+    position = SimpleNamespace(run=None, state="sequencing", events=EventLog("P"))
+    daemon = SimpleNamespace(settings=settings, events=EventLog(), positions={"P": position})
     daemon.position_meant = lambda name: "P"
 
     def start_run(run_id="run", channel_count=90):

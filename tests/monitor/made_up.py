@@ -10,10 +10,10 @@ import numpy as np
 
 from riser_models.kits import RNA002
 from riserd.decisions import Decision
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.policy.store import Revision
 from riserd.run import Run
-from riserd.run_info import RunFacts
+from riserd.run_info import RunInfo
 
 LEAVES = ("mRNA", "globin", "rRNA")
 TARGETS = {"coding": ("mRNA", "globin"), "rRNA": ("rRNA",)}
@@ -26,12 +26,12 @@ _numbers = itertools.count()
 
 class MadeUpRun(Run):
     def __init__(self, state_dir, run_id="run", channel_count=90):
-        super().__init__(RunFacts("P", run_id, RNA002, channel_count, simulated=True), state_dir, Events())
+        super().__init__(RunInfo("P", run_id, RNA002, channel_count, simulated=True), state_dir, EventLog())
         self.added = 0
 
     def split(self, revision, **targets):
         """Channels go to the named groups in turn."""
-        self.revision, self.turns = Revision(revision, "P", self.facts.run_id), list(targets.items())
+        self.revision, self.turns = Revision(revision, "P", self.info.run_id), list(targets.items())
         groups = [
             {
                 "name": name,
@@ -39,7 +39,7 @@ class MadeUpRun(Run):
                 "role": "control" if target == "control" else "target",
                 "mode": "" if target == "control" else target.split()[0],
                 "classes": target.split()[1:],
-                "channels": list(range(1 + turn, self.facts.channel_count + 1, len(targets))),
+                "channels": list(range(1 + turn, self.info.channel_count + 1, len(targets))),
                 "model": "m",
                 "leaves": LEAVES,
                 "targets": TARGETS,

@@ -15,7 +15,7 @@ import pytest
 from riser_models.errors import InputError
 from riser_tools.reporting.build import Sources, build_report
 from riserd import database
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.journal import reader, writer
 from riserd.journal.export import export
 from riserd.journal.intents import IntentLog
@@ -125,7 +125,7 @@ def test_a_journal_is_read_whole_without_write_permission(tmp_path, name, droppe
     command = [*as_a_mere_user, sys.executable, "-m", "riserd.journal.export", path, "csv", "0"]
     result = subprocess.run(command, capture_output=True)
     path.parent.chmod(0o755)
-    writer.repair_journals(repaired, Events())
+    writer.repair_journals(repaired, EventLog())
     assert (result.stderr, result.stdout) == (b"", exported(repaired))
     assert contents(state) == before
 

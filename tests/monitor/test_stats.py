@@ -8,7 +8,7 @@ import pytest
 from riser_protos.v1.monitor_pb2 import GetStatsRequest
 from riserctl import Refused
 from riserd.api.monitor.stats import get_stats
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.journal.intents import IntentLog
 from riserd.journal.writer import repair_journals
 from tests.live.checks import journal_rows
@@ -151,7 +151,7 @@ def test_the_gap_after_a_crash_starts_at_the_last_row_and_says_what_is_missing(t
     run.close()
     IntentLog(run.journal.path.parent).append([run.read(answer="unknown", decided_at=START + 2)], 1)
 
-    repair_journals(tmp_path, Events())
+    repair_journals(tmp_path, EventLog())
     gap = journal_rows(tmp_path, "events")[-1]
     assert (gap["kind"], gap["at"]) == ("control_lost", START + 1)
     assert "1 ejections were recovered" in gap["message"] and "have no row" in gap["message"]

@@ -30,9 +30,9 @@ class MadeRun:
         self.path = run_folder(state_dir, position, run_id) / JOURNAL_FILE
         self.run_id, self.started_at = run_id, time.time()
         self.rows, self.truth, self.groups, self.revision = [], {}, [], 0
-        facts = {"position": position, "run_id": run_id, "kit": "RNA002", "channel_count": channels}
-        facts |= {"simulated": False, "flow_cell_id": f"FC-{position}", "first_seen_at": self.started_at}
-        self.notes = [("run", {"key": key, "value": value}) for key, value in facts.items()]
+        info = {"position": position, "run_id": run_id, "kit": "RNA002", "channel_count": channels}
+        info |= {"simulated": False, "flow_cell_id": f"FC-{position}", "first_seen_at": self.started_at}
+        self.notes = [("run", {"key": key, "value": value}) for key, value in info.items()]
         self.notes.append(("acquisitions", {"acquisition": run_id, "sample_rate_hz": RATE_HZ}))
 
     def policy(self, second, *groups):

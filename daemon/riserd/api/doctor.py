@@ -12,7 +12,7 @@ from riser_protos.v1 import control_pb2, doctor_pb2_grpc
 from riser_protos.v1.doctor_pb2 import Check, DiagnoseRequest, Diagnosis
 from riserd.api.shared import DaemonView, refusals
 from riserd.minknow.connection import find_ca
-from riserd.minknow.manager import ManagerFacts, RunSetup, inspect_manager, inspect_position
+from riserd.minknow.manager import ManagerInfo, RunSetup, inspect_manager, inspect_position
 from riserd.policy.catalogue import Catalogue
 from riserd.retry import explain
 from riserd.settings import Settings
@@ -65,7 +65,7 @@ def _checks(daemon: DaemonView, status: control_pb2.Status) -> Iterator[Check]:
         return
     yield _ok("ca", f"MinKNOW's certificate is signed by {ca}")
 
-    positions = [daemon.positions[one.name].facts for one in status.positions]
+    positions = [daemon.positions[one.name].info for one in status.positions]
     try:
         runs = {one.name: inspect_position(settings, one) for one in positions if one.port}
     except (grpc.RpcError, InputError) as error:
@@ -102,7 +102,7 @@ def _unreachable(settings: Settings, error: grpc.RpcError) -> Check:
     )
 
 
-def _refused(manager: ManagerFacts, error: Exception) -> Check:
+def _refused(manager: ManagerInfo, error: Exception) -> Check:
     codes = grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED
     if not isinstance(error, grpc.RpcError) or error.code() not in codes:
         fix = "look at the position in MinKNOW, and run riserd on MinKNOW's own host"
@@ -120,7 +120,7 @@ def _refused(manager: ManagerFacts, error: Exception) -> Check:
     )
 
 
-def _version(manager: ManagerFacts) -> Check:
+def _version(manager: ManagerInfo) -> Check:
     finding = f"MinKNOW Core {manager.version}"
     if manager.major_version < MINKNOW_MAJOR_VERSION:
         return _failed("version", finding, f"upgrade to MinKNOW Core {MINKNOW_MAJOR_VERSION}")
@@ -135,16 +135,16 @@ def _run(settings: Settings, name: str, run: RunSetup | None) -> Iterator[Check]
             "kit", f"{name} has no run, so its kit and chunks are unknown", "ask again during a run"
         )
         return
-    if run.facts.kit is None:
+    if run.info.kit is None:
         fix = "start a direct RNA protocol, or leave this position out of the setting positions"
-        yield _failed("kit", f"{name} runs {run.facts.protocol_id}, which is neither RNA002 nor RNA004", fix)
+        yield _failed("kit", f"{name} runs {run.info.protocol_id}, which is neither RNA002 nor RNA004", fix)
         return
     try:
-        model = Catalogue(settings).default_for(run.facts.kit).manifest.name
+        model = Catalogue(settings).default_for(run.info.kit).manifest.name
     except InputError as error:
         yield _failed("kit", f"{name}: {error}", "correct default_models, or install riserd again")
         return
-    yield _ok("kit", f"{name} runs {run.facts.kit.name}, which {model} serves")
+    yield _ok("kit", f"{name} runs {run.info.kit.name}, which {model} serves")
     finding = f"{name} sends chunks of {run.chunk_seconds:g} s"
     if run.chunk_seconds > LONGEST_CHUNK_SECONDS:
         fix = "lower break_reads_after_seconds in MinKNOW's protocol to 1; see docs/operating.md"

@@ -8,7 +8,7 @@ import grpc
 
 from riser_models.errors import InputError
 from riser_protos.v1 import control_pb2 as api
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.position import Position
 from riserd.settings import Settings
 from riserd.steering.manager import Conflict
@@ -21,7 +21,7 @@ class DaemonView(Protocol):
     def settings(self) -> Settings: ...
 
     @property
-    def events(self) -> Events:
+    def events(self) -> EventLog:
         """The events and alarms that belong to no position."""
 
     @property

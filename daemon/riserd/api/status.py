@@ -7,7 +7,7 @@ from grpc_health.v1 import health, health_pb2
 
 from riser_protos.v1 import control_pb2 as api
 from riserd.api.messages import group_message, policy_message
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.position import Position
 from riserd.steering.manager import PolicyManager
 
@@ -15,11 +15,11 @@ VERSION = version("riserd")
 
 
 def status_message(
-    positions: Sequence[Position], policies: PolicyManager, events: Events, connected: bool, name: str
+    positions: Sequence[Position], policies: PolicyManager, events: EventLog, connected: bool, name: str
 ) -> api.Status:
     """Of the position named, or of all if `name` is empty."""
     name = name and policies.position_meant(name)
-    shown = [position for position in positions if name in ("", position.facts.name)]
+    shown = [position for position in positions if name in ("", position.info.name)]
     status = api.Status(
         revision=policies.newest_number,
         version=VERSION,
@@ -33,28 +33,28 @@ def status_message(
     return status
 
 
-def _alarms(events: Events) -> list[api.Alarm]:
+def _alarms(events: EventLog) -> list[api.Alarm]:
     return [api.Alarm(kind=alarm.kind, message=alarm.message, since=alarm.at) for alarm in events.alarms()]
 
 
 def _position(position: Position) -> api.PositionStatus:
     status = api.PositionStatus(
-        name=position.facts.name,
+        name=position.info.name,
         state=position.state,
-        simulated=position.facts.simulated,
+        simulated=position.info.simulated,
         alarms=_alarms(position.events),
     )
     run = position.run
     if run is None:
         return status
-    facts, plan = run.facts, run.plan
+    info, plan = run.info, run.plan
     status.MergeFrom(
         api.PositionStatus(
             run=api.Run(
-                run_id=facts.run_id,
-                kit=facts.kit.name if facts.kit else "",
-                flow_cell_id=facts.flow_cell_id,
-                channel_count=facts.channel_count,
+                run_id=info.run_id,
+                kit=info.kit.name if info.kit else "",
+                flow_cell_id=info.flow_cell_id,
+                channel_count=info.channel_count,
                 journal=str(run.journal.path),
             ),
             policy=None if run.ended else policy_message(run.revision),

@@ -23,7 +23,7 @@ def keeps_a_minority(group: Group) -> bool:
     manifest, enriching = group.bundle.manifest, group.rule.mode == "enrich"
     if group.target is None:
         return True
-    if not (manifest.priors and manifest.spared_leaves):  # Such a model does not say what is common.
+    if not (manifest.priors and manifest.spared_classes):  # Such a model does not say what is common.
         return enriching
     target_share = group.target.rule.prior
     return (target_share if enriching else 1 - target_share) <= 0.5

@@ -35,7 +35,7 @@ class GuardMonitor:
         self._now = 0.0
         self._cursor = run.journal.decided.end
         self._level = SignalLevel()
-        self._pores = PoreLoss(run.facts.channel_count)
+        self._pores = PoreLoss(run.info.channel_count)
         self._watched: dict[str, _Watched] = {}
         self._warned: set[Guard] = set()
 
@@ -78,7 +78,7 @@ class GuardMonitor:
         if watched and row.model == watched.group.model_name:
             watched.ejecting_all.add(row, self._now)
             # The simulator makes up the sequences of its synthetic reads, so they are of no species.
-            if row.leaf_probabilities and not self._run.facts.synthetic:
+            if row.leaf_probabilities and not self._run.info.synthetic:
                 watched.foreign_rna.add(row.leaf_probabilities)
 
     def _violations(self, watched: _Watched, channels: Bools, control: Bools) -> Iterator[tuple[Guard, str]]:
@@ -86,8 +86,8 @@ class GuardMonitor:
         # The published networks normalise each read, so the level does not affect them.
         if manifest.architecture == streaming.ARCHITECTURE:
             yield "signal_level", self._level.violation
-        named = {leaf for one in group.treatments if one.target for leaf in one.target.leaves}
-        expects_foreign = group.rule.eject_other or not named.isdisjoint(manifest.spared_leaves)
+        named = {leaf for one in group.treatments if one.target for leaf in one.target.classes}
+        expects_foreign = group.rule.eject_other or not named.isdisjoint(manifest.spared_classes)
         species_matters = (
             named or group.is_control
         ) and not expects_foreign  # It does not to barcode selection.

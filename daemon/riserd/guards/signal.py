@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riser_models.arrays import Floats
-from riser_models.manifest import Manifest
+from riser_models.inference.manifest import Manifest
 
 WINDOW_READS = 400
 # A model knows few lncRNAs, so many of another species' reads pass for them. So they count for neither side.
@@ -51,13 +51,13 @@ class ForeignRna:
     def __init__(self, manifest: Manifest) -> None:
         self.violation = ""
         self.manifest = manifest
-        self._foreign = [manifest.leaves.index(leaf) for leaf in manifest.spared_leaves]
-        self._familiar = ~np.isin(manifest.leaves, [*manifest.spared_leaves, LOOKALIKE_CLASS])
+        self._foreign = [manifest.classes.index(leaf) for leaf in manifest.spared_classes]
+        self._familiar = ~np.isin(manifest.classes, [*manifest.spared_classes, LOOKALIKE_CLASS])
         self._window: list[bytes] = []
 
     def add(self, leaf_probabilities: bytes) -> None:
         manifest = self.manifest
-        if not (self._foreign and manifest.priors) or len(leaf_probabilities) != 4 * len(manifest.leaves):
+        if not (self._foreign and manifest.priors) or len(leaf_probabilities) != 4 * len(manifest.classes):
             return
         self._window.append(leaf_probabilities)
         if len(self._window) == WINDOW_READS:

@@ -14,7 +14,7 @@ from typing import Any
 from riser_models.arrays import Ints
 from riserd.database import side_file
 from riserd.decisions import Decision
-from riserd.events import Event, Events
+from riserd.events import Event, EventLog
 from riserd.feed import Feed
 from riserd.journal import intents, reader
 from riserd.journal.counts import ChannelActivity
@@ -55,7 +55,7 @@ class Written:
 class Journal:
     """A run's journal. Only opening it, closing it and `record_intents` wait for the disk."""
 
-    def __init__(self, folder: Path, events: Events) -> None:
+    def __init__(self, folder: Path, events: EventLog) -> None:
         self.path = folder / JOURNAL_FILE
         self.rows_lost = 0
         self.activity = ChannelActivity()
@@ -220,14 +220,14 @@ class Journal:
         _retry_under_alarm(save_and_repair, self.path, self._events)
 
 
-def repair_journals(state_dir: Path, events: Events) -> None:
+def repair_journals(state_dir: Path, events: EventLog) -> None:
     """Complete the journals that a crash left behind, since their runs may have ended in the meantime."""
     for path in journal_paths(state_dir):
         if any(path.parent.glob(intents.PATTERN)) or side_file(path, "wal").exists():
             _retry_under_alarm(partial(_repair_closed, path, events), path, events)
 
 
-def _retry_under_alarm(repair: Callable[[], None], path: Path, events: Events) -> None:
+def _retry_under_alarm(repair: Callable[[], None], path: Path, events: EventLog) -> None:
     """Try a repair now. If it fails, an alarm stands, and a thread retries until it succeeds."""
 
     def attempt() -> bool:
@@ -248,14 +248,14 @@ def _retry_under_alarm(repair: Callable[[], None], path: Path, events: Events) -
         start_thread("journal-repair", retry)
 
 
-def _repair_closed(path: Path, events: Events) -> None:
+def _repair_closed(path: Path, events: EventLog) -> None:
     with _repair_lock:
         if path.exists() and path not in _open_paths:
             with closing(Tables(path)) as tables:
                 _repair(path.parent, tables, events)
 
 
-def _repair(folder: Path, tables: Tables, events: Events) -> None:
+def _repair(folder: Path, tables: Tables, events: EventLog) -> None:
     """Move what only the intents files hold into the journal, and record the gap that a crash left."""
     found = intents.read_intents(folder)
     missing = reader.missing_reads(tables.database, found)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from riser_models.arrays import Bools, Ints
 from riser_models.inference.barcodes import UNCLASSIFIED
 from riserd.decisions import Action, Answer, Decision
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.journal.schema import Kind
 from riserd.loop.tracker import Tracker
 from riserd.policy.groups import Group
@@ -27,7 +27,7 @@ MIN_PART_OF_EVEN_SHARE = 0.06
 class BarcodeCounts:
     """One group's reads, by called barcode."""
 
-    def __init__(self, group: Group, totals: Mapping[Kind, int], events: Events) -> None:
+    def __init__(self, group: Group, totals: Mapping[Kind, int], events: EventLog) -> None:
         assert group.rule.balance is not None
         self.group = group
         self._balance = balance = group.rule.balance

@@ -39,7 +39,7 @@ class Decider:
         self._reads = Tracker(run.read_id_of_slot, settings.max_missed_start_samples)
         self._balancer = Balancer(run)
         self._stops: list[tuple[int, str]] = []
-        self._use(run.plan, np.ones(run.facts.channel_count, np.bool_))
+        self._use(run.plan, np.ones(run.info.channel_count, np.bool_))
 
     def run(self) -> None:
         try:

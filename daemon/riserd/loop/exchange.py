@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from riser_models.arrays import Adc, Bools, Ints
 from riserd.decisions import Answer
-from riserd.run_info import AcquisitionFacts, ChannelCalibration
+from riserd.run_info import AcquisitionInfo, ChannelCalibration
 
 
 class Chunk(NamedTuple):
@@ -68,7 +68,7 @@ class Actions:
 class Stream(Protocol):
     """The reads of one acquisition, as the loop needs them."""
 
-    acquisition: AcquisitionFacts
+    acquisition: AcquisitionInfo
     calibration: ChannelCalibration | None
 
     @property

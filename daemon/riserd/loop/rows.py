@@ -27,7 +27,7 @@ def describe_reads(
         if not len(own):
             continue
         caller, manifest, stepped = model.caller, model.bundle.manifest, reads.stepped[own]
-        leaves = caller.leaf_probabilities[own].astype("<f4")
+        leaves = caller.class_probabilities[own].astype("<f4")
         for (
             slot,
             read_id,
@@ -71,7 +71,7 @@ def describe_reads(
                     model=manifest.name,
                     call=CALL_LABELS[call],
                     probability=probability if has_evidence else None,
-                    leaf=manifest.leaves[likeliest] if has_evidence else "",
+                    leaf=manifest.classes[likeliest] if has_evidence else "",
                     leaf_probabilities=leaf_row.tobytes() if has_evidence else None,
                     action=action,
                     reason=reason,

@@ -26,7 +26,7 @@ from riser_models.kits import Kit, identify_kit
 from riser_models.signal_files.reads import SYNTHETIC_TAG
 from riserd.events import Event
 from riserd.minknow.connection import CALL_SECONDS
-from riserd.run_info import ChannelCalibration, PositionFacts, RunFacts
+from riserd.run_info import ChannelCalibration, PositionInfo, RunInfo
 
 
 class Queries:
@@ -38,12 +38,12 @@ class Queries:
         self._log = log_pb2_grpc.LogServiceStub(channel)
         self._protocol = protocol_pb2_grpc.ProtocolServiceStub(channel)
 
-    def run_facts(self, position: PositionFacts) -> RunFacts:
+    def run_info(self, position: PositionInfo) -> RunInfo:
         run = _ask(self._protocol.get_current_protocol_run, protocol_pb2.GetCurrentProtocolRunRequest())
         cell = _ask(self._device.get_flow_cell_info, device_pb2.GetFlowCellInfoRequest())
         if not cell.channel_count:
             raise InputError("MinKNOW reports a flow cell with no channels")
-        return RunFacts(
+        return RunInfo(
             position=position.name,
             run_id=run.run_id,
             kit=_kit(run, cell),

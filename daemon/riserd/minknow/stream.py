@@ -20,7 +20,7 @@ from riserd.minknow.inbox import Inbox
 from riserd.minknow.queries import Queries
 from riserd.minknow.watch import RunState, RunWatch
 from riserd.retry import start_thread
-from riserd.run_info import AcquisitionFacts, ChannelCalibration, RunFacts
+from riserd.run_info import AcquisitionInfo, ChannelCalibration, RunInfo
 from riserd.settings import Settings
 
 ActionResponse = GetLiveReadsResponse.ActionResponse
@@ -48,8 +48,8 @@ class LiveStream:
         self,
         queries: Queries,
         watch: RunWatch,
-        run: RunFacts,
-        acquisition: AcquisitionFacts,
+        run: RunInfo,
+        acquisition: AcquisitionInfo,
         settings: Settings,
         gauges: Gauges,
     ) -> None:

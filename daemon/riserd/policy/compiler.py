@@ -16,7 +16,7 @@ from riserd.policy.plan import Plan, open_models
 from riserd.policy.rules import REJECT_ALL, REST, Policy, Rule
 from riserd.policy.schedule import check_steps
 from riserd.policy.selectors import UNKNOWN_CELL, FlowCell
-from riserd.run_info import MAX_CHANNELS, PositionFacts, RunFacts
+from riserd.run_info import MAX_CHANNELS, PositionInfo, RunInfo
 
 MAX_POLICY_BYTES = 128 << 10  # Small enough that `apply` takes whatever `show` prints.
 
@@ -40,7 +40,7 @@ class Compiler:
     def for_run(
         self,
         policy: Policy,
-        run: RunFacts,
+        run: RunInfo,
         in_force: Compiled,
         reload: Collection[str] = (),
         with_steps: bool = True,
@@ -58,7 +58,7 @@ class Compiler:
         by_kit = {resolver.kit.name: [*groups[1 : len(policy.rules) + 1], *future]}
         return Compiled(policy, Plan(groups, models, cell, policy), by_kit)
 
-    def for_any_kit(self, policy: Policy, position: PositionFacts | None) -> Compiled:
+    def for_any_kit(self, policy: Policy, position: PositionInfo | None) -> Compiled:
         """While the kit is unknown, a policy is refused only if no run could take it."""
         _check_size(policy)
         check_steps(policy, UNKNOWN_CELL)
@@ -76,7 +76,7 @@ class Compiler:
     ) -> tuple[dict[str, list[Group]], dict[str, str]]:
         groups, refusals = {}, {}
         for kit in KITS:
-            run = RunFacts(position, "", kit, MAX_CHANNELS, simulated, synthetic=simulated)
+            run = RunInfo(position, "", kit, MAX_CHANNELS, simulated, synthetic=simulated)
             resolver = _Resolver(run, self._catalogue)
             try:
                 full = resolver.with_barcode_model(policy)
@@ -89,7 +89,7 @@ class Compiler:
 class _Resolver:
     """Finds the models for one policy on one run. It reads each from disk at most once, and opens none."""
 
-    def __init__(self, run: RunFacts, catalogue: Catalogue) -> None:
+    def __init__(self, run: RunInfo, catalogue: Catalogue) -> None:
         if run.kit is None:
             raise InputError(
                 f"the run on {run.position} ({run.protocol_id}) is not RNA002 or RNA004 direct RNA"

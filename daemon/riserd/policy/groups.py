@@ -8,8 +8,8 @@ from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import barcode_indices, barcode_names
 from riser_models.inference.calling import Call, CallRule
+from riser_models.inference.manifest import Manifest
 from riser_models.inference.targets import CONTROL_RULE, ExpectedLoss, Target, has_real_evidence
-from riser_models.manifest import Manifest
 from riserd.policy.rules import EACH_BARCODE, REJECT_ALL, Balance, BarcodeTarget, Rule
 
 MIN_SENSITIVITY = 0.05
@@ -106,8 +106,8 @@ class Group:
     def expected_losses(self) -> tuple[ExpectedLoss, ...]:
         """For each wanted class, the largest loss under any barcode's treatment."""
         losses = [loss for treatment in self.treatments for loss in treatment.expected_losses]
-        worst = {loss.leaf: loss for loss in sorted(losses, key=lambda loss: loss.share)}
-        return tuple(worst[leaf] for leaf in dict.fromkeys(loss.leaf for loss in losses))
+        worst = {loss.class_name: loss for loss in sorted(losses, key=lambda loss: loss.share)}
+        return tuple(worst[leaf] for leaf in dict.fromkeys(loss.class_name for loss in losses))
 
     def warnings(self) -> list[str]:
         found = []
@@ -139,7 +139,7 @@ class Group:
         for name in {name for one in self.treatments if one.target for name in one.target.names}:
             target = self.bundle.target([name], self.rule.preset, self.rule.threshold)
             called = target.operating_point.called_on if target.operating_point else {}
-            shares = [called[leaf] for leaf in target.leaves if leaf in called]
+            shares = [called[leaf] for leaf in target.classes if leaf in called]
             if shares and max(shares) < MIN_SENSITIVITY:
                 raise InputError(
                     f"model {self.model_name} recognises only {max(shares):.1%} of {name} reads with this "

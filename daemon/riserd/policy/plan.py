@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from riser_models.arrays import Bools, Ints
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
-from riser_models.inference.barcodes import share_tail_finder
+from riser_models.inference.barcodes import share_adapter_detector
 from riser_models.inference.calling import Caller
 from riser_models.inference.runtime import Runtime
 from riserd.policy.groups import UNTIL_THE_BARCODE, Group
@@ -152,7 +152,7 @@ def open_models(
             # The age limit is set by the loop, which knows the acquisition's sample rate.
             model = OpenModel(bundle, runtime, bundle.open_caller(channel_count, 0, runtime), class_model)
             if class_model:
-                share_tail_finder(class_model.caller, model.caller)
+                share_adapter_detector(class_model.caller, model.caller)
         if model not in models:
             models.append(model)
         return model

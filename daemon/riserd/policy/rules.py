@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import DEFAULT_PRESET, MAX_BARCODES
-from riser_models.manifest import Preset
+from riser_models.inference.manifest import Preset
 from riser_protos.durations import format_duration
 from riserd.policy.selectors import tidy_selector
 

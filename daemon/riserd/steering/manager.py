@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from riser_models.errors import InputError
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.policy import schedule
 from riserd.policy.catalogue import Catalogue
 from riserd.policy.compiler import Compiled, Compiler
@@ -25,7 +25,7 @@ from riserd.policy.selectors import UNKNOWN_CELL, FlowCell
 from riserd.policy.store import ANY_POSITION, NEXT_RUN, NO_RUN, PolicyStore, Revision
 from riserd.retry import start_thread
 from riserd.run import Run
-from riserd.run_info import PositionFacts
+from riserd.run_info import PositionInfo
 from riserd.settings import Settings
 from riserd.steering.recovery import DAEMON_AUTHOR, changed_models, restore_from_journals
 
@@ -93,7 +93,7 @@ Edit = Callable[[Current], Proposal]
 
 
 class PolicyManager:
-    def __init__(self, store: PolicyStore, settings: Settings, events: Events) -> None:
+    def __init__(self, store: PolicyStore, settings: Settings, events: EventLog) -> None:
         self.store = store
         self.catalogue = Catalogue(settings)
         self._compiler = Compiler(self.catalogue, settings.threads)
@@ -107,7 +107,7 @@ class PolicyManager:
         self._lock = threading.Condition()
         self.newest_number = self._last_number_given = store.newest_number
         self._revisions = store.current()
-        self._positions: dict[str, PositionFacts] = {}
+        self._positions: dict[str, PositionInfo] = {}
         self._runs: dict[str, Run] = {}
         self._connected: set[str] = set()
         self._set_while_disconnected: dict[str, int] = {}
@@ -196,14 +196,14 @@ class PolicyManager:
             if not exists or holds == policy.holds or holds.is_overridden(group, guard):
                 return False
             proposal = Proposal(policy.but(holds=holds), f"the guard {guard} stopped {group}: {reason}")
-            self.pause(ChangeRequest(run.facts.position, DAEMON_AUTHOR), lambda _: proposal)
+            self.pause(ChangeRequest(run.info.position, DAEMON_AUTHOR), lambda _: proposal)
             return True
 
     def wait_until_stored(self, timeout_seconds: float) -> bool:
         with self._lock:
             return self._lock.wait_for(lambda: not self.store.has_queued, timeout_seconds)
 
-    def set_positions(self, positions: Sequence[PositionFacts]) -> None:
+    def set_positions(self, positions: Sequence[PositionInfo]) -> None:
         """Learn which positions exist, and place any policy that was set before that was known."""
         with self._lock:
             self._positions = {position.name: position for position in positions}
@@ -228,9 +228,9 @@ class PolicyManager:
 
     def attach(self, run: Run) -> None:
         """Give a run that has just been found its policy. From now on, changes are compiled for it."""
-        position = run.facts.position
+        position = run.info.position
         with self._lock:
-            self.run_seen(position, run.facts.run_id)
+            self.run_seen(position, run.info.run_id)
             self._lapse()
             changing = self._changing[position]
         with changing:
@@ -280,7 +280,7 @@ class PolicyManager:
         if current.run is None:
             return self._compiler.for_any_kit(policy, self._positions.get(current.revision.position))
         in_force = Compiled(current.policy, current.plan)
-        return self._compiler.for_run(policy, current.run.facts, in_force, proposal.reload, with_steps)
+        return self._compiler.for_run(policy, current.run.info, in_force, proposal.reload, with_steps)
 
     def _commit(
         self, request: ChangeRequest, current: Current, proposal: Proposal, compiled: Compiled
@@ -311,27 +311,27 @@ class PolicyManager:
 
     def _first_policy(self, run: Run, current: Revision) -> tuple[Revision, Plan | None, bool]:
         """A found run's revision and plan, and whether that is a new revision, which needs a number."""
-        facts = run.facts
-        own = revision = current if current.run_id else self.store.latest(facts.position, facts.run_id)
+        info = run.info
+        own = revision = current if current.run_id else self.store.latest(info.position, info.run_id)
         was_waiting = current.run_id == NEXT_RUN and current.number > 0
 
         def compiled(policy: Policy) -> Compiled:
-            if facts.kit is None and not policy.all_rules:
+            if info.kit is None and not policy.all_rules:
                 return Compiled(policy)
-            return self._compiler.for_run(policy, facts, Compiled(Policy()), with_steps=was_waiting)
+            return self._compiler.for_run(policy, info, Compiled(Policy()), with_steps=was_waiting)
 
         try:
             if was_waiting:
-                policy = merged(own.policy, current.policy, FlowCell(facts.channel_count, facts.layout))
+                policy = merged(own.policy, current.policy, FlowCell(info.channel_count, info.layout))
                 # Carrying over is asked for run by run, so that it never reaches a second sample unasked.
                 policy = policy.but(carry_over=policy.carry_over and own.number > 0)
-                revision = replace(current, run_id=facts.run_id, policy=schedule.started(policy, time.time()))
+                revision = replace(current, run_id=info.run_id, policy=schedule.started(policy, time.time()))
             result = compiled(revision.policy)
         except InputError as refusal:
             # If not even the empty policy compiles, the default model is at fault. The caller tries again.
             result = compiled(Policy(holds=own.policy.holds.adding(*current.policy.holds.active)))
             cause = f"revision {current.number or own.number} does not suit this run: {refusal}"
-            withdrawn = Revision(0, facts.position, facts.run_id, DAEMON_AUTHOR, refusal=cause)
+            withdrawn = Revision(0, info.position, info.run_id, DAEMON_AUTHOR, refusal=cause)
             return replace(withdrawn, policy=result.policy), result.plan, True
         revision = replace(revision, policy=result.policy)
         if names := changed_models(run, revision.number, result.plan):

@@ -180,6 +180,3 @@ def _build_model(folder: Path, manifest: Manifest, slot_count: int, runtime: Run
         raise InputError(f"bundle {folder} has the unknown architecture {name!r}")
     model: Model = importlib.import_module(module).build(folder, manifest, slot_count, runtime)
     return model
-
-
-seal_bundle = export_bundle  # TRANSITIONAL

@@ -141,7 +141,7 @@ class Evaluator:
         )
 
     def _outcomes(self, reads: list[SignalRead], final_calls: Mapping[str, ReadCall]) -> NDArray[np.void]:
-        probabilities = np.array([final_calls[read.read_id].leaf_probabilities for read in reads])
+        probabilities = np.array([final_calls[read.read_id].class_probabilities for read in reads])
         rates_hz = np.array([read.sample_rate_hz for read in reads])
         outcomes = np.empty((len(reads), len(self._rules)), OUTCOME)
         for column, rule in zip(outcomes.T, self._rules, strict=True):

@@ -86,6 +86,3 @@ def refuse_synthetic_model(manifest: Manifest, signal_is_synthetic: bool, source
             f"model {manifest.name} was trained on synthetic barcodes, so it is refused on {source}, which "
             "is not marked as synthetic; train on real reads of your barcodes, or import DeePlexiCon's model"
         )
-
-
-share_tail_finder = share_adapter_detector  # TRANSITIONAL

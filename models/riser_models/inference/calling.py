@@ -100,7 +100,6 @@ class Caller:
         self.call: NDArray[np.int8] = np.zeros(slot_count, np.int8)
         self.probability = np.full(slot_count, np.nan, np.float32)  # NaN until there is evidence.
         self.class_probabilities = np.full((slot_count, class_count), np.nan, np.float32)
-        self.leaf_probabilities = self.class_probabilities  # TRANSITIONAL
         self.samples_seen = np.zeros(slot_count, np.int64)
         self.too_old = np.zeros(slot_count, np.bool_)
         self._rules: list[CallRule] = []
@@ -132,15 +131,15 @@ class Caller:
         finished = self.too_old.copy()
         if len(in_time):
             evidence = self.model.step(slots[in_time], [chunks[row] for row in in_time.tolist()])
-            finished[self._record_calls(evidence)] = True
+            finished[self.record_calls(evidence)] = True
         return slots[finished[slots] | self.model.exhausted[slots]]
 
     def judge_again(self, slots: Ints) -> Ints:
         """Apply a new rule to each read's latest frame. Returns the slots that this finishes."""
         slots = slots[~np.isnan(self.probability[slots])]
-        return self._record_calls(Evidence(slots, self.samples_seen[slots], self.class_probabilities[slots]))
+        return self.record_calls(Evidence(slots, self.samples_seen[slots], self.class_probabilities[slots]))
 
-    def _record_calls(self, evidence: Evidence) -> Ints:
+    def record_calls(self, evidence: Evidence) -> Ints:
         """Record each read's first frame to reach a threshold, or else its last one.
 
         Returns the slots in which a threshold was reached.

@@ -80,14 +80,6 @@ class Manifest(Stored):
     findings: tuple[str, ...] = ()  # Further measurements for the card. They validate no target.
     sha256: dict[FileName, str] = {}  # Of the bundle's other files.
 
-    @property  # TRANSITIONAL
-    def leaves(self) -> tuple[str, ...]:  # TRANSITIONAL
-        return self.classes  # TRANSITIONAL
-
-    @property  # TRANSITIONAL
-    def spared_leaves(self) -> tuple[str, ...]:  # TRANSITIONAL
-        return self.spared_classes  # TRANSITIONAL
-
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
         used = {name for classes in (*self.targets.values(), self.spared_classes) for name in classes}

@@ -19,10 +19,6 @@ class ExpectedLoss:
     share: float
     signal: Signal
 
-    @property  # TRANSITIONAL
-    def leaf(self) -> str:  # TRANSITIONAL
-        return self.class_name  # TRANSITIONAL
-
 
 @dataclass(frozen=True)
 class Target:
@@ -35,10 +31,6 @@ class Target:
     loss_if_enriched: tuple[ExpectedLoss, ...]  # Empty where the bundle has no measurement.
     loss_if_depleted: tuple[ExpectedLoss, ...]
     operating_point: OperatingPoint | None  # The measured share of each class called on and off target.
-
-    @property  # TRANSITIONAL
-    def leaves(self) -> tuple[str, ...]:  # TRANSITIONAL
-        return self.classes  # TRANSITIONAL
 
 
 def class_names(manifest: Manifest) -> dict[str, tuple[str, ...]]:

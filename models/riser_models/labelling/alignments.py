@@ -42,7 +42,7 @@ def label_reads(
         return first if _class_of(first) == _class_of(second) else "ambiguous"
 
     verdicts: dict[str, Verdict] = by_first_piece(
-        records(), Judge(annotation), break_tie, "split, without the first piece"
+        records(), GeneFinder(annotation), break_tie, "split, without the first piece"
     )
     unlabelled = [read_id for read_id, verdict in verdicts.items() if isinstance(verdict, str)]
     left_out = Counter(str(verdicts.pop(read_id)) for read_id in unlabelled)
@@ -115,7 +115,7 @@ def primary_records(paths: Sequence[Path], aligned: bool = True) -> Iterator[pys
             raise InputError(f"{path} is truncated, damaged or not BAM: {error}") from error
 
 
-class Judge:
+class GeneFinder:
     """Gives one primary record its gene, or the reason for having none."""
 
     def __init__(self, annotation: Annotation) -> None:

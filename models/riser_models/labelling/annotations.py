@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from riser_models.errors import InputError
+from riser_models.inference.manifest import OTHER
 from riser_models.io.fasta import FastaRecord, read_fasta
 from riser_models.io.text_files import open_text
 from riser_models.labelling.exons import ExonIndex, Span
@@ -18,7 +19,6 @@ from riser_models.labelling.genes import (
     gene_of_biotype,
     plain_chromosome,
 )
-from riser_models.manifest import OTHER
 
 MAX_EXON_BASES = 10_000_000
 _GTF_ATTRIBUTE = re.compile(r'(\w+) "([^"]*)"')

@@ -87,7 +87,7 @@ def _other_rna(bundle: Bundle, reads: Sequence[SignalRead], name: str) -> str:
         _call_shares(bundle, reads, t) for t in ("mtRNA", "globin", "coding", "noncoding")
     )
     final_probabilities = [
-        call.leaf_probabilities for call in Player(bundle, full_window=True).play(reads, CONTROL_RULE)
+        call.class_probabilities for call in Player(bundle, full_window=True).play(reads, CONTROL_RULE)
     ]
     other = np.mean(np.argmax(final_probabilities, axis=1) == bundle.manifest.classes.index(OTHER))
     return (

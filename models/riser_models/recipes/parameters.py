@@ -14,7 +14,7 @@ from riser_models.recipes.real_reads import AlignedRun, aligned_run
 from riser_models.synthesis.background import BACKGROUND_FILE, Chains, save_background
 from riser_models.synthesis.pore import pore_file
 from riser_models.synthesis.transcriptome import Transcriptome
-from riser_models.training.sources import SegmentedRead
+from riser_models.training.classes.sources import SegmentedRead
 
 RUNS = {RNA002: "hela_rna002", RNA004: "tails_rna004"}
 # The RNA004 table is standardised; these are the mean and spread that Dorado takes such signal to have.

@@ -9,9 +9,9 @@ import numpy as np
 import pysam
 
 from riser_models.io.fasta import read_fasta
+from riser_models.labelling.holdout import part_of
 from riser_models.recipes.pore_fit import KnownRead
 from riser_models.signal_files import read_signals
-from riser_models.splits import part_of
 from riser_models.synthesis.bases import pore_order
 
 MIN_ALIGNED_BASES = 200

@@ -141,6 +141,3 @@ def fit(
     network.load_state_dict(best)
     network.eval()
     return state.best_loss
-
-
-Plan = TrainingSchedule  # TRANSITIONAL

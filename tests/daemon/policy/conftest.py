@@ -15,10 +15,10 @@ from riser_protos.v1.control_pb2_grpc import add_ControlServicer_to_server
 from riserctl import Client
 from riserctl.cli import main
 from riserd.api.control.service import ControlService
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.policy.store import PolicyStore
 from riserd.run import Run
-from riserd.run_info import PositionFacts, RunFacts
+from riserd.run_info import PositionInfo, RunInfo
 from riserd.settings import Settings
 from riserd.steering import manager
 from riserd.steering.scheduler import make_due_changes
@@ -37,21 +37,21 @@ class Lab:
     def restart(self):
         """The daemon, which then sees no run until `start` is called."""
         self.close()
-        self.events = Events()
+        self.events = EventLog()
         self.policies = manager.PolicyManager(
             PolicyStore(self.folder / "policies.sqlite"), self.settings, self.events
         )
         self.service._policies = self.policies
-        self.policies.set_positions([PositionFacts("P", 1, simulated=True)])
+        self.policies.set_positions([PositionInfo("P", 1, simulated=True)])
 
-    def start(self, run_id="a", kit=RNA002, **facts):
+    def start(self, run_id="a", kit=RNA002, **info):
         """The daemon sees this run going on."""
         self.policies.run_seen("P", run_id)
-        if self.run is None or self.run.ended or self.run.facts.run_id != run_id:
+        if self.run is None or self.run.ended or self.run.info.run_id != run_id:
             self._close_run()
             layout = tuple((slot % 4, slot // 4) for slot in range(CHANNELS))
-            facts = {"simulated": True, "synthetic": True, "layout": layout} | facts
-            self.run = Run(RunFacts("P", run_id, kit, CHANNELS, **facts), self.folder, Events())
+            info = {"simulated": True, "synthetic": True, "layout": layout} | info
+            self.run = Run(RunInfo("P", run_id, kit, CHANNELS, **info), self.folder, EventLog())
         self.policies.attach(self.run)
 
     def end(self):

@@ -14,7 +14,7 @@ from riser_models.published.example import OFFSET, SCALE, example_read
 from riserd.decisions import Answer
 from riserd.loop.decider import Decider
 from riserd.loop.exchange import Chunk, ChunkBatch
-from riserd.run_info import AcquisitionFacts, ChannelCalibration
+from riserd.run_info import AcquisitionInfo, ChannelCalibration
 from tests.live.checks import journal_rows
 
 SILENT, DOUBTFUL, BROKEN = -1, -2, -3
@@ -27,7 +27,7 @@ class Oracle(Model):
 
     def __init__(self, manifest, slot_count):
         super().__init__(slot_count)
-        self.sample, self.leaf_count = int(manifest.task == "barcode"), len(manifest.leaves)
+        self.sample, self.leaf_count = int(manifest.task == "barcode"), len(manifest.classes)
 
     def step(self, slots, chunks):
         said = np.array([chunk[self.sample] for chunk in chunks])
@@ -44,13 +44,13 @@ class Oracle(Model):
 class Pores:
     """Plays the stream, and confirms each ejection unless told to fail it."""
 
-    acquisition = AcquisitionFacts("a", 100, 20)
+    acquisition = AcquisitionInfo("a", 100, 20)
     calibration = ChannelCalibration(np.zeros(CHANNELS, np.float32), np.ones(CHANNELS, np.float32))
     joined_at_sample, answer = 0, Answer.SUCCESS
 
     def __init__(self, lab):
         self.lab, self.starts, self.now, self.ejected = lab, count(100, 100), 0, []
-        self.leaves = lab.run.plan.groups[0].bundle.manifest.leaves
+        self.leaves = lab.run.plan.groups[0].bundle.manifest.classes
         self.connect()
 
     def connect(self):
@@ -192,7 +192,7 @@ def test_an_imported_deeplexicon_model_serves_a_real_device(lab, riserctl):
     riserctl("set-target --barcodes bc_1 --channels 1 --accept-unvalidated")
     riserctl("set-target --barcodes bc_2 --channels 2 --accept-unvalidated")
     pores, adc = Pores(lab), example_read()
-    pores.acquisition = AcquisitionFacts("a", RNA002.sample_rate_hz, len(adc))
+    pores.acquisition = AcquisitionInfo("a", RNA002.sample_rate_hz, len(adc))
     pores.calibration = ChannelCalibration(*np.full((CHANNELS, 2), (OFFSET, SCALE), np.float32).T)
     pores.connect()
     chunks = adc[: len(adc) // 1000 * 1000].reshape(-1, 1000)

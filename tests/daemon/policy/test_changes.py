@@ -3,9 +3,9 @@
 import pytest
 
 from riser_models.bundle import load_bundle
+from riser_models.inference.manifest import Calibration
 from riser_models.kits import RNA004
-from riser_models.manifest import Calibration
-from riserd.run_info import PositionFacts
+from riserd.run_info import PositionInfo
 
 CODING, CONTROL = "enrich coding", "control"
 
@@ -108,14 +108,14 @@ def test_a_barcode_that_failed_validation_is_refused_on_a_real_device(lab, riser
     assert "no evidence from real reads for bc_2" in riserctl("balance --dry-run")
 
 
-@pytest.mark.parametrize("positions", [[PositionFacts("P", 1, simulated=False)], []])
+@pytest.mark.parametrize("positions", [[PositionInfo("P", 1, simulated=False)], []])
 def test_a_target_that_waits_says_what_each_kit_will_do(lab, positions):
     lab.end()
     lab.policies.set_positions(positions)
     answer = lab.client.set_target("mtRNA", mode="deplete")
     assert [effect.split(" about")[0] for effect in answer.effects] == ["on RNA002, group all will eject"]
     assert "a run on RNA004 will refuse this policy and eject nothing" in answer.warnings[0]
-    lab.policies.set_positions([PositionFacts("P", 1, simulated=False)])
+    lab.policies.set_positions([PositionInfo("P", 1, simulated=False)])
     lab.start("b", RNA004, simulated=False)
     assert "no evidence from real reads" in lab.alarms()["policy_refused"]
 

@@ -10,10 +10,10 @@ import pytest
 
 from riser_models.bundle import load_bundle
 from riser_models.kits import RNA002
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.policy.files import read_policy
 from riserd.run import Run
-from riserd.run_info import RunFacts
+from riserd.run_info import RunInfo
 
 RELEASED = Path(__file__).with_name("written_by_0.2.0")
 CODING, PAUSED = "enrich coding", "enrich coding (paused)"
@@ -78,7 +78,7 @@ def test_a_store_of_0_2_0_opens_whole(lab, riserctl):
     path = shutil.copy(RELEASED / "policies.sqlite", lab.folder)
     with closing(sqlite3.connect(path)) as store:
         written = dict(store.execute("SELECT number, policy FROM revisions"))
-    Run(RunFacts("P", "b", RNA002, 12, simulated=True), lab.folder, Events()).close()  # It has a journal.
+    Run(RunInfo("P", "b", RNA002, 12, simulated=True), lab.folder, EventLog()).close()  # It has a journal.
     lab.restart()
     lab.start("b")
     assert (lab.run.revision.number, list(lab.alarms())) == (len(written), ["guard"])

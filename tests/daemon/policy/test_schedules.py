@@ -125,7 +125,7 @@ def test_reject_all_needs_the_run_that_was_confirmed(lab, riserctl):
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_policy_carries_over_only_when_asked_and_only_once(lab, riserctl, restart):
     def next_run(run_id):
-        if run_id != lab.run.facts.run_id:
+        if run_id != lab.run.info.run_id:
             lab.end()
         if restart:
             lab.restart()

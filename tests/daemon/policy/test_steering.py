@@ -271,11 +271,11 @@ def test_models_that_are_swapped_out_are_freed(lab, riserctl):
     assert [model() for model in earlier] == [None, None]
 
 
-@pytest.mark.parametrize("facts", [{"simulated": False}, {"synthetic": False}])
-def test_a_synthetic_barcode_model_never_meets_real_signal(lab, riserctl, facts):
+@pytest.mark.parametrize("info", [{"simulated": False}, {"synthetic": False}])
+def test_a_synthetic_barcode_model_never_meets_real_signal(lab, riserctl, info):
     riserctl("balance")
     riserctl("carry-over")
-    lab.start("real", **facts)
+    lab.start("real", **info)
     assert "synthetic" in lab.alarms()["policy_refused"]
     for command in ("balance", "set-target --barcodes bc_1 --after 1h", "use-model synthetic4-rna002"):
         riserctl(command, refused="trained on synthetic barcodes")

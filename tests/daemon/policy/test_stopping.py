@@ -17,7 +17,7 @@ from riserd.api.control import service
 from riserd.decisions import Decision
 from riserd.guards.monitor import GuardMonitor
 from riserd.guards.signal import WINDOW_READS
-from riserd.run_info import PositionFacts
+from riserd.run_info import PositionInfo
 
 PAUSED = "enrich coding (paused)"
 
@@ -105,7 +105,7 @@ def test_a_pause_that_cannot_be_stored_holds_and_is_stored_later(lab, riserctl):
 
 def test_a_bare_pause_stops_every_position(lab, riserctl):
     riserctl("set-target coding")
-    lab.policies.set_positions([PositionFacts(name, 1, simulated=True) for name in ("O", "P")])
+    lab.policies.set_positions([PositionInfo(name, 1, simulated=True) for name in ("O", "P")])
     answer = lab.client.pause()
     assert [one.policy.position for one in (answer, *answer.other_positions)] == ["O", "P"]
     assert lab.targets()[0] == PAUSED
@@ -119,7 +119,7 @@ def test_the_guard_for_foreign_rna_follows_a_model_that_is_reloaded(lab, riserct
     riserctl("set-target coding --model mine")
     guards = GuardMonitor(lab.run, lab.policies, lab.settings)
     guards.check(1, [])
-    classes = lab.add_model("mine", "human-rna002").manifest.leaves
+    classes = lab.add_model("mine", "human-rna002").manifest.classes
     riserctl("use-model mine all")
     foreign = (np.array(classes) == "other").astype("<f4").tobytes()
     row = Decision(

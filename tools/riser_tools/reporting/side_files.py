@@ -16,7 +16,7 @@ from riser_models.errors import InputError
 from riser_models.io.tables import Row, read_table
 from riser_models.labelling.alignments import (
     MAX_SPLIT_START_SAMPLES,
-    Judge,
+    GeneFinder,
     place_in_signal,
     primary_records,
 )
@@ -103,7 +103,7 @@ class Alignments:
         self.transcripts: list[Transcript] = []
         self.left_out: Counter[str] = Counter()
         self._annotation = annotation
-        self._judge = Judge(annotation)
+        self._judge = GeneFinder(annotation)
         self._numbers: dict[str, int | None] = {}
         self._classified = 0
         self.index = ReadIndex(paths, self._rows, ALIGNMENT_COLUMNS, advance)

@@ -32,7 +32,7 @@ def change_response(change: Change) -> api.ChangeResponse:
             for loss in group.expected_losses:
                 response.expected_losses.add(
                     model=group.model_name,
-                    leaf=loss.leaf,
+                    leaf=loss.class_name,
                     share=loss.share,
                     signal=loss.signal,
                     group=group.name,
@@ -65,9 +65,9 @@ def _ejected_reads(group: Group) -> Iterator[str]:
 def _ejected_classes(treatment: Treatment, group: Group) -> str:
     target, bundle, depletes = treatment.target, group.bundle, treatment.mode == "deplete"
     assert target is not None
-    unwanted = [name for name in bundle.manifest.leaves if (name in target.leaves) == depletes]
+    unwanted = [name for name in bundle.manifest.classes if (name in target.classes) == depletes]
     if not (point := target.operating_point):
-        spared = () if depletes or group.rule.eject_other else bundle.manifest.spared_leaves
+        spared = () if depletes or group.rule.eject_other else bundle.manifest.spared_classes
         names = ", ".join(name for name in unwanted if name not in spared) or "other classes"
         return f"the reads that it is sure are of {names}; how many has not been measured for this target"
     shares = point.called_on if depletes else point.called_off

@@ -11,7 +11,7 @@ from riser_protos.v1 import monitor_pb2_grpc
 from riserd.api.monitor import exports, streams
 from riserd.api.monitor.stats import get_stats
 from riserd.api.shared import DaemonView, refusals
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.run import Run
 
 # Each stream occupies a thread. The server has this many extra threads, so streams never delay other calls.
@@ -45,7 +45,7 @@ class MonitorService(monitor_pb2_grpc.MonitorServicer):
     def StreamEvents(
         self, request: api.StreamEventsRequest, context: grpc.ServicerContext
     ) -> Iterator[api.Events]:
-        def sources() -> dict[str, Events]:
+        def sources() -> dict[str, EventLog]:
             wanted = request.position and self._daemon.position_meant(request.position)
             positions = self._daemon.positions.items()
             return {"": self._daemon.events} | {

@@ -60,7 +60,7 @@ def get_stats(run: Run | None, request: api.GetStatsRequest) -> api.Stats:
     stats.MergeFrom(
         api.Stats(
             revision=run.revision.number,
-            run_id=run.facts.run_id,
+            run_id=run.info.run_id,
             step_seconds=step_seconds,
             lag_seconds=run.gauges.lag_seconds,
             chunks_shed=run.gauges.chunks_shed,
@@ -125,7 +125,7 @@ def _add_rows(stats: api.Stats, cells: Cells, fields: Mapping[str, str]) -> None
 
 
 def _add_channels(stats: api.Stats, run: Run, current: Sequence[RecordedGroup], each: bool) -> None:
-    activity, channel_count = run.journal.activity, run.facts.channel_count
+    activity, channel_count = run.journal.activity, run.info.channel_count
     active = activity.active(channel_count, stats.at)
     group_of_slot = np.full(channel_count, -1)
     for index, group in enumerate(current):
@@ -133,8 +133,8 @@ def _add_channels(stats: api.Stats, run: Run, current: Sequence[RecordedGroup], 
         stats.groups[index].active_channels = int(active[group.slots].sum())
     stats.channel_count, stats.active_channels = channel_count, int(active.sum())
     if each:
-        if run.facts.layout:
-            columns, rows = (np.unique(axis, return_inverse=True)[1] for axis in np.array(run.facts.layout).T)
+        if run.info.layout:
+            columns, rows = (np.unique(axis, return_inverse=True)[1] for axis in np.array(run.info.layout).T)
             stats.channels.columns.extend(columns.tolist())
             stats.channels.rows.extend(rows.tolist())
         stats.channels.groups.extend(group_of_slot.tolist())

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from riser_models.errors import InputError
 from riser_protos.v1 import monitor_pb2 as api
-from riserd.events import Events
+from riserd.events import EventLog
 from riserd.journal.writer import Written
 from riserd.run import Run
 
@@ -41,7 +41,7 @@ def stream_decisions(
     run = current_run()
     cursor = run.journal.feed.end if run else 0
     for beat in _polls(ended):
-        latest, run_id = current_run(), run.facts.run_id if run else ""
+        latest, run_id = current_run(), run.info.run_id if run else ""
         batches, missed, cursor = run.journal.feed.read(cursor) if run else ([], 0, 0)
         if missed or beat:
             yield api.Decisions(run_id=run_id, missed=missed)
@@ -52,7 +52,7 @@ def stream_decisions(
 
 
 def stream_events(
-    sources: Callable[[], Mapping[str, Events]], recent: bool, ended: threading.Event
+    sources: Callable[[], Mapping[str, EventLog]], recent: bool, ended: threading.Event
 ) -> Iterator[api.Events]:
     cursors = {name: events.feed.start if recent else events.feed.end for name, events in sources().items()}
     for beat in _polls(ended):

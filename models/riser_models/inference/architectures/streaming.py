@@ -116,4 +116,3 @@ class StreamingModel(Model):
 
 
 build = StreamingModel
-FINDER_FILE = DETECTOR_FILE  # TRANSITIONAL
