@@ -128,9 +128,9 @@ def test_balancing_undersamples_the_larger_side_by_seed():
     ("annotation", "reference", "message"),
     [
         (gtf(False), "ENST0", "no read is noncoding"),
-        (gtf(False), "NC_000001", "1 on a reference that the annotation lacks"),
+        (gtf(False), "scaffold_1", "1 on a reference that the annotation lacks"),
         (">chr1\nACGT\n", "chr1", "gives no biotypes"),
-        ("1\tx\texon\t1\t9\t.\t+\t.\tID=exon1;Parent=t1\n", "1", "line 1: not GTF"),
+        ("1\tx\texon\t1\t9\t.\t+\t.\texon_number 1;\n", "1", "line 1: not GTF"),
     ],
 )
 def test_refusals(capsys, annotation, reference, message):

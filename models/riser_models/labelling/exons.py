@@ -15,7 +15,7 @@ class ExonIndex:
     def __init__(self, exons: Iterable[tuple[Gene, Iterable[Span]]]) -> None:
         self._bins: dict[int, list[tuple[int, int, Gene]]] = defaultdict(list)
         for gene, spans in exons:
-            for span in _merged(spans):
+            for span in merged_spans(spans):
                 for number, (start, end) in _binned(span):
                     self._bins[number].append((start, end, gene))
 
@@ -30,7 +30,7 @@ class ExonIndex:
         return bases
 
 
-def _merged(spans: Iterable[Span]) -> list[Span]:
+def merged_spans(spans: Iterable[Span]) -> list[Span]:
     """Isoforms share exons, whose bases must count once."""
     merged: list[Span] = []
     for start, end in sorted(spans):

@@ -1,22 +1,42 @@
-"""From GENCODE's and Ensembl's biotypes to the leaf classes."""
+"""From the biotypes of GENCODE, Ensembl and RefSeq to RNA classes."""
 
 import re
 from dataclasses import dataclass
 
 CODING_LEAVES = frozenset({"mRNA", "globin", "mt_mRNA"})
 NONCODING_LEAVES = frozenset({"ncRNA", "rRNA", "mt_rRNA"})
+MITOCHONDRIAL_CLASSES = frozenset({"mt_mRNA", "mt_rRNA", "mt_other"})
+MTDNA = "MT"  # As `plain_chromosome` writes it.
 
-# These occur only on transcripts of coding genes.
-_CODING_BIOTYPE = re.compile(r"protein_coding.*|(IG|TR)_\w+_gene|nonsense_mediated_decay|non_stop_decay")
-_LEAF_OF_BIOTYPE = {"Mt_rRNA": "mt_rRNA", "Mt_tRNA": "mt_other", "rRNA": "rRNA"}
-_UNCONFIRMED_BIOTYPES = ("TEC", "artifact")
-_ADULT_GLOBIN = re.compile(r"HBA[12]|HBB|Hba-a[12]|Hbb-b[st12]")
+# These occur only on coding genes and their transcripts.
+_CODING_BIOTYPE = re.compile(
+    r"protein_coding.*|mRNA|nonsense_mediated_decay|non_stop_decay"
+    r"|(IG|TR)_\w+_gene|[CDJV]_(region|segment|gene_segment)",
+    re.IGNORECASE,
+)
+_NONCODING_BIOTYPE = re.compile(
+    r"(\w+_)?(lnc|linc|nc|mi|misc|pi|s|sc|sca|si|sn|sno|t|tm|vault|Y|SRP|guide|antisense|telomerase|RNase_(P|MRP))_?RNA"
+    r"|antisense|sense_intronic|sense_overlapping|processed_transcript|non_coding|ribozyme",
+    re.IGNORECASE,
+)
+_ADULT_GLOBIN = re.compile(r"HBA[12]?|HBB|Hba-a[123]|Hbb-b[st12]|hb[ab]a[12]", re.IGNORECASE)
+_MTDNA_NAME = re.compile(
+    r"M|MT|MITO|MTDNA|(DMEL_)?MITOCHONDRION(_GENOME)?"
+    # RefSeq's human, mouse, rat, zebrafish, fly, worm, budding yeast and Arabidopsis.
+    r"|NC_0(12920|05089|01665|02333|24511|01328|01224|37304)(\.\d+)?"
+)
+# RefSeq numbers the chromosomes of human from NC_000001, and those of mouse from NC_000067.
+_CHROMOSOME_OF_ACCESSION = {
+    f"NC_{first + offset:06}": str(name)
+    for first, autosomes in ((1, 22), (67, 19))
+    for offset, name in enumerate([*range(1, autosomes + 1), "X", "Y"])
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Gene:
     name: str
-    leaf: str  # Empty for pseudogenes and unconfirmed genes, whose reads get no label.
+    leaf: str  # Empty for pseudogenes, unconfirmed genes and unknown biotypes, whose reads get no label.
 
     @property
     def coding_class(self) -> str:
@@ -25,20 +45,38 @@ class Gene:
         )
 
 
-def gene_of_biotype(name: str, biotype: str, chromosome: str = "") -> Gene:
-    if "pseudogene" in biotype or biotype in _UNCONFIRMED_BIOTYPES:
-        return Gene(name, "")
-    if not _CODING_BIOTYPE.fullmatch(biotype):
-        return Gene(name, _LEAF_OF_BIOTYPE.get(biotype, "ncRNA"))
-    if plain_chromosome(chromosome) == "MT" or name.upper().startswith("MT-"):
-        return Gene(name, "mt_mRNA")
-    return Gene(name, "globin" if _ADULT_GLOBIN.fullmatch(name) else "mRNA")
+def is_coding(biotype: str) -> bool:
+    return bool(_CODING_BIOTYPE.fullmatch(biotype))
+
+
+def is_pseudogene(biotype: str) -> bool:
+    return "pseudogen" in biotype
+
+
+def class_of_biotype(biotype: str, symbol: str = "", in_mtdna: bool = False) -> str:
+    """Empty unless the biotype is a known one."""
+    kind = biotype.casefold()
+    in_mtdna = in_mtdna or kind.startswith("mt_") or symbol.casefold().startswith(("mt-", "mt:"))
+    if is_coding(kind):
+        return "mt_mRNA" if in_mtdna else "globin" if _ADULT_GLOBIN.fullmatch(symbol) else "mRNA"
+    if kind in ("rrna", "mt_rrna"):
+        return "mt_rRNA" if in_mtdna else "rRNA"
+    if kind in ("trna", "mt_trna") and in_mtdna:
+        return "mt_other"
+    return "ncRNA" if _NONCODING_BIOTYPE.fullmatch(kind) and not is_pseudogene(kind) else ""
+
+
+def class_of_symbol(symbol: str) -> str:
+    """For records without a biotype: the few names that leave no doubt."""
+    if _ADULT_GLOBIN.fullmatch(symbol):
+        return "globin"
+    return _HUMAN_MTDNA_CLASSES.get(symbol.upper(), "")
 
 
 def plain_chromosome(name: str) -> str:
-    """GENCODE's chr1 and chrM are Ensembl's 1 and MT."""
-    plain = name.removeprefix("chr")
-    return "MT" if plain in ("M", "Mt", "Mito") else plain
+    """GENCODE's chr1 and chrM, and RefSeq's NC_000001.11 and NC_012920.1, are Ensembl's 1 and MT."""
+    plain = name.upper().removeprefix("CHR")
+    return MTDNA if _MTDNA_NAME.fullmatch(plain) else _CHROMOSOME_OF_ACCESSION.get(plain.split(".")[0], plain)
 
 
 # The revised Cambridge reference sequence, NC_012920: gene, first and last base, and strand.
@@ -60,3 +98,4 @@ HUMAN_MTDNA_GENES = (
     (Gene("MT-ND6", "mt_mRNA"), 14149, 14673, "-"),
     (Gene("MT-CYB", "mt_mRNA"), 14747, 15887, "+"),
 )
+_HUMAN_MTDNA_CLASSES = {gene.name: gene.leaf for gene, *_ in HUMAN_MTDNA_GENES}

@@ -94,7 +94,7 @@ def add_threads(parser: ArgumentParser, default: int = 1) -> None:
 
 
 def add_annotation(parser: ArgumentParser, purpose: str) -> None:
-    help = f"{purpose}: a GENCODE or Ensembl GTF, or transcript FASTA"
+    help = f"{purpose}: a GTF, GFF3 or transcript FASTA"
     parser.add_argument("--annotation", "--gtf", "--fasta", type=Path, metavar="FILE", help=help)
 
 
