@@ -1,7 +1,7 @@
 """Reads nucleotide FASTA."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,33 +22,37 @@ class FastaRecord:
 
 
 def read_fasta(path: Path) -> Iterator[FastaRecord]:
-    """The records that have a base other than N. A file with none is an error."""
+    with open_text(path) as text:
+        yield from parse_fasta(text, str(path))
+
+
+def parse_fasta(text: Iterable[str], source: str) -> Iterator[FastaRecord]:
+    """The records that have a base other than N. Text with none is an error."""
     usable = False
-    for line_number, header, lines in _entries(path):
+    for line_number, header, lines in _entries(text, source):
         name, description = [*header.split(maxsplit=1), "", ""][:2]
         sequence = "".join(lines).upper().translate(_TO_ACGTN)
         if stray := _NOT_A_BASE.search(sequence):
             raise InputError(
-                f"{path}: record {name!r} (line {line_number}) has {stray.group()!r}, which is no nucleotide"
+                f"{source}: record {name!r} (line {line_number}) has {stray[0]!r}, which is no nucleotide"
             )
         if sequence.strip("N"):
             usable = True
             yield FastaRecord(name, description, sequence)
     if not usable:
-        raise InputError(f"{path} has no usable sequence: no record has an A, C, G, T or U")
+        raise InputError(f"{source} has no usable sequence: no record has an A, C, G, T or U")
 
 
-def _entries(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+def _entries(text: Iterable[str], source: str) -> Iterator[tuple[int, str, list[str]]]:
     entry: tuple[int, str, list[str]] | None = None
-    with open_text(path) as text:
-        for number, line in enumerate(map(str.strip, text), 1):
-            if line.startswith(">"):
-                if entry:
-                    yield entry
-                entry = number, line[1:], []
-            elif line and not line.startswith((";", "#")):
-                if entry is None:
-                    raise InputError(f"{path} is not FASTA: line {number} comes before any '>' header")
-                entry[2].append(line)
+    for number, line in enumerate(map(str.strip, text), 1):
+        if line.startswith(">"):
+            if entry:
+                yield entry
+            entry = number, line[1:], []
+        elif line and not line.startswith((";", "#")):
+            if entry is None:
+                raise InputError(f"{source} is not FASTA: line {number} comes before any '>' header")
+            entry[2].append(line)
     if entry:
         yield entry

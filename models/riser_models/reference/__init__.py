@@ -1,0 +1,1 @@
+"""From the names and files that users give to the sequences to match."""
