@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from riser_models.errors import InputError
+from riser_models.inference.manifest import OTHER
 from riser_models.io.fasta import FastaRecord
 from riser_models.io.text_files import open_text
 from riser_models.labelling.exons import Span, merged_spans
@@ -24,7 +25,6 @@ from riser_models.labelling.genes import (
     is_pseudogene,
     plain_chromosome,
 )
-from riser_models.manifest import OTHER
 
 MAX_EXON_BASES = 10_000_000
 MAX_MTDNA_TRANSCRIPTS = 1000

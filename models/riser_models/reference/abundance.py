@@ -18,7 +18,6 @@ from riser_models.io.tables import HEADER_WITHIN_LINES
 from riser_models.io.text_files import open_text
 from riser_models.labelling.alignments import primary_records
 from riser_models.reference.catalogue import Reference
-from riser_models.reference.sequences import decode
 from riser_models.reference.sheets import (
     MAX_TEXT_CHARACTERS,
     Row,
@@ -27,6 +26,7 @@ from riser_models.reference.sheets import (
     refuse_date,
     split_rows,
 )
+from riser_models.sequences import decode
 from riser_models.signal_files import find_files
 
 # Reads in the sample: this many for each gene asked for, within these bounds.

@@ -15,10 +15,10 @@ from riser_models.labelling.gene_models import plain_id
 from riser_models.labelling.genes import MITOCHONDRIAL_CLASSES, plain_chromosome
 from riser_models.reference.isoforms import merge_isoforms
 from riser_models.reference.kmers import batches
-from riser_models.reference.sequences import Codes, NamedSequence, SequenceSet
 from riser_models.reference.similarity import caught_shares, with_repeats
 from riser_models.reference.store import Store, name_key
 from riser_models.reference.target_files import MAX_NAMES, Region, require_target_size
+from riser_models.sequences import Codes, NamedSequence, SequenceSet
 
 SEQUENCE_CLASSES = ("mtRNA", "globin", "rRNA")
 MIN_CAUGHT_SHARE = 0.05

@@ -17,8 +17,8 @@ from riser_models.labelling.genes import is_pseudogene, plain_chromosome
 from riser_models.reference import store
 from riser_models.reference.isoforms import merge_isoforms
 from riser_models.reference.kmers import POSITION_BITS, POSITION_MASK, Words, batches, seeds
-from riser_models.reference.sequences import UNKNOWN, Codes
 from riser_models.reference.sources import Stored, is_whole_mtdna, write_transcripts
+from riser_models.sequences import UNKNOWN, Codes
 
 # A seed in this many genes belongs to a repeat. Gene families stay below it: 22 protocadherins share exons.
 REPEAT_GENES = 25

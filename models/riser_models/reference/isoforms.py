@@ -7,7 +7,7 @@ import numpy as np
 
 from riser_models.arrays import Ints
 from riser_models.reference.kmers import joined_spans, sixteen_mers
-from riser_models.reference.sequences import Codes
+from riser_models.sequences import Codes
 
 READ_START_BASES = 300  # How much of a read is compared with a target. Reads run from 3' to 5'.
 LEAD_IN_BASES = 30  # Kept 3' of a new 32-mer, for reads that start just before it.

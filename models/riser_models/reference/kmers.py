@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riser_models.arrays import Ints
-from riser_models.reference.sequences import UNKNOWN, Codes
+from riser_models.sequences import UNKNOWN, Codes
 
 Words = NDArray[np.uint64]
 

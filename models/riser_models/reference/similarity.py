@@ -16,8 +16,8 @@ from riser_models.reference.kmers import (
     ranges,
     seeds,
 )
-from riser_models.reference.sequences import UNKNOWN, Codes, NamedSequence
 from riser_models.reference.store import Store
+from riser_models.sequences import UNKNOWN, Codes, NamedSequence
 
 # A read can match a target with which it shares a window of this length and this many equal bases (88%).
 WINDOW_BASES = 64

@@ -19,7 +19,7 @@ from riser_models.labelling.gene_models import (
     read_header,
 )
 from riser_models.labelling.genes import plain_chromosome
-from riser_models.reference.sequences import Codes, encode, reverse_complement, without_tail
+from riser_models.sequences import Codes, encode, reverse_complement, without_tail
 
 MAX_TRANSCRIPT_BASES = 1_000_000
 # An animal's mtDNA is transcribed whole, from both strands. The larger ones of fungi and plants are not.

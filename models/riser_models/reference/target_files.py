@@ -11,9 +11,9 @@ from riser_models.io.fasta import parse_fasta
 from riser_models.io.tables import HEADER_WITHIN_LINES
 from riser_models.labelling.gene_models import is_mtdna, read_header
 from riser_models.reference.isoforms import merge_isoforms
-from riser_models.reference.sequences import Codes, NamedSequence, SequenceSet, encode, without_tail
 from riser_models.reference.sheets import Row, gene_columns, refuse_date, split_rows, text_lines
 from riser_models.reference.sources import mtdna_strands
+from riser_models.sequences import Codes, NamedSequence, SequenceSet, encode, without_tail
 
 MAX_NAMES = 100_000
 MAX_TARGET_BASES = 100_000_000

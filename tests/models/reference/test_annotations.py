@@ -8,8 +8,8 @@ from riser_models.labelling.alignments import label_reads
 from riser_models.labelling.annotations import read_annotation
 from riser_models.labelling.gene_models import assign_classes, read_gene_models, read_header
 from riser_models.reference.index import open_reference
-from riser_models.reference.sequences import decode
 from riser_models.reference.target_files import parse_bed
+from riser_models.sequences import decode
 
 # Symbol, class, whether in mtDNA, Ensembl's biotype, and RefSeq's for the gene and for its transcript.
 GENES = [

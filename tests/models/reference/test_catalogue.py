@@ -7,8 +7,8 @@ import pytest
 from riser_models.errors import InputError
 from riser_models.reference import similarity, target_files
 from riser_models.reference.isoforms import READ_START_BASES, merge_isoforms
-from riser_models.reference.sequences import NamedSequence, SequenceSet, decode, encode
 from riser_models.reference.target_files import parse_fasta_target
+from riser_models.sequences import NamedSequence, SequenceSet, decode, encode
 
 
 def gencode(number, symbol, biotype="protein_coding", gene=None):

@@ -7,7 +7,7 @@ import pytest
 
 from riser_models.errors import InputError
 from riser_models.reference.index import open_reference
-from riser_models.reference.sequences import decode
+from riser_models.sequences import decode
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import pytest
 
 from riser_models.errors import InputError
 from riser_models.reference import sheets
-from riser_models.reference.sequences import decode
 from riser_models.reference.target_files import Region, parse_bed, parse_fasta_target, parse_gene_list
+from riser_models.sequences import decode
 
 KNOWN = {"ACTB", "GAPDH", "HBB", "SET", "ENSG1", "ENSG2", "OCT1", "SEPT2"}
 
