@@ -3,11 +3,13 @@ import pytest
 
 from riser_models.errors import InputError
 from riser_models.kits import KITS, RNA002
+from riser_models.recipes.kmer_effects import adjusted_effects
 from riser_models.recipes.pore_fit import KnownRead, fit_pore
+from riser_models.recipes.transcript_fit import fit_transcript
 from riser_models.synthesis.bases import kmer_codes, pore_order
 from riser_models.synthesis.events import BARCODE_STATES, barcode_order, events_of
 from riser_models.synthesis.library import SyntheticLibrary, signals_of
-from riser_models.synthesis.pore import LEVEL_PA, OFFSETS, Pore
+from riser_models.synthesis.pore import LEVEL_PA, LOG_DWELL_SAMPLES, OFFSETS, Pore
 from riser_models.synthesis.transcriptome import Transcriptome, transcript_of
 
 
@@ -67,25 +69,35 @@ def test_molecules_are_stretches_of_their_own_transcript_in_the_given_shares():
     assert molecules.leaves.mean() == pytest.approx(0.2, abs=0.03)
 
 
-def test_fitting_recovers_levels_and_tails_from_a_wrong_table():
+def test_fitting_recovers_levels_dwell_and_tails_from_a_wrong_table():
     pore, rng = Pore.of(RNA002), np.random.default_rng(0)
     transcripts = [transcript_of(random_bases(seed, 400), 0, 1, 0) for seed in range(200)]
-    molecules = Transcriptome.of(transcripts).draw(rng, 24, 300)
+    molecules = Transcriptome.of(transcripts).draw(rng, 24, 400)
     events = events_of(pore, molecules, rng)
     reads = [
-        KnownRead(signal, bases[:length], int(tail_end) - 300)
-        for signal, bases, length, tail_end in zip(
-            signals_of(events, rng), molecules.bases, molecules.lengths, events.tail_end, strict=True
+        KnownRead(signal, bases[:length], int(starts[0]) - 300, starts[:length])
+        for signal, bases, length, starts in zip(
+            signals_of(events, rng),
+            molecules.bases,
+            molecules.lengths,
+            events.end_samples[:, events.first_base - 1 :],
+            strict=True,
         )
+        if length >= 200
     ]
-    wrong = pore.kmer_effects.copy()
+    truth = pore.transcript
+    wrong = truth.kmer_effects * np.array([1, 0, 0], np.float32)
     wrong[OFFSETS.index(0), :, LEVEL_PA] += rng.normal(0, 2.5, 64)[np.arange(1024) // 4 % 64]
 
-    fitted, starts = fit_pore(reads, wrong, 43)
+    fitted, starts = fit_pore(reads, wrong, fit_transcript(reads, wrong, adjusted_effects, 43), 43)
 
     def error_pa(effects):
-        return (effects - pore.kmer_effects)[OFFSETS.index(0), :, LEVEL_PA].std()
+        return (effects - truth.kmer_effects)[OFFSETS.index(0), :, LEVEL_PA].std()
 
-    assert error_pa(fitted.kmer_effects) < 0.7 * error_pa(wrong)
-    misses = [abs(found[1] - end) for found, end in zip(starts, events.tail_end, strict=True) if len(found)]
-    assert len(misses) > 12 and np.median(misses) < 100
+    assert error_pa(fitted.transcript.kmer_effects) < 0.7 * error_pa(wrong)
+    dwell_spreads = [model.event_spread[LOG_DWELL_SAMPLES].std() for model in (fitted.transcript, truth)]
+    assert dwell_spreads[0] == pytest.approx(dwell_spreads[1], abs=0.12)
+    misses = [
+        abs(found[1] - read.rough_starts[0]) for found, read in zip(starts, reads, strict=True) if len(found)
+    ]
+    assert len(misses) > 8 and np.median(misses) < 100

@@ -1,6 +1,7 @@
 """Refits the synthesiser's shipped parameters."""
 
 import gzip
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,14 @@ import numpy as np
 from riser_models.inference.frames import points_of
 from riser_models.io.outputs import whole_file
 from riser_models.kits import RNA002, RNA004, Kit
+from riser_models.labelling.holdout import Part
 from riser_models.recipes.human import LEAVES
-from riser_models.recipes.pore_fit import effects_of_table, fit_pore
+from riser_models.recipes.kmer_effects import adjusted_effects, effects_of_table
+from riser_models.recipes.pore_fit import fit_pore
 from riser_models.recipes.real_reads import AlignedRun, aligned_run
+from riser_models.recipes.transcript_fit import fit_by_analogy, fit_transcript
 from riser_models.synthesis.background import BACKGROUND_FILE, Chains, save_background
-from riser_models.synthesis.pore import pore_file
+from riser_models.synthesis.pore import Pore, pore_file
 from riser_models.synthesis.transcriptome import Transcriptome
 from riser_models.training.classes.sources import SegmentedRead
 
@@ -22,15 +26,27 @@ RNA004_MEAN_PA, RNA004_SPREAD_PA = 80, 17
 BACKGROUND_READS, BACKGROUND_BASES = 40_000, 800
 
 
-def training_run(data: Path, kit: Kit) -> AlignedRun:
+def training_run(data: Path, kit: Kit, part: Part = "train") -> AlignedRun:
     stem = data / "reads" / RUNS[kit]
-    return aligned_run(stem.with_suffix(".pod5"), stem.with_suffix(".bam"), data / "references/human.fa.gz")
+    return aligned_run(
+        stem.with_suffix(".pod5"), stem.with_suffix(".bam"), data / "references/human.fa.gz", kit, part
+    )
 
 
 def refit_pore(data: Path, kit: Kit, run: AlignedRun) -> list[SegmentedRead]:
-    """Returns the reads that aligned well, with no class: they are too few to learn classes from."""
+    """Rewrite the kit's parameter file. Refit RNA002 first, since RNA004 borrows its noise of each 5-mer.
+
+    Returns the reads that aligned well, with no class: they are too few to learn classes from.
+    """
     prior = effects_of_table(_published_levels_pa(data / "pore-models", kit))
-    pore, starts = fit_pore(run.reads, prior, kit.sample_rate_hz / kit.bases_per_second)
+    fit_effects = (
+        adjusted_effects
+        if kit == RNA002
+        else partial(fit_by_analogy, Pore.of(RNA002).transcript.kmer_effects)
+    )
+    samples_per_base = kit.sample_rate_hz / kit.bases_per_second
+    transcript = fit_transcript(run.reads, prior, fit_effects, samples_per_base)
+    pore, starts = fit_pore(run.reads, prior, transcript, samples_per_base)
     with whole_file(pore_file(kit)) as staged:
         pore.save(staged)
     return [

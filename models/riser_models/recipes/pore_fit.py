@@ -1,42 +1,43 @@
-"""Fits the synthesiser's pore to real reads of known sequence, by aligning and refitting in turn."""
+"""Fits what comes before the transcript, the adapter and the tail, and how whole reads differ."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from riser_models.arrays import Floats, Ints
 from riser_models.inference.frames import POINT_SAMPLES, points_of
+from riser_models.recipes.kmer_effects import adjusted_effects
 from riser_models.recipes.viterbi import Chain, align
-from riser_models.synthesis.bases import ADENINE, Bases, pore_order
+from riser_models.synthesis.bases import ADENINE, Bases
 from riser_models.synthesis.pore import (
-    BASES_AFTER,
     BASES_BEFORE,
     LEVEL_PA,
     NOISE_SPANS_SAMPLES,
-    OFFSETS,
-    K,
     Pore,
+    TranscriptModel,
     context_codes,
     expected_events,
 )
+from riser_models.synthesis.render import noise_filters
 
 MAX_BASES = 800
 ROUNDS = 4
 ADAPTER_STATES = 56
 QUANTILES = 1024
 KEPT_SHARE = 0.85  # The reads that align worst are more often misaligned than unusual.
-# The prior's weight, in observations, in the fit of a 5-mer's effect on level, noise and dwell.
-SHRINKAGE = np.array([15, 30, 60])
 # Before the transcript: leader, adapter, tail, and whatever the aligner clipped.
 LEADER, ADAPTER, TAIL, CLIPPED, FIRST_BASE = range(5)
 
 
 @dataclass(frozen=True)
 class KnownRead:
+    """A real read whose sequence is known from its alignment to a reference."""
+
     signal_pa: Floats
     bases: Bases  # The reference, from where the read's alignment starts.
-    earliest_sample: int  # By the basecaller's account, those bases start no sooner.
+    earliest_sample: int  # According to the basecaller, those bases start no sooner than this.
+    rough_starts: Ints  # About where each base starts, in samples.
 
 
 @dataclass(eq=False)
@@ -56,23 +57,13 @@ class _Alignment:
         return int(np.searchsorted(self.path, state)) * POINT_SAMPLES
 
 
-def effects_of_table(levels_pa: Mapping[str, float]) -> Floats:
-    """The sum of 5-mer effects that is nearest to a published table of k-mer levels."""
-    kmers = pore_order("".join(levels_pa)).reshape(len(levels_pa), -1)[::-1]
-    reach = (kmers.shape[1] - K) // 2
-    margins = (BASES_BEFORE - kmers.shape[1] // 2, BASES_AFTER - kmers.shape[1] // 2)
-    codes = [column[:, 0] for column in context_codes(np.pad(kmers, ((0, 0), margins)))]
-    residual = np.array(list(levels_pa.values()))
-    effects = np.zeros((len(OFFSETS), 4**K, 3), np.float32)
-    for index in [i for i, offset in enumerate(OFFSETS) if abs(offset) <= reach] * 10:
-        change = np.bincount(codes[index], residual) / np.bincount(codes[index])
-        effects[index, :, LEVEL_PA] += change
-        residual -= change[codes[index]]
-    return effects
+def fit_pore(
+    reads: Sequence[KnownRead], prior: Floats, transcript: TranscriptModel, samples_per_base: float
+) -> tuple[Pore, list[Ints]]:
+    """The pore, and the samples at which each read's tail, transcript and aligned bases start.
 
-
-def fit_pore(reads: Sequence[KnownRead], prior: Floats, samples_per_base: float) -> tuple[Pore, list[Ints]]:
-    """The pore, and where each read's tail, transcript and aligned bases start (empty if in doubt)."""
+    A read whose alignment is in doubt has no starts. `prior` has the levels that the alignment starts from.
+    """
     alignments = [_first_guess(read, prior, samples_per_base) for read in reads]
     effects = prior
     for _ in range(ROUNDS):
@@ -84,33 +75,32 @@ def fit_pore(reads: Sequence[KnownRead], prior: Floats, samples_per_base: float)
             misfits.append(_refit_gain(alignment, chain))
         limit = np.quantile(misfits, KEPT_SHARE, method="lower")
         kept = [alignment for alignment, misfit in zip(alignments, misfits, strict=True) if misfit <= limit]
-        effects, event_residuals, read_offsets = _fit_kmers(kept, prior)
+        effects, read_offsets = _fit_kmers(kept, prior)
 
     # Where much was clipped before the alignment, the tail may be misplaced.
     clipped_samples = [a.start_of(FIRST_BASE) - a.start_of(CLIPPED) for a in kept]
     most = np.quantile(clipped_samples, KEPT_SHARE)
-    plain = [a for a, samples in zip(kept, clipped_samples, strict=True) if samples <= most]
-    tails = [a.levelled_pa[a.start_of(TAIL) : a.start_of(CLIPPED)] for a in plain]
+    unclipped = [a for a, samples in zip(kept, clipped_samples, strict=True) if samples <= most]
+    tails = [a.levelled_pa[a.start_of(TAIL) : a.start_of(CLIPPED)] for a in unclipped]
     long_tails = [tail[40:-40] for tail in tails if len(tail) > 400]
-    adapter, adapter_residuals = _fit_adapter([a.levelled_pa[: a.start_of(TAIL)] for a in plain])
+    adapter, adapter_residuals = _fit_adapter([a.levelled_pa[: a.start_of(TAIL)] for a in unclipped])
     pore = Pore(
-        kmer_effects=effects,
-        event_spread=_quantiles(event_residuals),
+        transcript=transcript,
         adapter=adapter,
-        adapter_spread=_quantiles(adapter_residuals),
+        adapter_spread=quantile_tables(adapter_residuals),
         tail=np.median([(np.median(tail), np.log(tail.std())) for tail in long_tails], axis=0),
-        tail_samples=_quantiles(np.array([len(tail) for tail in tails])),
-        read_spread=_quantiles(np.column_stack([[(a.gain, a.shift_pa) for a in kept], read_offsets])),
+        tail_samples=quantile_tables(np.array([len(tail) for tail in tails])),
+        read_spread=quantile_tables(np.column_stack([[(a.gain, a.shift_pa) for a in kept], read_offsets])),
         noise_weights=_fit_noise_colour(long_tails),
     )
     starts = [
-        np.searchsorted(a.path, [TAIL, *range(CLIPPED, a.path[-1])] if a in plain else []) * POINT_SAMPLES
+        np.searchsorted(a.path, [TAIL, *range(CLIPPED, a.path[-1])] if a in unclipped else []) * POINT_SAMPLES
         for a in alignments
     ]
     return pore, starts
 
 
-def _quantiles(values: np.ndarray) -> Floats:
+def quantile_tables(values: np.ndarray) -> Floats:
     """One table for each column, or just one for a vector. Missing values are passed over."""
     return np.asarray(np.nanquantile(values, (np.arange(QUANTILES) + 0.5) / QUANTILES, axis=0).T, np.float32)
 
@@ -155,7 +145,7 @@ def _events(signal: Floats, path: Ints, state_count: int) -> Floats:
 
 
 def _refit_gain(alignment: _Alignment, chain: Chain) -> float:
-    """Returns how badly the transcript fits: its level error, raised by the share of bases rushed past."""
+    """Update the read's gain and shift. Returns its level error, raised where many bases got no time."""
     passed = slice(FIRST_BASE, alignment.path[-1])
     seen = _events(alignment.signal_pa, alignment.path, len(chain.level_pa))[passed, LEVEL_PA]
     expected, usable = chain.level_pa[passed], ~np.isnan(seen)
@@ -167,8 +157,8 @@ def _refit_gain(alignment: _Alignment, chain: Chain) -> float:
     return float(error.std() / usable.mean())
 
 
-def _fit_kmers(alignments: Sequence[_Alignment], prior: Floats) -> tuple[Floats, Floats, Floats]:
-    """The effects, what they leave unexplained in each event, and each read's log noise and log dwell."""
+def _fit_kmers(alignments: Sequence[_Alignment], prior: Floats) -> tuple[Floats, Floats]:
+    """The 5-mer effects, and each read's log noise and log dwell."""
     measured, contexts = [], []
     for alignment in alignments:
         last = alignment.path[-1]
@@ -178,35 +168,17 @@ def _fit_kmers(alignments: Sequence[_Alignment], prior: Floats) -> tuple[Floats,
     read_offsets = read_means - read_means.mean(axis=0)
     for events, offset in zip(measured, read_offsets, strict=True):
         events[:, 1:] -= offset
-    codes = np.concatenate(contexts)
-    residual = np.concatenate(measured) - prior[np.arange(len(OFFSETS)), codes].sum(axis=1)
-    # An abundant transcript shows the same few contexts many times, and must not speak for all the others.
-    _, context, repeats = np.unique(codes, axis=0, return_inverse=True, return_counts=True)
-    weights = ~np.isnan(residual) / np.sqrt(repeats[context, None])
-
-    learnt = np.zeros_like(prior)
-    learnt[0] = overall = np.nanmean(residual, axis=0)
-    residual -= overall
-    # Middle 3-mers first, so that a rare 5-mer falls back on its neighbours.
-    for group_of_kmer in (np.arange(4**K) // 4 % 64, np.arange(4**K)):
-        for index in np.argsort(np.abs(OFFSETS)):
-            groups, size = group_of_kmer[codes[:, index]], group_of_kmer.max() + 1
-            for feature, caution in enumerate(SHRINKAGE * (1 if abs(OFFSETS[index]) <= 2 else 5)):
-                total = np.bincount(groups, np.nan_to_num(residual[:, feature]) * weights[:, feature], size)
-                change = total / (np.bincount(groups, weights[:, feature], size) + caution)
-                learnt[index, :, feature] += change[group_of_kmer]
-                residual[:, feature] -= change[groups]
-    return prior + learnt, residual, read_offsets
+    return adjusted_effects(prior, np.concatenate(contexts), np.concatenate(measured)), read_offsets
 
 
 def _fit_adapter(signals: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """The adapter's states, grown from an even division of the reads that passed it without stalling."""
+    """The adapter's states and residuals. The states start as equal parts of the quicker adapters."""
     typical = np.median([len(signal) for signal in signals])
     signals = [signal for signal in signals if len(signal) > 0.45 * typical]
     points = [points_of(signal) for signal in signals]
-    brisk = [row for row in points if len(row) * POINT_SAMPLES <= typical]
+    quick = [row for row in points if len(row) * POINT_SAMPLES <= typical]
     level = np.median(
-        [[part.mean() for part in np.array_split(row, ADAPTER_STATES)] for row in brisk], axis=0
+        [[part.mean() for part in np.array_split(row, ADAPTER_STATES)] for row in quick], axis=0
     )
     spread = np.full(ADAPTER_STATES, 5, np.float32)
     for _ in range(12):
@@ -226,10 +198,19 @@ def _fit_noise_colour(tails: Sequence[Floats]) -> Floats:
     lags = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32])
     centred = [(tail - tail.mean()) / tail.std() for tail in tails]
     real = np.median([[np.mean(tail[lag:] * tail[:-lag]) for lag in lags] for tail in centred], axis=0)
-    boxes = np.array([np.arange(NOISE_SPANS_SAMPLES[-1]) < span for span in NOISE_SPANS_SAMPLES])
-    boxes = boxes / boxes.sum(axis=1, keepdims=True)
-    weights = np.random.default_rng(0).dirichlet(np.ones(len(boxes)), 50_000)
-    weights /= np.linalg.norm(weights @ boxes, axis=1, keepdims=True)
-    filters = weights @ boxes
-    modelled = np.column_stack([(filters[:, lag:] * filters[:, :-lag]).sum(axis=1) for lag in lags])
-    return np.asarray(weights[np.square(modelled - real).sum(axis=1).argmin()], np.float32)
+    return nearest_noise_weights(lags, lambda correlation: correlation - real, len(NOISE_SPANS_SAMPLES))
+
+
+def nearest_noise_weights(
+    lags: Ints, errors_of: Callable[[np.ndarray], np.ndarray], span_count: int
+) -> Floats:
+    """The mix of the first `span_count` moving averages that has variance 1 and the least squared error.
+
+    `errors_of` gets the mixes' autocorrelations at `lags`, one row for each mix.
+    """
+    weights = np.zeros((50_000, len(NOISE_SPANS_SAMPLES)))
+    weights[:, :span_count] = np.random.default_rng(0).dirichlet(np.ones(span_count), len(weights))
+    weights /= np.linalg.norm(weights @ noise_filters(), axis=1, keepdims=True)
+    filters = weights @ noise_filters()
+    correlation = np.column_stack([(filters[:, lag:] * filters[:, :-lag]).sum(axis=1) for lag in lags])
+    return np.asarray(weights[np.square(errors_of(correlation)).sum(axis=1).argmin()], np.float32)

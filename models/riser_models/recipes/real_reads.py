@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pysam
 
+from riser_models.arrays import Ints
 from riser_models.io.fasta import read_fasta
-from riser_models.labelling.holdout import part_of
+from riser_models.kits import Kit
+from riser_models.labelling.holdout import Part, part_of
 from riser_models.recipes.pore_fit import KnownRead
 from riser_models.signal_files import read_signals
 from riser_models.synthesis.bases import pore_order
@@ -24,7 +26,7 @@ class AlignedRun:
     ends_by_reference: dict[str, list[int]]
 
 
-def aligned_run(signals: Path, bam: Path, reference: Path) -> AlignedRun:
+def aligned_run(signals: Path, bam: Path, reference: Path, kit: Kit, part: Part = "train") -> AlignedRun:
     """Reference sequence comes from the FASTA file or, where that lacks it, from the MD tag."""
     with pysam.AlignmentFile(str(bam)) as records:
         alignments = {
@@ -32,7 +34,7 @@ def aligned_run(signals: Path, bam: Path, reference: Path) -> AlignedRun:
             for record in records.fetch(until_eof=True)
             if not (record.is_unmapped or record.is_reverse or record.is_secondary or record.is_supplementary)
             and (record.reference_length or 0) >= MIN_ALIGNED_BASES
-            and part_of(record.query_name or "") == "train"
+            and part_of(record.query_name or "") == part
         }
     sequences = {record.name: record.sequence for record in read_fasta(reference)}
     reads, ends = [], defaultdict(list)
@@ -44,16 +46,37 @@ def aligned_run(signals: Path, bam: Path, reference: Path) -> AlignedRun:
                 if name in sequences
                 else record.get_reference_sequence()
             )
-            reads.append(KnownRead(read.signal_pa, pore_order(aligned.upper()), _earliest_sample(record)))
+            bases = pore_order(aligned.upper())
+            starts = _rough_starts(record, len(read.adc), kit)[: len(bases)]
+            reads.append(KnownRead(read.signal_pa, bases, _earliest_sample(record), starts))
             ends[name].append(end)
     return AlignedRun(reads, dict(ends))
+
+
+def called_starts(record: pysam.AlignedSegment) -> Ints:
+    """The sample at which each called base starts, in pore order, from the record's move table."""
+    tags: dict[str, Any] = dict(record.get_tags())
+    stride, *moves = tags["mv"]
+    return np.asarray(tags["ts"] + stride * np.flatnonzero(moves))
+
+
+def _rough_starts(record: pysam.AlignedSegment, sample_count: int, kit: Kit) -> Ints:
+    """About where each base of the aligned reference starts, in pore order."""
+    query, reference = np.array(record.get_aligned_pairs(matches_only=True)).T
+    positions = np.arange(reference[0], reference[-1] + 1)
+    if record.has_tag("mv"):
+        starts = np.interp(positions, reference, called_starts(record)[::-1][query])
+    else:
+        # A basecall may lack the first second after the tail, so count back from the end of the signal.
+        bases_from_end = query[0] + positions - reference[0] + 1
+        starts = np.maximum(sample_count - bases_from_end * kit.sample_rate_hz / kit.bases_per_second, 0)
+    return starts[::-1].astype(np.int64)
 
 
 def _earliest_sample(record: pysam.AlignedSegment) -> int:
     tags: dict[str, Any] = dict(record.get_tags())
     if "mv" in tags:
-        stride, *moves = tags["mv"]
-        start = tags["ts"] + stride * np.flatnonzero(moves)[record.query_length - record.query_alignment_end]
+        start = called_starts(record)[record.query_length - record.query_alignment_end]
     else:  # Dorado's poly(A) tag holds the tail's end third.
         start = max(tags["ts"], tags["pa"][2])
     return int(start) - BASECALLER_ERROR_SAMPLES

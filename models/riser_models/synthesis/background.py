@@ -19,6 +19,7 @@ from riser_models.synthesis.transcriptome import Molecules
 BACKGROUND_FILE = PARAMETERS / "background-human.npz"
 LONG_ORDER, SHORT_ORDER = 11, 5
 MOST_CONTEXTS = 40_000
+_NO_CONTEXT = -1  # The long chain has left the contexts that it knows, and restarts at a random one.
 # Shares of reads in a typical cell line, with enough of the rare classes to be seen.
 CELL_LINE = {
     "mRNA": 0.66,
@@ -33,7 +34,9 @@ CELL_LINE = {
 
 @dataclass(frozen=True)
 class Chains:
-    contexts: Ints  # Sorted.
+    """The two Markov chains of one RNA class. Odds are those of the next base."""
+
+    contexts: Ints  # The long chain's contexts as k-mer codes, sorted.
     long_odds: np.ndarray  # (contexts, 4)
     short_odds: Floats  # (4 ** SHORT_ORDER, 4)
     familiar_share: float  # Of the bases in real reads, those that the long contexts cover.
@@ -57,19 +60,28 @@ class Chains:
 
     def generate(self, rng: np.random.Generator, count: int, length: int) -> Bases:
         """Sequences as they follow a poly(A) tail."""
+        # A state is a long context, by its row, or after those a short context.
         bounds = np.concatenate([self.long_odds, self.short_odds], dtype=np.float32).cumsum(axis=1)
-        bounds /= bounds[:, -1:]
-        familiar = rng.random(count) < self.familiar_share
-        context = np.zeros(count, np.int64)
+        below_c, below_g, below_t = np.ascontiguousarray((bounds[:, :3] / bounds[:, 3:]).T)
+        long_count = len(self.contexts)
+        extended = (self.contexts[:, None] * 4 + np.arange(4)).ravel() % 4**LONG_ORDER
+        rows = np.searchsorted(self.contexts, extended) % long_count
+        next_long = np.where(self.contexts[rows] == extended, rows, _NO_CONTEXT)
+        next_states = np.concatenate(
+            [next_long, long_count + np.arange(4 ** (SHORT_ORDER + 1)) % 4**SHORT_ORDER]
+        )
+
+        after_tail = 0 if self.contexts[0] == 0 else _NO_CONTEXT
+        states = np.where(rng.random(count) < self.familiar_share, after_tail, long_count)
+        fresh_states, draws = (
+            rng.integers(long_count, size=(length, count)),
+            rng.random((length, count), np.float32),
+        )
         bases = np.empty((length, count), np.uint8)
-        for position in range(length):
-            row = np.searchsorted(self.contexts, context) % len(self.contexts)
-            lost = np.flatnonzero(familiar & (self.contexts[row] != context))
-            row[lost] = rng.integers(len(self.contexts), size=len(lost))
-            context[lost] = self.contexts[row[lost]]
-            row = np.where(familiar, row, len(self.contexts) + context % 4**SHORT_ORDER)
-            bases[position] = (bounds[row, :3] < rng.random((count, 1))).sum(axis=1)
-            context = (context * 4 + bases[position]) % 4**LONG_ORDER
+        for column, fresh, draw in zip(bases, fresh_states, draws, strict=True):
+            states = np.where(states == _NO_CONTEXT, fresh, states)
+            column[:] = sum((bound[states] < draw).view(np.uint8) for bound in (below_c, below_g, below_t))
+            states = next_states[4 * states + column]
         return np.ascontiguousarray(bases.T)
 
 
@@ -89,7 +101,7 @@ def load_background() -> dict[str, Chains]:
 
 
 def foreign_sequences(rng: np.random.Generator, count: int, length: int) -> Bases:
-    """Sequences of made-up species, each with its own base content and its own taste in neighbours."""
+    """Sequences of made-up species, each with its own base content and its own 3-mer frequencies."""
     gc_share = rng.uniform(0.3, 0.62, (count, 1, 1))
     odds = np.where([False, True, True, False], gc_share, 1 - gc_share) * rng.lognormal(
         0, 0.2, (count, 16, 4)

@@ -18,7 +18,7 @@ def pore_order(sequence: str) -> Bases:
 
 
 def kmer_codes(bases: Bases, k: int) -> NDArray[np.int32]:
-    """The number of each k-mer along the last axis, for k up to 15."""
+    """Each k-mer along the last axis as a base-4 number, first base highest, for k up to 15."""
     count = max(bases.shape[-1] - k + 1, 0)
     codes = np.zeros((*bases.shape[:-1], count), np.int32)
     for position in range(k):

@@ -16,13 +16,13 @@ TAIL_EVENTS = 12
 
 @dataclass(frozen=True)
 class Events:
-    """Arrays of (reads, events). The bases come last; an event of no duration is simply absent."""
+    """Arrays of (reads, events). The bases come last; an event that a read lacks has no duration."""
 
     level_pa: Floats
     noise_pa: Floats
     end_samples: Ints
-    first_base: int
-    noise_weights: Floats  # (reads, spans)
+    first_base: int  # The column of the transcript's first base.
+    noise_weights: Floats  # (reads, 2, spans): the noise's colour before the transcript, and in it.
 
     @property
     def tail_start(self) -> Ints:
@@ -48,7 +48,11 @@ def events_of(
     barcodes: Ints | None = None,
     varied: bool = False,
 ) -> Events:
-    """Reads like those that the pore was fitted to or, if `varied`, like other libraries and bad days too."""
+    """One read for each molecule: an optional stall, the adapter, the tail and the bases.
+
+    The reads are like those that the pore was fitted to. With `varied` they range more widely, as other
+    libraries and poor flow cells do, which is what training needs.
+    """
     count = len(molecules.lengths)
     adapter = _adapters(pore, rng, np.zeros(count, np.int64) if barcodes is None else barcodes, varied)
     stall = _opening_stalls(pore, rng, count, share=0.15 if varied else 0.02)
@@ -59,12 +63,15 @@ def events_of(
     level, log_noise, log_dwell = np.concatenate([stall, adapter, tail, bases], axis=2)
 
     gain, shift_pa, read_log_noise, read_log_dwell = _sample(pore.read_spread, rng, (count, 1))
-    weights = np.tile(pore.noise_weights, (count, 1))
+    first_base = level.shape[1] - bases.shape[2]
+    log_dwell[:, :first_base] += read_log_dwell
+    log_dwell[:, first_base:] += rng.choice(pore.transcript.log_dwell_spread, (count, 1))
+    weights = np.tile([pore.noise_weights, pore.transcript.noise_weights], (count, 1, 1))
     if varied:
         gain *= rng.uniform(0.9, 1.06 + 0.22 * (rng.random((count, 1)) < 0.4), (count, 1))
         shift_pa += rng.normal(0, 3, (count, 1))
         read_log_noise += rng.normal(-0.08, 0.15, (count, 1))
-        read_log_dwell += rng.normal(0, 0.1, (count, 1))
+        log_dwell += rng.normal(0, 0.1, (count, 1))
         weights *= rng.lognormal(0, (0.1, 0.3, 0.3, 0.3), weights.shape)
         level += np.linspace(0, 1, level.shape[1], dtype=np.float32) * rng.normal(0, 1.5, (count, 1))
         spikes = rng.integers(level.shape[1], size=count)
@@ -73,8 +80,8 @@ def events_of(
     return Events(
         level_pa=level * gain + shift_pa,
         noise_pa=np.exp(log_noise + read_log_noise) * gain,
-        end_samples=np.exp(log_dwell + read_log_dwell).cumsum(axis=1).astype(np.int64),
-        first_base=level.shape[1] - bases.shape[2],
+        end_samples=np.exp(log_dwell).cumsum(axis=1).astype(np.int64),
+        first_base=first_base,
         noise_weights=weights,
     )
 
@@ -88,16 +95,15 @@ def _sample(quantiles: Floats, rng: np.random.Generator, shape: tuple[int, ...])
 def _adapters(pore: Pore, rng: np.random.Generator, barcodes: Ints, varied: bool) -> Floats:
     count, states = len(barcodes), len(pore.adapter)
     orders = np.array([barcode_order(pore, barcode) for barcode in range(barcodes.max() + 1)])[barcodes]
-    if varied:  # Barcodes that nobody has designed yet, and wholly different adapters.
+    if varied:  # Shuffle some barcodes at random, and some whole adapters, to stand for custom ones.
         custom, foreign = rng.random((2, count)) < np.array([[0.4], [0.15]])
         orders[custom, BARCODE_STATES] = rng.permuted(orders[custom, BARCODE_STATES], axis=1)
         orders[foreign] = rng.permuted(orders[foreign], axis=1)
     events = pore.adapter.T[:, orders]
-    events[LOG_DWELL_SAMPLES] = pore.adapter[
-        :, LOG_DWELL_SAMPLES
-    ]  # The motor, not the barcode, sets the pace.
+    # Dwell depends on the motor and not on the barcode, so it is not shuffled.
+    events[LOG_DWELL_SAMPLES] = pore.adapter[:, LOG_DWELL_SAMPLES]
     deviations = _sample(pore.adapter_spread, rng, (count, states))
-    # Long stalls are measured on the states that are usually brief, and would be absurd on the long ones.
+    # The largest dwell ratios were measured on brief states. Shrink them for states that are long anyway.
     deviations[LOG_DWELL_SAMPLES] *= np.clip(1.4 - 0.19 * pore.adapter[:, LOG_DWELL_SAMPLES], 0, 1)
     if varied:
         deviations[0] += rng.normal(0, 2.5, (count, 1)) + rng.normal(0, 3, (count, states)) * custom[:, None]
@@ -128,7 +134,7 @@ def _tails(pore: Pore, rng: np.random.Generator, count: int, varied: bool) -> Fl
     level += blips * rng.uniform(-32, 24, shape)
     blip_samples = rng.lognormal(4.1, 0.6, shape)
     dwell = np.where(blips, np.minimum(dwell, blip_samples), dwell)
-    if varied:  # The pore feels such a base for several steps.
+    if varied:  # Such a base can affect the current for several steps of the motor.
         lasting = blips & (rng.random(shape) < 0.5)
         dwell = np.where(lasting, 2.5 * blip_samples, dwell)
         log_noise = log_noise + lasting * rng.uniform(0, 0.6, shape)
@@ -138,11 +144,11 @@ def _tails(pore: Pore, rng: np.random.Generator, count: int, varied: bool) -> Fl
 def _bases(pore: Pore, rng: np.random.Generator, molecules: Molecules, varied: bool) -> Floats:
     count, width = molecules.bases.shape
     padded = np.pad(molecules.bases, ((0, 0), (BASES_BEFORE, BASES_AFTER)), constant_values=ADENINE)
-    deviations = _sample(pore.event_spread, rng, (count, width))
-    # The alignment that measured the spreads flatters the levels, and makes noise look like uneven dwell.
-    low, high = ((0.8, 0.7, 0.7), (1.5, 1.1, 1.05)) if varied else ((1, 0.9, 0.85), (1.2, 0.9, 0.95))
+    deviations = _sample(pore.transcript.event_spread, rng, (count, width))
+    # Each read has its own scatter in level, noise and dwell.
+    low, high = ((0.7, 0.7, 0.85), (1.7, 1.3, 1.25)) if varied else ((0.9, 0.9, 0.95), (1.1, 1.1, 1.1))
     deviations *= rng.uniform(low, high, (count, 3)).T[..., None].astype(np.float32)
-    events = deviations + np.moveaxis(expected_events(pore.kmer_effects, padded), 2, 0)
+    events = deviations + np.moveaxis(expected_events(pore.transcript.kmer_effects, padded), 2, 0)
 
     stalls = rng.poisson(count * width / 1200)
     where = rng.integers(count, size=stalls), rng.integers(width, size=stalls)
@@ -155,8 +161,8 @@ def _bases(pore: Pore, rng: np.random.Generator, molecules: Molecules, varied: b
 def _cut_starts(rng: np.random.Generator, stall: Floats, adapter: Floats, tail: Floats) -> None:
     """Some reads are first noticed inside the adapter, at the tail, or in the transcript itself."""
     count, states = adapter.shape[1:]
-    luck = rng.random(count)
-    missed_states = np.where(luck < 0.04, states, rng.integers(states, size=count) * (luck < 0.1))
+    draw = rng.random(count)
+    missed_states = np.where(draw < 0.04, states, rng.integers(states, size=count) * (draw < 0.1))
     adapter[LOG_DWELL_SAMPLES][np.arange(states) < missed_states[:, None]] = -np.inf
-    stall[LOG_DWELL_SAMPLES][luck < 0.04] = -np.inf
-    tail[LOG_DWELL_SAMPLES][luck < 0.025] = -np.inf
+    stall[LOG_DWELL_SAMPLES][draw < 0.04] = -np.inf
+    tail[LOG_DWELL_SAMPLES][draw < 0.025] = -np.inf

@@ -29,13 +29,15 @@ class SyntheticRead:
 
 
 def signals_of(events: Events, rng: np.random.Generator, max_samples: int | None = None) -> Iterator[Floats]:
+    """Each read's current in pA, cut to `max_samples`."""
     dwell = np.diff(events.end_samples.clip(0, max_samples), prepend=0)
     for row, samples in enumerate(dwell):
         level, noise = (
             np.repeat(values[row], samples)[None] for values in (events.level_pa, events.noise_pa)
         )
         white_noise = rng.standard_normal((1, level.size + WARM_UP_SAMPLES), np.float32)
-        yield render(level, noise, events.noise_weights[row, None], white_noise)[0]
+        in_transcript = np.arange(level.size) >= events.tail_end[row]
+        yield render(level, noise, in_transcript, events.noise_weights[row, None], white_noise)[0]
 
 
 class SyntheticLibrary:

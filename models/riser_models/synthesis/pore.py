@@ -12,7 +12,8 @@ from riser_models.synthesis.bases import Bases, kmer_codes
 
 PARAMETERS = Path(__file__).parent / "parameters"
 K = 5
-# Centres of the 5-mers that act on an event, from the base in the pore. The far ones are at the motor.
+# An event depends on several 5-mers. These are their centres, in bases from the one in the pore. The
+# farthest ones are in the motor protein, and affect the dwell.
 OFFSETS = (-4, -2, 0, 2, 4, 8, 11, 14)
 BASES_BEFORE = K // 2 - min(OFFSETS)
 BASES_AFTER = K // 2 + max(OFFSETS)
@@ -28,32 +29,44 @@ def context_codes(bases: Bases) -> list[np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Pore:
-    """Spreads are tables of evenly spaced quantiles, which keeps the heavy tails of real signal."""
+class TranscriptModel:
+    """The signal of the transcript. An event's three values are its level, log noise and log dwell."""
 
-    kmer_effects: Floats  # (offsets, 5-mers, 3): summed over offsets, an event's level, noise and dwell.
-    event_spread: Floats  # (3, quantiles): how far real events lie from that.
-    adapter: Floats  # (states, 3)
-    adapter_spread: Floats  # (3, quantiles)
-    tail: Floats  # Level and log noise.
-    tail_samples: Floats  # (quantiles,)
-    read_spread: Floats  # (4, quantiles): each read's gain, shift in pA, log noise and log dwell.
+    kmer_effects: Floats  # (offsets, 5-mers, 3): summed over the offsets, they give an event's values.
+    event_spread: Floats  # (3, quantiles): how far real events lie from those values.
+    log_dwell_spread: Floats  # (quantiles,): how much slower or faster than usual each read is.
     noise_weights: Floats  # Of white noise averaged over each of NOISE_SPANS_SAMPLES.
+
+
+@dataclass(frozen=True)
+class Pore:
+    """One kit's parameters. Spreads are tables of evenly spaced quantiles, which keeps real outliers."""
+
+    transcript: TranscriptModel
+    adapter: Floats  # (states, 3): the level, log noise and log dwell of each of the adapter's events.
+    adapter_spread: Floats  # (3, quantiles): how far real events lie from those values.
+    tail: Floats  # Level and log noise.
+    tail_samples: Floats  # (quantiles,): the tail's duration.
+    read_spread: Floats  # (4, quantiles): gain, shift in pA, log noise, and log dwell before the transcript.
+    noise_weights: Floats  # Of the adapter and the tail.
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as stored:
-            return cls(**{field.name: stored[field.name] for field in fields(cls)})
+            transcript = {field.name: stored[f"transcript.{field.name}"] for field in fields(TranscriptModel)}
+            return cls(TranscriptModel(**transcript), *(stored[field.name] for field in fields(cls)[1:]))
 
     @classmethod
     def of(cls, kit: Kit) -> Self:
         return cls.load(pore_file(kit))
 
     def save(self, path: Path) -> None:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        arrays |= {f"transcript.{name}": value for name, value in vars(self.transcript).items()}
         np.savez_compressed(
             path,
             allow_pickle=False,
-            **{name: np.asarray(value, np.float32) for name, value in vars(self).items()},
+            **{name: np.asarray(value, np.float32) for name, value in arrays.items()},
         )
 
 

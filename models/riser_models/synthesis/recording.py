@@ -42,7 +42,10 @@ def recordings(
 
 
 class TrialReads:
-    """Reads from varied libraries, up to the age limit, made on demand. `labels` has their leaves."""
+    """Reads from varied libraries, cut at the kit's age limit and made on demand.
+
+    `labels` gains each read's class as the read is made.
+    """
 
     def __init__(
         self, kit: Kit, transcriptome: Transcriptome, leaves: Sequence[str], count: int, seed: Sequence[int]

@@ -49,7 +49,7 @@ def transcript_of(
 
 @dataclass(frozen=True)
 class Molecules:
-    bases: Bases  # (molecules, width); what lies past a molecule's length is of no account.
+    bases: Bases  # (molecules, width); ignore what lies past a molecule's length.
     lengths: Ints
     leaves: Ints
     transcripts: Ints
@@ -79,7 +79,7 @@ class Transcriptome:
         )
 
     def with_shares(self, shares: Sequence[float]) -> Self:
-        """The same transcripts, reweighted to give each leaf its share of the reads."""
+        """The same transcripts, reweighted to give each RNA class its share of the reads."""
         leaf_of_site = self.leaves[self.site_transcripts]
         totals = np.bincount(leaf_of_site, self.sites["weight"], len(shares))
         sites = self.sites.copy()

@@ -46,7 +46,8 @@ def _rendered(events: dict[str, Tensor]) -> Tensor:
         events[name].flatten().index_select(0, event).view(count, -1) for name in ("level_pa", "noise_pa")
     )
     white_noise = torch.randn(count, samples + WARM_UP_SAMPLES, device=dwell.device)
-    points: Tensor = points_of(render(level, noise, events["noise_weights"], white_noise))
+    in_transcript = torch.arange(samples, device=dwell.device) >= events["tail_end"]
+    points: Tensor = points_of(render(level, noise, in_transcript, events["noise_weights"], white_noise))
     return points
 
 

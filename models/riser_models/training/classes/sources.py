@@ -69,6 +69,7 @@ class SyntheticSource:
             "noise_pa": events.noise_pa,
             "dwell": dwell.astype(np.int32),
             "noise_weights": events.noise_weights,
+            "tail_end": events.tail_end[:, None] - first,
         }
 
 
