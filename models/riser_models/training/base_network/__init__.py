@@ -1,0 +1,1 @@
+"""Trains the streaming network that gives base probabilities, and exports it."""
