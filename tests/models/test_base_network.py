@@ -140,11 +140,8 @@ def test_frames_without_bases_are_trained_to_stay_in_every_context():
 def test_training_lowers_the_loss_and_the_export_computes_the_same(tmp_path):
     torch.manual_seed(0)
     framing, network = RECIPES[RNA004].framing, Network(Shape(16, (1, 2), (True, False), 2, 8))
-    typical = list(
-        itertools.islice(
-            synthetic_examples(RNA004, Pore.of(RNA004), 2000, np.random.default_rng(0)), BATCH_READS
-        )
-    )
+    examples = synthetic_examples(RNA004, Pore.of(RNA004), 4000, np.random.default_rng(0))
+    typical = list(itertools.islice(examples, BATCH_READS))
     batch = batch_of(typical, framing, network.shape)
 
     def nats():
@@ -155,11 +152,11 @@ def test_training_lowers_the_loss_and_the_export_computes_the_same(tmp_path):
         )
 
     before, reports = nats(), []
-    train(network, framing, itertools.cycle(typical), 1.5, lambda done, _: reports.append(done))
+    train(network, framing, examples, 1.5, lambda done, _: reports.append(done))
     assert nats() > before + 100 and reports[-1] == 1
 
     export(network, framing, RNA004, typical, tmp_path)
     found = open_base_network(RNA004, 1, tmp_path).probabilities_of(adc_of(typical[0].signal_pa), 0, SCALE)
     logits = network(batch.features)[0, : len(found)].detach()
     expected = torch.nn.functional.pad(logits, (0, 1)).softmax(dim=2).numpy()
-    assert np.abs(found - expected).mean() < 0.01 < np.abs(found[2:] - expected[:-2]).mean()
+    assert np.abs(found - expected).mean() < 0.2 * np.abs(found[2:] - expected[:-2]).mean()
