@@ -53,7 +53,7 @@ def _synthetic_sample(settings: SimulatorSettings, random: np.random.Generator) 
         while True:
             batch = [
                 Molecule.from_picoamps(
-                    read.signal_pa, read.leaf, read.barcode, scale=scale, tail_end=read.tail_end
+                    read.signal_pa, read.class_name, read.barcode, scale=scale, tail_end=read.tail_end
                 )
                 for read in library.draw(SYNTHESIS_BATCH)
             ]

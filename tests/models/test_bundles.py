@@ -94,7 +94,7 @@ def test_calibration_predicts_what_the_live_rule_does(copy):
         np.random.default_rng(0),
     )
     reads = [recorded(read.signal_pa[: len(read.signal_pa) // 3012 * 3012], RNA002, rng) for read in made]
-    classes = np.array([read.leaf for read in made])
+    classes = np.array([read.class_name for read in made])
     bundle = load_bundle(copy)
     bundle = replace(bundle, manifest=bundle.manifest.model_copy(update={"validation": ()}))
     bundle = calibrate(

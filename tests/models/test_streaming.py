@@ -50,7 +50,7 @@ def test_frames_do_not_depend_on_where_chunks_are_cut_or_on_a_slots_earlier_read
 def test_synthetic_reads_get_their_class_and_their_tail(sample):
     bundle, made, reads = sample
     calls = Player(bundle).play(reads, bundle.target(["mtRNA"]).rule)
-    right = [Call.ON_TARGET if read.leaf == "mt_rRNA" else Call.OFF_TARGET for read in made]
+    right = [Call.ON_TARGET if read.class_name == "mt_rRNA" else Call.OFF_TARGET for read in made]
     assert np.mean([call.call == truth for call, truth in zip(calls, right, strict=True)]) > 0.8
     for edge in ("tail_start", "tail_end"):
         errors = [
@@ -73,7 +73,7 @@ def test_a_read_with_a_part_missing_is_called_rightly_or_not_at_all(sample, part
     calls = Player(bundle).play(
         [recorded(s, bundle.kit, rng) for s in signals], bundle.target(["mtRNA"]).rule
     )
-    wrong = [Call.OFF_TARGET if read.leaf == "mt_rRNA" else Call.ON_TARGET for read in made]
+    wrong = [Call.OFF_TARGET if read.class_name == "mt_rRNA" else Call.ON_TARGET for read in made]
     assert sum(call.call == bad for call, bad in zip(calls, wrong, strict=True)) <= 4
     assert np.mean([call.call != Call.UNDECIDED for call in calls]) > 0.7
 

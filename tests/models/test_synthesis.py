@@ -34,7 +34,7 @@ def test_reads_have_the_kits_pace_and_a_tail_above_the_adapter(kit):
         if read.tail_end > read.tail_start + 200
     ]
     assert 22 < np.median(steps_pa) < 36
-    assert {read.leaf for read in reads} == {"mRNA"}
+    assert {read.class_name for read in reads} == {"mRNA"}
 
 
 def test_the_seed_decides_the_reads():
@@ -66,7 +66,7 @@ def test_molecules_are_stretches_of_their_own_transcript_in_the_given_shares():
     )
     for bases, length, index in zip(molecules.bases, molecules.lengths, molecules.transcripts, strict=True):
         assert bases[:length].tobytes() in sequences[index].tobytes()
-    assert molecules.leaves.mean() == pytest.approx(0.2, abs=0.03)
+    assert molecules.class_indices.mean() == pytest.approx(0.2, abs=0.03)
 
 
 def test_fitting_recovers_levels_dwell_and_tails_from_a_wrong_table():

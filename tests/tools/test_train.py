@@ -84,7 +84,7 @@ def test_the_background_leaves_out_what_is_in_the_target(tmp_path):
     (tmp_path / "target.fa").write_text(f">a\n{sequence(0, 500)}\n")
     (tmp_path / "rest.fa").write_text(f">a\n{sequence(0, 500)[100:]}\n>b\n{sequence(1, 700)}\n")
     data = from_sequences([("t", tmp_path / "target.fa")], tmp_path / "rest.fa", RNA002, 0, 200)
-    lengths, leaves = np.diff(data.transcriptome.ends, prepend=0), data.transcriptome.leaves
+    lengths, leaves = np.diff(data.transcriptome.ends, prepend=0), data.transcriptome.class_indices
     assert lengths[leaves == 1].tolist() == [701]
 
 
@@ -93,7 +93,7 @@ def test_some_target_reads_start_outside_the_sequence_given(tmp_path):
     transcriptome = from_sequences([("t", tmp_path / "target.fa")], None, RNA002, 0, 200).transcriptome
     given = transcriptome.bases[: transcriptome.ends[0]].tobytes()
     molecules = transcriptome.draw(np.random.default_rng(0), 2000, 15)
-    strange = [bases.tobytes() not in given for bases in molecules.bases[molecules.leaves == 0]]
+    strange = [bases.tobytes() not in given for bases in molecules.bases[molecules.class_indices == 0]]
     assert 0.08 < np.mean(strange) < 0.2
 
 

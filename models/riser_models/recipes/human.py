@@ -13,7 +13,7 @@ from riser_models.synthesis.background import foreign_sequences
 from riser_models.synthesis.bases import Bases, pore_order
 from riser_models.synthesis.transcriptome import SITE, Transcript, transcript_of
 
-LEAVES = ("mRNA", "globin", "mt_mRNA", "ncRNA", "rRNA", "mt_rRNA", "other")
+CLASSES = ("mRNA", "globin", "mt_mRNA", "ncRNA", "rRNA", "mt_rRNA", "other")
 # Shares in training. Rare classes get more than their due, since each must be learnt.
 PRIORS = (0.52, 0.015, 0.1, 0.13, 0.08, 0.095, 0.06)
 TARGETS = {
@@ -30,7 +30,7 @@ ABUNDANT_FPKM = 200  # Real runs hold more of such mRNAs than short reads sugges
 OBSERVED_SHARE = 0.12  # Of mRNA reads, those that start just where a real training read did.
 CONTROL_SHARE = 0.15  # Of `other` reads, those of the kit's control strand.
 
-# Leaf, first and last base (from 1; descending on the light strand), abundance, share that starts inside.
+# Class, first and last base (from 1; descending on the light strand), abundance, share that starts inside.
 # Mitochondrial positions are on the revised Cambridge sequence, and run on to the poly(A) site.
 REGIONS = {
     "mtDNA": (
@@ -83,7 +83,7 @@ def human_transcripts(
     known: list[Transcript] = []
     held_out: list[Transcript] = []
     observed: list[Transcript] = []
-    mrna, ncrna, other = map(LEAVES.index, ("mRNA", "ncRNA", "other"))
+    mrna, ncrna, other = map(CLASSES.index, ("mRNA", "ncRNA", "other"))
     for record in read_fasta(references / "human.fa.gz"):
         tags = dict(tag.split("=") for tag in record.description.split())
         bases, abundance = pore_order(record.sequence), fpkm.get(tags["gene"], 5) + FLOOR_FPKM
@@ -99,7 +99,7 @@ def human_transcripts(
                     site = np.array([(0, 12, 1)], SITE)
                     observed.append(Transcript(pore_order(record.sequence[: end + 6]), mrna, site))
             case "globin":
-                known.append(transcript_of(bases, LEAVES.index("globin"), 1, inside_share=0.2))
+                known.append(transcript_of(bases, CLASSES.index("globin"), 1, inside_share=0.2))
             case "ncRNA":
                 # The expression table lacks most lncRNAs; the curated records are the abundant ones.
                 abundance = min(abundance, 60) if record.name.startswith("ENST") else 60
@@ -111,7 +111,9 @@ def human_transcripts(
             case source:
                 known += _regions(record.sequence, source)
 
-    mrna_weight = sum(transcript.sites["weight"].sum() for transcript in known if transcript.leaf == mrna)
+    mrna_weight = sum(
+        transcript.sites["weight"].sum() for transcript in known if transcript.class_index == mrna
+    )
     for transcript in observed:
         transcript.sites["weight"] = mrna_weight * OBSERVED_SHARE / (1 - OBSERVED_SHARE) / len(observed)
     foreign = foreign_sequences(np.random.default_rng(0), 4000, 3000)
@@ -120,8 +122,8 @@ def human_transcripts(
 
 
 def _regions(sequence: str, source: str) -> Iterator[Transcript]:
-    for leaf, first, last, abundance, inside_share in REGIONS[source]:
+    for class_name, first, last, abundance, inside_share in REGIONS[source]:
         bases: Bases = pore_order(sequence[min(first, last) - 1 : max(first, last)])
         if last < first:
             bases = 3 - bases[::-1]
-        yield transcript_of(bases, LEAVES.index(leaf), abundance, inside_share)
+        yield transcript_of(bases, CLASSES.index(class_name), abundance, inside_share)

@@ -10,7 +10,7 @@ from riser_models.inference.frames import points_of
 from riser_models.io.outputs import whole_file
 from riser_models.kits import RNA002, RNA004, Kit
 from riser_models.labelling.holdout import Part
-from riser_models.recipes.human import LEAVES
+from riser_models.recipes.human import CLASSES
 from riser_models.recipes.kmer_effects import adjusted_effects, effects_of_table
 from riser_models.recipes.pore_fit import fit_pore
 from riser_models.recipes.real_reads import AlignedRun, aligned_run
@@ -59,8 +59,8 @@ def refit_pore(data: Path, kit: Kit, run: AlignedRun) -> list[SegmentedRead]:
 def refit_background(transcriptome: Transcriptome) -> None:
     rng = np.random.default_rng(0)
     chains = {
-        leaf: Chains.fit(transcriptome.with_shares(only).draw(rng, BACKGROUND_READS, BACKGROUND_BASES))
-        for leaf, only in zip(LEAVES, np.eye(len(LEAVES)).tolist(), strict=True)
+        class_name: Chains.fit(transcriptome.with_shares(only).draw(rng, BACKGROUND_READS, BACKGROUND_BASES))
+        for class_name, only in zip(CLASSES, np.eye(len(CLASSES)).tolist(), strict=True)
     }
     with whole_file(BACKGROUND_FILE) as staged:
         save_background(chains, staged)

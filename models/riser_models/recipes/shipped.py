@@ -11,7 +11,7 @@ from riser_models.inference.architectures.streaming import ARCHITECTURE
 from riser_models.inference.manifest import OTHER, Manifest
 from riser_models.kits import KITS, RNA002, RNA004
 from riser_models.recipes import parameters
-from riser_models.recipes.human import LEAVES, PRIORS, TARGETS, human_transcripts
+from riser_models.recipes.human import CLASSES, PRIORS, TARGETS, human_transcripts
 from riser_models.recipes.measurements import measure
 from riser_models.recipes.stages import Stage, train_stage, untrained
 from riser_models.synthesis.background import CELL_LINE
@@ -53,7 +53,7 @@ def rebuild(stage: Stage, data: Path, work: Path, folder: Path) -> Bundle:
 
     # lncRNA is far commoner in training than in samples. Without this correction, the model's doubt between
     # lncRNA and mRNA would hide what it knows of rRNA.
-    ncrna = LEAVES.index("ncRNA")
+    ncrna = CLASSES.index("ncRNA")
     finished, priors = StreamingNetworks(**networks), np.array(PRIORS)
     finished.classifier.class_head.bias.data[ncrna] += np.log(NCRNA_DISCOUNT)
     priors[ncrna] *= NCRNA_DISCOUNT
@@ -65,7 +65,7 @@ def rebuild(stage: Stage, data: Path, work: Path, folder: Path) -> Bundle:
         sample_rate_hz=kit.sample_rate_hz,
         organism="human",
         architecture=ARCHITECTURE,
-        classes=LEAVES,
+        classes=CLASSES,
         priors=tuple(np.round(priors / priors.sum(), 6).tolist()),
         spared_classes=(OTHER,),
         targets=TARGETS,
@@ -77,15 +77,15 @@ def rebuild(stage: Stage, data: Path, work: Path, folder: Path) -> Bundle:
 
     # Most lncRNAs in a user's sample will be new to the model, so calibrate ncRNA only on genes left out of
     # training.
-    others = [transcript for transcript in known if transcript.leaf != ncrna]
+    others = [transcript for transcript in known if transcript.class_index != ncrna]
     for_thresholds = Transcriptome.of([*others, *unseen_lncrnas[::2]]).with_shares(PRIORS)
-    trial = TrialReads(kit, for_thresholds, LEAVES, CALIBRATION_READS, [1])
+    trial = TrialReads(kit, for_thresholds, CLASSES, CALIBRATION_READS, [1])
     bundle = calibrate(bundle, trial, trial.labels, CELL_LINE)
     entries, findings = measure(
         bundle,
         data,
-        TrialReads(kit, transcriptome, LEAVES, TEST_READS, [2]),
-        TrialReads(kit, Transcriptome.of(unseen_lncrnas[1::2]), LEAVES, LNCRNA_READS, [3]),
+        TrialReads(kit, transcriptome, CLASSES, TEST_READS, [2]),
+        TrialReads(kit, Transcriptome.of(unseen_lncrnas[1::2]), CLASSES, LNCRNA_READS, [3]),
     )
     bundle = bundle.updated(validation=tuple(entries), findings=tuple(findings))
     write_card(bundle)

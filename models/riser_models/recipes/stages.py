@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from riser_models.kits import RNA002, Kit, kit_named
-from riser_models.recipes.human import LEAVES, PRIORS
+from riser_models.recipes.human import CLASSES, PRIORS
 from riser_models.synthesis.pore import Pore
 from riser_models.synthesis.transcriptome import Transcriptome
 from riser_models.training.classes.fit import BatchSchedule, fit_classifier, fit_detector, fit_student
@@ -90,7 +90,7 @@ RECIPES = {stage.name: stage for stage in (HUMAN_RNA002, HUMAN_RNA004, NO_MT)}
 def untrained() -> torch.nn.ModuleDict:
     torch.manual_seed(0)
     return torch.nn.ModuleDict(
-        {"detector": AdapterDetector(), "classifier": RnaClassifier(len(LEAVES), ClassifierShape())}
+        {"detector": AdapterDetector(), "classifier": RnaClassifier(len(CLASSES), ClassifierShape())}
     )
 
 
@@ -106,12 +106,12 @@ def train_stage(
     assert isinstance(detector, AdapterDetector) and isinstance(inherited, RnaClassifier)
     torch.manual_seed(0)
     classifier = networks["classifier"] = (
-        RnaClassifier(len(LEAVES), SLIM) if stage.distillation_steps else inherited
+        RnaClassifier(len(CLASSES), SLIM) if stage.distillation_steps else inherited
     )
     if result.exists():
         networks.load_state_dict(torch.load(result, map_location="cpu", weights_only=True))
         return
-    transcriptome = transcriptome.with_shares(np.where(np.isin(LEAVES, stage.left_out), 0, PRIORS).tolist())
+    transcriptome = transcriptome.with_shares(np.where(np.isin(CLASSES, stage.left_out), 0, PRIORS).tolist())
     if stage.oversampled_mrnas:
         transcriptome = _oversample(transcriptome, stage.oversampled_mrnas)
     synthetic = SyntheticSource(stage.kit, Pore.of(stage.kit), transcriptome)
@@ -143,7 +143,7 @@ def _oversample(transcriptome: Transcriptome, count: int) -> Transcriptome:
     rarely for that.
     """
     sites, owners = transcriptome.sites.copy(), transcriptome.site_transcripts
-    is_mrna = transcriptome.leaves == LEAVES.index("mRNA")
+    is_mrna = transcriptome.class_indices == CLASSES.index("mRNA")
     abundance = np.bincount(owners, sites["weight"]) * is_mrna
     chosen = np.isin(owners, np.argsort(-abundance)[:count]) & (sites["span"] <= 40)
     sites["weight"][is_mrna[owners] & ~chosen] *= 0.3

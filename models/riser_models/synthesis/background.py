@@ -87,7 +87,9 @@ class Chains:
 
 def save_background(chains: Mapping[str, Chains], path: Path) -> None:
     arrays = {
-        f"{leaf}.{name}": value for leaf, chain in chains.items() for name, value in vars(chain).items()
+        f"{class_name}.{name}": value
+        for class_name, chain in chains.items()
+        for name, value in vars(chain).items()
     }
     np.savez_compressed(path, **arrays)
 
@@ -95,8 +97,10 @@ def save_background(chains: Mapping[str, Chains], path: Path) -> None:
 def load_background() -> dict[str, Chains]:
     with np.load(BACKGROUND_FILE) as stored:
         return {
-            leaf: Chains(**{field.name: stored[f"{leaf}.{field.name}"] for field in fields(Chains)})
-            for leaf in CELL_LINE
+            class_name: Chains(
+                **{field.name: stored[f"{class_name}.{field.name}"] for field in fields(Chains)}
+            )
+            for class_name in CELL_LINE
         }
 
 

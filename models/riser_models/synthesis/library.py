@@ -15,14 +15,14 @@ from riser_models.synthesis.pore import Pore
 from riser_models.synthesis.render import WARM_UP_SAMPLES, render
 from riser_models.synthesis.transcriptome import Transcriptome, transcript_of
 
-TRANSCRIPTS_PER_LEAF = 256
+TRANSCRIPTS_PER_CLASS = 256
 TRANSCRIPT_BASES = 2500
 
 
 @dataclass(frozen=True)
 class SyntheticRead:
     signal_pa: Floats
-    leaf: str
+    class_name: str
     barcode: str  # Empty in a library without barcodes.
     tail_start: int
     tail_end: int
@@ -50,7 +50,7 @@ class SyntheticLibrary:
         composition: Mapping[str, float] | None = None,
         barcodes: Sequence[float] = (),
     ) -> None:
-        spelling = {leaf.casefold(): leaf for leaf in CELL_LINE}
+        spelling = {class_name.casefold(): class_name for class_name in CELL_LINE}
         composition = CELL_LINE if composition is None else composition
         if unknown := [name for name in composition if name.casefold() not in spelling]:
             raise InputError(f"unknown class {unknown[0]!r}; choose from {', '.join(CELL_LINE)}")
@@ -59,14 +59,14 @@ class SyntheticLibrary:
         self.kit = kit
         self._pore = Pore.of(kit)
         self._rng = np.random.default_rng(seed)
-        self._leaves = [spelling[name.casefold()] for name in composition]
+        self._classes = [spelling[name.casefold()] for name in composition]
         self._barcode_shares = _normalised(barcodes) if len(barcodes) else None
         shares = _normalised(list(composition.values()))
         chains = load_background()
         self._transcriptome = Transcriptome.of(
             transcript_of(bases, index, abundance=1, inside_share=0)
-            for index, leaf in enumerate(self._leaves)
-            for bases in chains[leaf].generate(self._rng, TRANSCRIPTS_PER_LEAF, TRANSCRIPT_BASES)
+            for index, class_name in enumerate(self._classes)
+            for bases in chains[class_name].generate(self._rng, TRANSCRIPTS_PER_CLASS, TRANSCRIPT_BASES)
         ).with_shares(shares)
 
     def draw(self, count: int) -> list[SyntheticRead]:
@@ -77,7 +77,7 @@ class SyntheticLibrary:
         return [
             SyntheticRead(
                 signal,
-                self._leaves[molecules.leaves[row]],
+                self._classes[molecules.class_indices[row]],
                 "" if barcodes is None else f"bc_{barcodes[row] + 1}",
                 int(events.tail_start[row]),
                 int(events.tail_end[row]),

@@ -48,10 +48,10 @@ class TrialReads:
     """
 
     def __init__(
-        self, kit: Kit, transcriptome: Transcriptome, leaves: Sequence[str], count: int, seed: Sequence[int]
+        self, kit: Kit, transcriptome: Transcriptome, classes: Sequence[str], count: int, seed: Sequence[int]
     ) -> None:
         self.labels: dict[str, str] = {}
-        self._kit, self._transcriptome, self._leaves = kit, transcriptome, leaves
+        self._kit, self._transcriptome, self._classes = kit, transcriptome, classes
         self._count, self._seed = count, seed
 
     def __iter__(self) -> Iterator[SignalRead]:
@@ -61,7 +61,7 @@ class TrialReads:
             molecules = self._transcriptome.draw(rng, min(BATCH_READS, self._count - done), width)
             events = events_of(pore, molecules, rng, varied=True)
             signals = signals_of(events, rng, round(kit.max_age_seconds * kit.sample_rate_hz))
-            for signal, leaf in zip(signals, molecules.leaves, strict=True):
+            for signal, class_index in zip(signals, molecules.class_indices, strict=True):
                 read = recorded(signal, kit, rng)
-                self.labels[read.read_id] = self._leaves[leaf]
+                self.labels[read.read_id] = self._classes[class_index]
                 yield read

@@ -24,12 +24,12 @@ _POLYA_SIGNALS = {
 @dataclass(frozen=True)
 class Transcript:
     bases: Bases
-    leaf: int
+    class_index: int
     sites: np.ndarray
 
 
 def transcript_of(
-    bases: Bases, leaf: int, abundance: float, inside_share: float, signal_share: float = 0
+    bases: Bases, class_index: int, abundance: float, inside_share: float, signal_share: float = 0
 ) -> Transcript:
     """Reads start anywhere (`inside_share`), after a poly(A) signal (`signal_share`), or at the 3' end."""
     bases = bases[np.argmax(bases != ADENINE) :]
@@ -44,14 +44,14 @@ def transcript_of(
     at_end = 1 - sum(weight for _, _, weight in sites)
     table = np.array([*sites, (0, 5, 0.75 * at_end), (0, min(40, len(bases) // 2 + 1), 0.25 * at_end)], SITE)
     table["weight"] *= abundance
-    return Transcript(bases, leaf, table)
+    return Transcript(bases, class_index, table)
 
 
 @dataclass(frozen=True)
 class Molecules:
     bases: Bases  # (molecules, width); ignore what lies past a molecule's length.
     lengths: Ints
-    leaves: Ints
+    class_indices: Ints
     transcripts: Ints
 
 
@@ -61,7 +61,7 @@ class Transcriptome:
 
     bases: Bases
     ends: Ints
-    leaves: Ints
+    class_indices: Ints
     sites: np.ndarray  # `first` counts from the start of `bases`.
     site_transcripts: Ints
 
@@ -75,16 +75,20 @@ class Transcriptome:
         margin = np.zeros(2 * MAX_READ_BASES, np.uint8)
         bases = np.concatenate([*(transcript.bases for transcript in listed), margin])
         return cls(
-            bases, lengths.cumsum(), np.array([transcript.leaf for transcript in listed]), sites, owners
+            bases,
+            lengths.cumsum(),
+            np.array([transcript.class_index for transcript in listed]),
+            sites,
+            owners,
         )
 
     def with_shares(self, shares: Sequence[float]) -> Self:
         """The same transcripts, reweighted to give each RNA class its share of the reads."""
-        leaf_of_site = self.leaves[self.site_transcripts]
-        totals = np.bincount(leaf_of_site, self.sites["weight"], len(shares))
+        class_of_site = self.class_indices[self.site_transcripts]
+        totals = np.bincount(class_of_site, self.sites["weight"], len(shares))
         sites = self.sites.copy()
-        sites["weight"] *= np.asarray(shares)[leaf_of_site] / totals[leaf_of_site]
-        return type(self)(self.bases, self.ends, self.leaves, sites, self.site_transcripts)
+        sites["weight"] *= np.asarray(shares)[class_of_site] / totals[class_of_site]
+        return type(self)(self.bases, self.ends, self.class_indices, sites, self.site_transcripts)
 
     @cached_property
     def _cumulative_weight(self) -> np.ndarray:
@@ -97,4 +101,4 @@ class Transcriptome:
         unbroken = np.maximum(rng.lognormal(np.log(MEDIAN_READ_BASES), 0.7, count), MIN_READ_BASES)
         lengths = np.clip(np.minimum(self.ends[transcripts] - starts, unbroken.astype(np.int64)), 1, width)
         windows = sliding_window_view(self.bases, width)[starts]
-        return Molecules(windows, lengths, self.leaves[transcripts], transcripts)
+        return Molecules(windows, lengths, self.class_indices[transcripts], transcripts)

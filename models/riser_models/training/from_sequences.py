@@ -107,7 +107,7 @@ def _with_strange_ends(targets: Sequence[Transcript], rng: np.random.Generator) 
         )
         strange = end[: round(rng.exponential(STRANGE_END_MEAN_BASES))]
         bases = np.concatenate([strange, target.bases[first : first + BACKGROUND_BASES]])
-        made.append(transcript_of(bases, target.leaf, abundance, inside_share=0))
+        made.append(transcript_of(bases, target.class_index, abundance, inside_share=0))
     return made
 
 

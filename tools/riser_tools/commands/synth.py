@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> None:
         def reads() -> Iterator[SignalRead]:
             labels.write("read_id\tclass\tbarcode\n")
             for read, truth in recordings(library, count, rng):
-                labels.write(f"{read.read_id}\t{truth.leaf}\t{truth.barcode}\n")
+                labels.write(f"{read.read_id}\t{truth.class_name}\t{truth.barcode}\n")
                 yield read
 
         write_pod5(folder / "reads.pod5", counted("Synthesising", reads(), count))

@@ -63,7 +63,7 @@ def synthetic_reads(
     """Each read's class is put into `labels` before the read is given."""
     library, rng = SyntheticLibrary(kit, seed, composition), np.random.default_rng(seed)
     for read, made in recordings(library, count, rng):
-        labels[read.read_id] = made.leaf
+        labels[read.read_id] = made.class_name
         yield read
 
 

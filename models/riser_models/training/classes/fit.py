@@ -150,7 +150,9 @@ class _TranscriptHead(nn.Module):
         abundance = np.bincount(transcriptome.site_transcripts, transcriptome.sites["weight"])
         rank = np.argsort(np.argsort(-abundance))
         labels = np.where(
-            rank < IDENTIFIED_TRANSCRIPTS, rank + classifier.class_head.out_features, transcriptome.leaves
+            rank < IDENTIFIED_TRANSCRIPTS,
+            rank + classifier.class_head.out_features,
+            transcriptome.class_indices,
         )
         self.labels = nn.Buffer(torch.as_tensor(labels), persistent=False)
         self.linear = nn.Linear(classifier.shape.memory, int(labels.max()) + 1)

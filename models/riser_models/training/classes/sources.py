@@ -63,7 +63,7 @@ class SyntheticSource:
         dwell = np.diff(ends.clip(0, samples), prepend=0)  # Each event's samples within the stretch used.
         dwell[:, -1] += samples - dwell.sum(axis=1)
         return _labels(starts - first, molecules.bases, frames) | {
-            "classes": molecules.leaves,
+            "classes": molecules.class_indices,
             "transcripts": molecules.transcripts,
             "level_pa": events.level_pa,
             "noise_pa": events.noise_pa,
