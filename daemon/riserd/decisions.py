@@ -25,6 +25,7 @@ class Reason(StrEnum):
     JOINED_LATE = "joined_late"
     NOT_SEQUENCING = "not_sequencing"
     PAUSED = "paused"
+    WAITING = "waiting"
     REJECT_ALL = "reject_all"
     POLICY_CHANGED = "policy_changed"
     STREAM_ENDED = "stream_ended"
@@ -48,6 +49,18 @@ class Answer(StrEnum):
     READ_FINISHED = "read_finished"
     TOO_LONG = "too_long"
     UNKNOWN = "unknown"
+
+
+class Verdict(NamedTuple):
+    """What a group's rule would have done with a read. docs/daemon.md describes the columns."""
+
+    group_name: str
+    call: str
+    action: str
+    reason: str
+    samples: int
+    gene: str | None = None
+    late_match: bool | None = None  # None unless the read was followed for longer than usual.
 
 
 class Decision(NamedTuple):
@@ -74,3 +87,4 @@ class Decision(NamedTuple):
     barcode_probability: float | None = None
     barcode_model: str = ""
     gene: str | None = None
+    verdicts: tuple[Verdict, ...] = ()  # These have a table of their own.

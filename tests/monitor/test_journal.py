@@ -15,9 +15,11 @@ import pytest
 from riser_models.errors import InputError
 from riser_tools.reporting.build import Sources, build_report
 from riserd import database
+from riserd.decisions import Verdict
 from riserd.events import EventLog
 from riserd.journal import reader, writer
 from riserd.journal.export import export
+from riserd.journal.frames import VERDICT_TYPES, read_verdicts
 from riserd.journal.intents import IntentLog
 from riserd.journal.schema import journal_paths
 from riserd.journal.tables import Tables
@@ -35,6 +37,10 @@ def exported(state_dir, format_name="csv"):
     output = io.BytesIO()
     export(*journal_paths(state_dir), format_name, 0, output)
     return output.getvalue()
+
+
+def verdicts(state_dir):
+    return pl.concat(read_verdicts(reader.read_run(*journal_paths(state_dir)), list(VERDICT_TYPES), 2))
 
 
 def contents(folder):
@@ -67,6 +73,7 @@ def test_a_journal_of_format_1_gives_the_exports_and_report_that_it_gave(tmp_pat
         Tables(*journal_paths(state)).close()
         assert journal_rows(state) == [row | {"gene": None} for row in reads]
     before = contents(state)
+    assert verdicts(state).is_empty()
     assert exported(state).splitlines() == [
         line + (b"," if number else b",gene")
         for number, line in enumerate((state / "export.csv").read_bytes().splitlines())
@@ -221,3 +228,22 @@ def test_genes_and_the_places_of_a_run_are_recorded(tmp_path):
         "HBB": 1,
     }
     assert reader.read_run(run.journal.path).info["output_folder"] == "/data/run"
+
+
+def test_verdicts_stay_with_their_reads_through_intents_and_restarts(tmp_path):
+    kept = Verdict("A", "on_target", "keep", "wanted", 4000, "ACTB", False)
+    lost = Verdict("A", "off_target", "eject", "unwanted", 5000, "HBB", True)
+    unsure = Verdict("B", "undecided", "keep", "unsure", 9000)
+    run = MadeUpRun(tmp_path).split(1, A="enrich coding", C="control")
+    rows = [run.read(2, verdicts=some) for some in ((kept, unsure), (), (lost,), (kept,))]
+    run.add(rows[:2])
+    run.close()
+    IntentLog(run.journal.path.parent).append(rows[2:3], 2)
+    resumed = MadeUpRun(tmp_path)
+    resumed.journal.add(rows[3:])
+    resumed.close()
+    expected = [(row.read_id, *verdict) for row in rows for verdict in row.verdicts]
+    columns = ("read_id", *Verdict._fields)
+    assert verdicts(tmp_path).select(columns).rows() == expected
+    assert [tuple(map(row.get, columns)) for row in journal_rows(tmp_path, "verdicts")] == expected
+    assert resumed.journal.followed_matches() == {(1, "A", False): 2, (1, "A", True): 1}

@@ -2,14 +2,16 @@
 
 import threading
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from riser_models.arrays import Bools, Ints
-from riserd.decisions import Answer
+from riser_models.inference.calling import Call
+from riserd.decisions import Answer, Decision
 from riserd.journal.schema import Kind
 from riserd.run_info import MAX_CHANNELS
 
@@ -39,6 +41,7 @@ class Kinds:
         self._lock = threading.Lock()
         self._numbers: dict[Kind, int] = {}
         self._reads = array("q")
+        self._lengths: dict[int, NDArray[np.float64]] = {}
         self._values: list[dict[Any, int]] = [{} for _ in Kind._fields]
         self._codes = [array("q") for _ in Kind._fields]
 
@@ -59,6 +62,18 @@ class Kinds:
         with self._lock:
             return np.frombuffer(self._reads.tobytes(), np.int64)
 
+    def add_lengths(self, number: int, reads: int, bases: float, squared_bases: float) -> None:
+        """Count reads of this kind whose length was measured."""
+        with self._lock:
+            self._lengths[number] = np.add(self._lengths.get(number, 0), (reads, bases, squared_bases))
+
+    def lengths_per_read(self) -> NDArray[np.float64]:
+        """For each kind, the three sums of `add_lengths`, divided by all of its reads."""
+        with self._lock:
+            sums = np.zeros((len(self._reads), 3))
+            sums[list(self._lengths)] = np.reshape(list(self._lengths.values()), (-1, 3))
+            return np.asarray(sums / np.maximum(1, self._reads)[:, None])
+
     def columns(self) -> dict[str, Column]:
         """Each field of `Kind`, with one row for each kind."""
         with self._lock:
@@ -66,6 +81,14 @@ class Kinds:
                 field: Column(list(values), np.frombuffer(codes.tobytes(), np.int64))
                 for field, values, codes in zip(Kind._fields, self._values, self._codes, strict=True)
             }
+
+
+def followed_matches(decisions: Iterable[Decision]) -> Iterator[tuple[int, str, bool]]:
+    """For each read of a panel that was followed longer: the revision, the group, and if it matched late."""
+    for row in decisions:
+        for one in row.verdicts:
+            if one.late_match or (one.late_match is not None and one.call == Call.ON_TARGET.label):
+                yield row.revision, one.group_name, one.late_match
 
 
 class ChannelActivity:

@@ -13,10 +13,10 @@ import polars.selectors as cs
 
 from riser_models.errors import InputError
 from riser_models.io.tables import FORMULA_STARTS
-from riserd.decisions import Action, Answer, Decision, Reason
+from riserd.decisions import Action, Answer, Reason
 from riserd.journal.frames import read_frames
 from riserd.journal.reader import RunRecord, read_run
-from riserd.journal.schema import RecordedGroup
+from riserd.journal.schema import READ_COLUMNS, RecordedGroup
 
 PAGE_ROWS = 20_000
 NICENESS = 10
@@ -90,7 +90,7 @@ def _groups(run: RunRecord) -> dict[tuple[int, str], RecordedGroup]:
 
 
 def _pages(run: RunRecord, since: float) -> Iterator[pl.DataFrame]:
-    for page in read_frames(run, Decision._fields, PAGE_ROWS, since):
+    for page in read_frames(run, READ_COLUMNS, PAGE_ROWS, since):
         yield page.with_columns(cs.categorical().cast(pl.String))
 
 

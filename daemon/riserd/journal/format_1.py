@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any
 
-from riserd.journal.schema import GENE_TALLIES_TABLE, READS_VIEW, GroupRole
+from riserd.journal.schema import SINCE_FORMAT_2, GroupRole
 
 MISSING_READ_COLUMNS = ("gene",)
 ROLE_OF_LABEL = {"control": GroupRole.CONTROL, "reject all": GroupRole.REJECT_ALL}
@@ -17,9 +17,7 @@ def migrate(journal: sqlite3.Connection) -> None:
     for statement in (
         *(f"ALTER TABLE coded_reads ADD COLUMN {column}" for column in MISSING_READ_COLUMNS),
         "DROP VIEW reads",
-        READS_VIEW,
-        GENE_TALLIES_TABLE,
-        "INSERT INTO run VALUES ('output_folder', ''), ('reference', '')",
+        *SINCE_FORMAT_2,
     ):
         journal.execute(statement)
     for row in journal.execute("SELECT * FROM policies").fetchall():

@@ -78,6 +78,7 @@ class RunRecord(ListedRun):
     sample_rates_hz: dict[str, float]  # By acquisition.
     age_limits_seconds: set[float]
     names: list[str]  # What the numbers in `coded_reads` stand for.
+    verdict_rows: int
     unjournalled: list[Decision]  # Reads that only the intents files hold.
     warnings: list[str]
     last_record_at: float
@@ -130,14 +131,16 @@ def read_run(path: Path) -> RunRecord:
         events = [dict(row) for row in journal.execute("SELECT * FROM events ORDER BY at, rowid")]
         ages = journal.execute("SELECT round(max_age_samples / sample_rate_hz, 1) FROM acquisitions")
         times = [listed.started_at, last_read_at(journal), *(event["at"] for event in events)]
+        version = _value(journal, "PRAGMA user_version")
         return RunRecord(
             **vars(listed),
-            format_version=_value(journal, "PRAGMA user_version"),
+            format_version=version,
             revisions=recorded_revisions(journal),
             events=events,
             sample_rates_hz=dict(journal.execute("SELECT acquisition, sample_rate_hz FROM acquisitions")),
             age_limits_seconds={seconds for (seconds,) in ages if seconds},
             names=[name for (name,) in journal.execute("SELECT name FROM names ORDER BY id")],
+            verdict_rows=_value(journal, "SELECT max(rowid) FROM coded_verdicts") if version > 1 else 0,
             unjournalled=unjournalled,
             warnings=[describe_garbled(*entry) for entry in intents.garbled_lines.items()],
             last_record_at=max(*times, *(row.decided_at for row in unjournalled)),
@@ -211,6 +214,15 @@ def tallies_between(journal: sqlite3.Connection, edges: Sequence[int]) -> tuple[
     (text,) = journal.execute(query, (json.dumps(ranges),)).fetchone()
     steps, kinds, reads = np.fromstring(text or "", np.int64, sep=",").reshape(-1, 3).T
     return steps, kinds, reads
+
+
+def gene_tallies(journal: sqlite3.Connection) -> tuple[list[str], Ints, Ints, Ints]:
+    """The genes that were matched, and for each tally: an index into them, a kind and a number of reads."""
+    query = "SELECT json_group_array(gene), group_concat(kind || ',' || reads) FROM gene_tallies"
+    names, text = journal.execute(query).fetchone()
+    genes, gene_of_tally = np.unique(json.loads(names), return_inverse=True)
+    kinds, reads = np.fromstring(text or "", np.int64, sep=",").reshape(-1, 2).T
+    return genes.tolist(), gene_of_tally, kinds, reads
 
 
 def _tally_ranges(start: int, end: int, spans: Sequence[int] = SPANS_SECONDS) -> list[tuple[int, int, int]]:

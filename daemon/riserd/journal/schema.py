@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from riser_models.errors import InputError
 from riserd.database import open_read_only, stored_format
-from riserd.decisions import Decision
+from riserd.decisions import Decision, Verdict
 
 FORMAT_VERSION = 2
 JOURNAL_FILE = "journal.sqlite"
@@ -59,7 +59,13 @@ class RecordedGroup:
     classes: Sequence[str] = ()  # The classes or sets that the user named.
     preset: str | None = None
     dry_run: bool = False
+    genes: Sequence[str] = ()  # Those whose sequences are in the target.
+    sequence_classes: Sequence[str] = ()  # The classes that are matched by sequence.
+    sequences: dict[str, str] = field(default_factory=dict)  # The digest of each name's stored sequences.
+    unvalidated: Sequence[str] = ()  # The classes and barcodes that had no evidence from real reads.
+    barcode_model: str = ""
     barcodes: Sequence[str] = ()
+    by_barcode: dict[str, dict[str, Any]] = field(default_factory=dict)  # With eject, mode, leaves and genes.
     selects_barcodes: bool = False
     model_sha256: dict[str, str] = field(default_factory=dict)
     barcode_model_sha256: dict[str, str] = field(default_factory=dict)
@@ -100,19 +106,37 @@ NOTE_COLUMNS = {
     "acquisitions": ("acquisition", "sample_rate_hz", "max_age_samples"),
     "policies": tuple(RecordedRevision.__annotations__),
     "events": ("at", "severity", "kind", "message"),
+    "read_lengths": ("read_id", "kind", "bases"),
 }
+READ_COLUMNS = tuple(name for name in Decision._fields if name != "verdicts")
+READ_COLUMNS_OF_VERDICTS = ("read_id", "channel", "revision", "decided_at", "barcode")
 
 # Text that repeats is stored as a number from `names`, which halves a row. The view `reads` decodes it.
 CODED = frozenset({*Kind._fields, "acquisition", "model", "barcode_model", "gene"} - {"revision"})
 KIND_COLUMNS = ", ".join(Kind._fields)
-_DECODED_COLUMNS = ", ".join(
-    f"(SELECT name FROM names WHERE id = {column}) AS {column}" if column in CODED else column
-    for column in Decision._fields
-)
-READS_VIEW = f"CREATE VIEW reads AS SELECT {_DECODED_COLUMNS} FROM coded_reads;"
-# The gene is not part of a kind, because thousands of genes would multiply the tallies of every period.
-GENE_TALLIES_TABLE = (
-    "CREATE TABLE gene_tallies (gene TEXT, kind INTEGER, reads, PRIMARY KEY (gene, kind)) WITHOUT ROWID;"
+
+
+def _decoded(table: str, columns: Sequence[str]) -> str:
+    return ", ".join(
+        f"(SELECT name FROM names WHERE id = {table}.{name}) AS {name}"
+        if name in CODED
+        else f"{table}.{name}"
+        for name in columns
+    )
+
+
+VERDICTS_WITH_READS = "coded_verdicts CROSS JOIN coded_reads ON coded_reads.rowid = read_row"
+SINCE_FORMAT_2 = (
+    f"CREATE VIEW reads AS SELECT {_decoded('coded_reads', READ_COLUMNS)} FROM coded_reads;",
+    # The gene is not part of a kind, because thousands of genes would multiply the tallies of every period.
+    "CREATE TABLE gene_tallies (gene TEXT, kind INTEGER, reads, PRIMARY KEY (gene, kind)) WITHOUT ROWID;",
+    f"CREATE TABLE coded_verdicts (read_row INTEGER, {', '.join(Verdict._fields)});",
+    f"CREATE VIEW verdicts AS SELECT {_decoded('coded_reads', READ_COLUMNS_OF_VERDICTS)}, "
+    f"{_decoded('coded_verdicts', Verdict._fields)} FROM {VERDICTS_WITH_READS};",
+    "CREATE TABLE match_tallies (revision INTEGER, group_name TEXT, late INTEGER, reads,"
+    " PRIMARY KEY (revision, group_name, late)) WITHOUT ROWID;",
+    "CREATE TABLE read_lengths (read_id TEXT, kind INTEGER, bases INTEGER);",
+    "INSERT INTO run VALUES ('output_folder', ''), ('reference', '');",
 )
 SCHEMA = f"""
 CREATE TABLE run (key TEXT PRIMARY KEY, value);
@@ -123,16 +147,14 @@ CREATE TABLE policies (
 );
 CREATE TABLE events (at REAL, severity TEXT, kind TEXT, message TEXT);
 CREATE TABLE names (id INTEGER PRIMARY KEY, name TEXT UNIQUE);
-CREATE TABLE coded_reads ({", ".join(Decision._fields)});
+CREATE TABLE coded_reads ({", ".join(READ_COLUMNS)});
 CREATE TABLE kinds (id INTEGER PRIMARY KEY, {KIND_COLUMNS});
 CREATE TABLE tallies (
     span INTEGER, start INTEGER, kind INTEGER, reads, samples, PRIMARY KEY (span, start, kind)
 ) WITHOUT ROWID;
-{GENE_TALLIES_TABLE}
-{READS_VIEW}
+{"".join(SINCE_FORMAT_2)}
 CREATE VIEW counts AS SELECT start / 60 AS minute, {KIND_COLUMNS}, reads, samples
     FROM tallies JOIN kinds ON kinds.id = kind WHERE span = 60;
-INSERT INTO run VALUES ('output_folder', ''), ('reference', '');
 """
 
 

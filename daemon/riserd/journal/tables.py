@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from riserd.database import open_database
-from riserd.decisions import Decision
+from riserd.decisions import Decision, Verdict
 from riserd.journal import format_1
-from riserd.journal.counts import Kinds
+from riserd.journal.counts import Kinds, followed_matches
 from riserd.journal.reader import row_count
 from riserd.journal.schema import (
     CODED,
     FORMAT_VERSION,
     KIND_COLUMNS,
     NOTE_COLUMNS,
+    READ_COLUMNS,
     SCHEMA,
     SPANS_SECONDS,
     Kind,
@@ -54,7 +55,10 @@ class Tables:
                 row = [values.get(column) for column in NOTE_COLUMNS[table]]
                 self._insert(table, [row], f"ON CONFLICT DO {ON_NOTE_CONFLICT.get(table, 'NOTHING')}")
             if decisions:
-                self._write_decisions(decisions, codes)
+                self._insert_coded("coded_reads", READ_COLUMNS, decisions, codes)
+                numbered = enumerate(decisions, self.row_count + 1)
+                if verdicts := [(number, *one) for number, row in numbered for one in row.verdicts]:
+                    self._insert_coded("coded_verdicts", ("read_row", *Verdict._fields), verdicts, codes)
                 self._write_tallies(decisions)
         self._codes = codes
         self.row_count += len(decisions)
@@ -63,16 +67,17 @@ class Tables:
         places = ", ".join("?" * len(rows[0]))
         self.database.executemany(f"INSERT INTO {table} VALUES ({places}) {on_conflict}", rows)
 
-    def _write_decisions(self, decisions: Sequence[Decision], codes: dict[str | None, int]) -> None:
-        columns: dict[str, Sequence[Any]] = dict(
-            zip(Decision._fields, zip(*decisions, strict=True), strict=True)
-        )
-        for column in CODED:
+    def _insert_coded(
+        self, table: str, names: Sequence[str], rows: Sequence[Sequence[Any]], codes: dict[str | None, int]
+    ) -> None:
+        """`names` are the table's columns. Any further fields of a row are left out."""
+        columns: dict[str, Sequence[Any]] = dict(zip(names, zip(*rows, strict=True), strict=False))
+        for column in CODED.intersection(names):
             for name in set(columns[column]) - {None} - codes.keys():
                 codes[name] = len(codes)
                 self._insert("names", [(codes[name], str(name))])
             columns[column] = list(map(codes.get, columns[column]))
-        self._insert("coded_reads", list(zip(*columns.values(), strict=True)))
+        self._insert(table, list(zip(*columns.values(), strict=True)))
 
     def _write_tallies(self, decisions: Sequence[Decision]) -> None:
         samples = defaultdict(list)
@@ -88,3 +93,5 @@ class Tables:
             self._insert("kinds", [(number, *kind) for number, kind in enumerate(new_kinds, stored)])
         if genes := Counter((row.gene, self.kinds.add(Kind(*kind_of(row)))) for row in decisions if row.gene):
             self._insert("gene_tallies", [(*key, reads) for key, reads in genes.items()], ADD_READS)
+        if matches := Counter(followed_matches(decisions)):
+            self._insert("match_tallies", [(*key, reads) for key, reads in matches.items()], ADD_READS)

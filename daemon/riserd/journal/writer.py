@@ -17,7 +17,7 @@ from riserd.decisions import Decision
 from riserd.events import Event, EventLog
 from riserd.feed import Feed
 from riserd.journal import intents, reader
-from riserd.journal.counts import ChannelActivity
+from riserd.journal.counts import ChannelActivity, followed_matches
 from riserd.journal.schema import (
     JOURNAL_FILE,
     NOTE_COLUMNS,
@@ -88,6 +88,12 @@ class Journal:
         totals = "SELECT kind, sum(reads) FROM tallies WHERE span = ? GROUP BY kind"
         for number, reads in database.execute(totals, (SPANS_SECONDS[-1],)):
             self.kinds.add(self.kinds.listed[number], reads)
+        for sums in database.execute(
+            "SELECT kind, count(*), total(bases), total(bases * bases) FROM read_lengths "
+            "WHERE kind IN (SELECT id FROM kinds) GROUP BY kind"
+        ):
+            self.kinds.add_lengths(*sums)
+        self._matches = Counter({row[:3]: row[3] for row in database.execute("SELECT * FROM match_tallies")})
         latest = database.execute(
             "SELECT channel, count(*), max(decided_at), names.name, read_id FROM coded_reads "
             "CROSS JOIN names ON names.id = answer WHERE coded_reads.rowid > ? GROUP BY channel",
@@ -119,8 +125,15 @@ class Journal:
             self.decided.add(decisions, len(decisions))
         with self._lock:
             self.activity.add((row.channel, 1, row.decided_at, row.answer) for row in decisions)
+            self._matches.update(followed_matches(decisions))
             self._rows += decisions
             self._bound_queues()
+
+    def add_length(self, decision: Decision, bases: int) -> None:
+        """Record the estimated length of a kept read that was followed to its end."""
+        number = self.kinds.add(Kind(*kind_of(decision)))
+        self.kinds.add_lengths(number, 1, bases, bases**2)
+        self.note("read_lengths", {"read_id": decision.read_id, "kind": number, "bases": bases})
 
     def note(self, table: str, values: Mapping[str, object]) -> None:
         """Queue a row for one of the tables in `NOTE_COLUMNS`."""
@@ -136,6 +149,11 @@ class Journal:
 
     def totals(self) -> dict[Kind, int]:
         return dict(zip(self.kinds.listed, self.kinds.reads().tolist(), strict=False))
+
+    def followed_matches(self) -> Counter[tuple[int, str, bool]]:
+        """Panels' reads that were followed longer, by revision, group, and whether they matched late."""
+        with self._lock:
+            return self._matches.copy()
 
     def reads_by_kind(self) -> Ints:
         return self.kinds.reads()

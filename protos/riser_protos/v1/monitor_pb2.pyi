@@ -706,6 +706,7 @@ class Decision(_message.Message):
     BARCODE_FIELD_NUMBER: _builtins.int
     BARCODE_PROBABILITY_FIELD_NUMBER: _builtins.int
     BARCODE_MODEL_FIELD_NUMBER: _builtins.int
+    GENE_FIELD_NUMBER: _builtins.int
     read_id: _builtins.str
     channel: _builtins.int
     acquisition: _builtins.str
@@ -725,6 +726,8 @@ class Decision(_message.Message):
     barcode: _builtins.str
     barcode_probability: _builtins.float
     barcode_model: _builtins.str
+    gene: _builtins.str
+    """The gene that it matched, under a target of sequences."""
     def __init__(
         self,
         *,
@@ -747,10 +750,11 @@ class Decision(_message.Message):
         barcode: _builtins.str = ...,
         barcode_probability: _builtins.float | None = ...,
         barcode_model: _builtins.str = ...,
+        gene: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_barcode_probability", b"_barcode_probability", "_probability", b"_probability", "barcode_probability", b"barcode_probability", "probability", b"probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_barcode_probability", b"_barcode_probability", "_probability", b"_probability", "acquisition", b"acquisition", "action", b"action", "answer", b"answer", "barcode", b"barcode", "barcode_model", b"barcode_model", "barcode_probability", b"barcode_probability", "call", b"call", "channel", b"channel", "decided_at", b"decided_at", "group_name", b"group_name", "leaf", b"leaf", "model", b"model", "probability", b"probability", "read_id", b"read_id", "reason", b"reason", "revision", b"revision", "samples", b"samples", "start_sample", b"start_sample", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_barcode_probability", b"_barcode_probability", "_probability", b"_probability", "acquisition", b"acquisition", "action", b"action", "answer", b"answer", "barcode", b"barcode", "barcode_model", b"barcode_model", "barcode_probability", b"barcode_probability", "call", b"call", "channel", b"channel", "decided_at", b"decided_at", "gene", b"gene", "group_name", b"group_name", "leaf", b"leaf", "model", b"model", "probability", b"probability", "read_id", b"read_id", "reason", b"reason", "revision", b"revision", "samples", b"samples", "start_sample", b"start_sample", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__barcode_probability: _TypeAlias = _typing.Literal["barcode_probability"]  # noqa: Y015
     _WhichOneofArgType__barcode_probability: _TypeAlias = _typing.Literal["_barcode_probability", b"_barcode_probability"]  # noqa: Y015
