@@ -37,6 +37,10 @@ def identify_kit(*descriptions: str) -> Kit | None:
     return None
 
 
+def kit_at_rate(sample_rate_hz: float) -> Kit | None:
+    return next((kit for kit in KITS if kit.runs_at(sample_rate_hz)), None)
+
+
 def kit_named(name: str) -> Kit:
     kit = identify_kit(name)
     if kit is None:

@@ -34,7 +34,7 @@ def test_labels_as_people_save_them(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "no header row"),
+        ("", "is empty"),
         ("read_id,kind\na,b\n", "no column class; its columns are read_id, kind"),
         ("read_id,class,Class\na,b,c\n", "more than one column"),
         ("read_id,class\na,\n", "no read with anything"),

@@ -10,7 +10,7 @@ import vbz_h5py_plugin  # noqa: F401
 
 from riser_models.errors import InputError
 from riser_models.kits import RNA002, RNA004
-from riser_models.signal_files import read_part, read_signals, split_inputs, write_pod5
+from riser_models.signal_files import read_parts, read_signals, split_inputs, write_pod5
 from tests.level_model import level_read
 
 VBZ = {"compression": 32020, "compression_opts": (0, 2, 1, 1)}
@@ -79,7 +79,7 @@ def test_every_format_gives_the_same_reads_whole_cut_or_in_parts(tmp_path, suffi
     assert facts(read_signals([path], max_samples=1000)) == facts(cut)
     parts = split_inputs([path], part_reads=2)
     assert [part.read_count for part in parts] == [2, 2, 1]
-    assert facts(read for part in parts for read in read_part(part)) == facts(reads)
+    assert facts(read for _, read in read_parts(parts)) == facts(reads)
     assert list(tmp_path.iterdir()) == [path]
 
 

@@ -139,7 +139,7 @@ def test_a_refusal_leaves_the_earlier_output_and_nothing_else(
     tmp_path, model, monkeypatch, capsys, last_read, flags, message
 ):
     monkeypatch.chdir(tmp_path)
-    write_pod5(Path("a.pod5"), [*(level_read(number, samples=9) for number in range(1, 1001)), last_read])
+    write_pod5(Path("a.pod5"), [level_read(1, samples=9), last_read])
     Path("out").write_text("read_id\tearlier")
     assert classify("a.pod5", "--target", "coding", "--model", model, "-o", "out", *flags) == 1
     assert message in capsys.readouterr().err

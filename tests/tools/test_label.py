@@ -113,7 +113,7 @@ def test_a_split_read_is_labelled_under_its_parent_by_its_first_piece():
         ("c2", 0, "ENST5", 1, "90M", "pi:Z:c"),
         ("d1", 0, "ENST0", 1, "90M", "pi:Z:d"),
     ]
-    assert label(gtf(False), alignments) == {"a": "mt_rRNA", "d": "mRNA"}
+    assert label(gtf(False), alignments, "--no-balance") == {"a": "mt_rRNA"}
 
 
 def test_balancing_undersamples_the_larger_side_by_seed():

@@ -9,6 +9,7 @@ from argparse import REMAINDER, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 
 from riser_models.errors import InputError
+from riser_models.io.skipping import SKIPPED_EXIT_STATUS, skipping
 from riser_tools import commands
 from riser_tools.commands.options import Parser
 
@@ -79,7 +80,12 @@ def _run(words: Sequence[str]) -> int:
         command = commands.load(chosen.command)
         parser = Parser(prog=f"riser {chosen.command}", description=command.__doc__)
         command.configure(parser)
-        return int(command.run(parser.parse_intermixed_args(chosen.arguments)) or 0)
+        with skipping() as notes:
+            try:
+                status = command.run(parser.parse_intermixed_args(chosen.arguments))
+            finally:
+                sys.stderr.writelines(f"{line}\n" for line in notes.lines())
+        return int(status or (SKIPPED_EXIT_STATUS if notes.skipped else 0))
     except SystemExit as request:
         return int(request.code or 0)
     except KeyboardInterrupt:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from riser_models.errors import InputError
 from riser_models.evaluation.estimates import Estimate, median, share
-from riser_models.io.tables import read_table
-from riser_models.labels import READ_ID_COLUMN, as_in_signal_files
+from riser_models.io.tables import Row, is_placeholder
+from riser_models.labels import cells_by_read
 
 TOLERANCE_SAMPLES = 300
 
@@ -24,22 +24,23 @@ class TailFigures:
 def read_tail_ends(path: Path) -> dict[str, int]:
     """The sample at which each tail ends, from `nanopolish polya` (PASS rows) or `dorado summary`."""
     ends: dict[str, int] = {}
-    columns = READ_ID_COLUMN | {"poly_tail_end": ("transcript_start",)}
-    for row in read_table(path, columns, {"qc_tag": ()}):
-        passed = row.cells.get("qc_tag", "PASS").upper().removesuffix(".") == "PASS"
-        if not (passed and row["read_id"] and row["poly_tail_end"]):
+    columns = {"poly_tail_end": ("transcript_start",)}
+    for row, read_id, cell in cells_by_read(path, columns, {"qc_tag": ()}, _tail_end):
+        if not read_id or is_placeholder(cell):
             continue
         # Some locales write 7,172 as 7.172, so only .0 and .00 are accepted as decimals.
-        whole = re.fullmatch(r"(-?\d+)([.,]0{1,2})?", row["poly_tail_end"])
-        if not whole:
-            raise InputError(
-                f"{path}, line {row.line}: {row['poly_tail_end']!r} is not a plain sample number"
-            )
+        if not (whole := re.fullmatch(r"(-?\d+)([.,]0{1,2})?", cell)):
+            raise InputError(f"{row.place}: {cell!r} is not a plain sample number")
         if (end := int(whole[1])) > 0:
-            ends.setdefault(as_in_signal_files(row["read_id"]), end)
+            ends.setdefault(read_id, end)
     if not ends:
         raise InputError(f"{path} gives no read a tail")
     return ends
+
+
+def _tail_end(row: Row) -> str:
+    passed = row.cells.get("qc_tag", "PASS").upper().removesuffix(".") == "PASS"
+    return row["poly_tail_end"] if passed else ""
 
 
 def tail_figures(found: Mapping[str, int | None], reference: Mapping[str, int]) -> TailFigures:

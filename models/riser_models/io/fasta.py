@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from riser_models.errors import InputError
+from riser_models.io.folders import FASTA, find_files
 from riser_models.io.text_files import open_text
 
 _AMBIGUOUS = "RYSWKMBDHVX"
@@ -22,8 +23,10 @@ class FastaRecord:
 
 
 def read_fasta(path: Path) -> Iterator[FastaRecord]:
-    with open_text(path) as text:
-        yield from parse_fasta(text, str(path))
+    """The records of a file, or of all under a folder."""
+    for file in find_files([path], FASTA, "FASTA") if path.is_dir() else [path]:
+        with open_text(file) as text:
+            yield from parse_fasta(text, str(file))
 
 
 def parse_fasta(text: Iterable[str], source: str) -> Iterator[FastaRecord]:

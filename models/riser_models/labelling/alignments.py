@@ -3,16 +3,21 @@
 import functools
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import pysam
 
 from riser_models.errors import InputError
+from riser_models.io.alignment_files import origin_of, primary_records
+from riser_models.io.skipping import warn_of_repeats
+from riser_models.io.split_reads import Origin, first_pieces
 from riser_models.labelling.annotations import Annotation
 from riser_models.labelling.exons import ExonIndex, Span
 from riser_models.labelling.genes import Gene
+
+__all__ = ["MAX_SPLIT_START_SAMPLES", "GeneFinder", "drop_surplus", "label_reads", "primary_records"]
 
 MIN_ALIGNED_SHARE = 0.5
 MIN_EXONIC_SHARE = 0.5
@@ -24,26 +29,31 @@ PROGRESS_STEP = 20_000
 _ON_REFERENCE = (pysam.CMATCH, pysam.CDEL, pysam.CEQUAL, pysam.CDIFF)
 
 Verdict = Gene | str  # A read's gene, or the reason that it has none.
-Label = TypeVar("Label")
 
 
 def label_reads(
     paths: Sequence[Path], annotation: Annotation, advance: Callable[[int], None] = lambda _: None
 ) -> tuple[dict[str, Gene], Counter[str]]:
     """The gene of each read, under its id in the signal files, and the count of the others by reason."""
+    gene_of, split_ids = GeneFinder(annotation), set()
 
-    def records() -> Iterator[pysam.AlignedSegment]:
+    def judged() -> Iterator[tuple[Origin, Verdict]]:
         for number, record in enumerate(primary_records(paths), 1):
-            yield record
+            if (origin := origin_of(record)).is_piece:
+                split_ids.add(origin.read_id)
+            yield origin, gene_of(record)
             if number % PROGRESS_STEP == 0:
                 advance(PROGRESS_STEP)
 
-    def break_tie(first: Verdict, second: Verdict) -> Verdict:
-        return first if _class_of(first) == _class_of(second) else "ambiguous"
-
-    verdicts: dict[str, Verdict] = by_first_piece(
-        records(), GeneFinder(annotation), break_tie, "split, without the first piece"
-    )
+    verdicts: dict[str, Verdict] = {}
+    repeats = 0
+    for read_id, verdict in first_pieces(judged(), meaning=_class_of):
+        if read_id in verdicts:
+            repeats += 1
+            verdict = verdict if _class_of(verdict) == _class_of(verdicts[read_id]) else "ambiguous"
+        verdicts[read_id] = verdict
+    warn_of_repeats(repeats)
+    verdicts |= dict.fromkeys(split_ids - verdicts.keys(), "split, with no sure first piece")
     unlabelled = [read_id for read_id, verdict in verdicts.items() if isinstance(verdict, str)]
     left_out = Counter(str(verdicts.pop(read_id)) for read_id in unlabelled)
     genes = cast(dict[str, Gene], verdicts)
@@ -67,52 +77,11 @@ def drop_surplus(genes: dict[str, Gene], seed: int) -> int:
     return surplus
 
 
-def by_first_piece(
-    records: Iterable[pysam.AlignedSegment],
-    label_of: Callable[[pysam.AlignedSegment], Label],
-    break_tie: Callable[[Label, Label], Label],
-    too_late: Label,
-) -> dict[str, Label]:
-    """Label each read by its first piece, since a model sees only the start of a read's signal.
-
-    `break_tie` chooses between pieces with one start. A read whose first piece is missing gets `too_late`.
-    Dorado gives the pieces of a split read new ids, with the parent's in `pi` and their start in `sp`.
-    """
-    labels: dict[str, Label] = {}
-    later_starts: dict[str, int] = {}  # Starts of 0 are left out, to save memory on millions of reads.
-    for record in records:
-        read_id, start = place_in_signal(record)
-        label = too_late if start > MAX_SPLIT_START_SAMPLES else label_of(record)
-        if read_id not in labels or start < later_starts.get(read_id, 0):
-            labels[read_id] = label
-            if start or read_id in later_starts:
-                later_starts[read_id] = start
-        elif start == later_starts.get(read_id, 0):
-            labels[read_id] = break_tie(labels[read_id], label)
-    return labels
-
-
 def place_in_signal(record: pysam.AlignedSegment) -> tuple[str, int]:
     """The id that the signal files know a record's read by, and the sample at which the record starts."""
     if not record.has_tag("pi"):
         return str(record.query_name), 0
     return str(record.get_tag("pi")), int(record.get_tag("sp")) if record.has_tag("sp") else 0
-
-
-def primary_records(paths: Sequence[Path], aligned: bool = True) -> Iterator[pysam.AlignedSegment]:
-    pysam.set_verbosity(0)  # htslib would print what the error below says.
-    for path in paths:
-        path.open("rb").close()
-        try:
-            with pysam.AlignmentFile(str(path), check_sq=False) as file:
-                if aligned and not file.nreferences:
-                    raise InputError(f"{path} is not aligned; align it first, with minimap2 or Dorado")
-                records = file.fetch(until_eof=True)
-                yield from (
-                    record for record in records if not (record.is_secondary or record.is_supplementary)
-                )
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path} is truncated, damaged or not BAM: {error}") from error
 
 
 class GeneFinder:

@@ -1,12 +1,13 @@
 """Looks up which gene each transcript, and each stretch of a genome, belongs to."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from riser_models.errors import InputError
 from riser_models.io.fasta import read_fasta
+from riser_models.io.folders import FASTA, GENE_MODELS, find_files, has_suffix
 from riser_models.labelling.exons import ExonIndex, Span
 from riser_models.labelling.gene_models import (
     Isoform,
@@ -37,10 +38,14 @@ class Annotation:
 
 
 def read_annotation(path: Path) -> Annotation:
-    """A GTF, a GFF3 or a transcript FASTA."""
+    """A GTF, a GFF3 or a transcript FASTA, or a folder of them."""
+    files = find_files([path], GENE_MODELS + FASTA, "GTF, GFF3 or FASTA", any_name=True)
+    files = [
+        file for file in files if has_suffix(file, GENE_MODELS)
+    ] or files  # A genome may lie beside them.
     transcripts: dict[str, Gene] = {}
     exons: dict[Strand, dict[Gene, set[Span]]] = defaultdict(lambda: defaultdict(set))
-    for isoform in _read_headers(path) if is_fasta(path) else read_gene_models(path):
+    for isoform in (one for file in files for one in _isoforms(file)):
         if isoform.rna_class or isoform.gene_biotype:
             gene = Gene(isoform.symbol, isoform.rna_class)
             transcripts |= {plain_id(name): gene for name in (isoform.id, *isoform.aliases)}
@@ -56,7 +61,9 @@ def read_annotation(path: Path) -> Annotation:
     )
 
 
-def _read_headers(path: Path) -> list[Isoform]:
+def _isoforms(path: Path) -> Iterable[Isoform]:
+    if not is_fasta(path):
+        return read_gene_models(path)
     isoforms: list[Isoform] = []
     for record in read_fasta(path):
         isoforms += genes_of_mtdna(record) if is_mtdna(record) else [read_header(record)]

@@ -14,20 +14,18 @@ from pathlib import Path
 import mappy
 
 from riser_models.errors import InputError
-from riser_models.io.tables import HEADER_WITHIN_LINES
+from riser_models.io.basecalls import read_basecalls
+from riser_models.io.tables import HEADER_WITHIN_LINES, plain_heading
 from riser_models.io.text_files import open_text
-from riser_models.labelling.alignments import primary_records
 from riser_models.reference.catalogue import Reference
 from riser_models.reference.sheets import (
     MAX_TEXT_CHARACTERS,
     Row,
     gene_columns,
-    plain_heading,
     refuse_date,
     split_rows,
 )
 from riser_models.sequences import decode
-from riser_models.signal_files import find_files
 
 # Reads in the sample: this many for each gene asked for, within these bounds.
 SAMPLE_PER_GENE = 100
@@ -36,8 +34,6 @@ MAX_SAMPLE = 500_000
 ALIGNED_BASES = 1000  # Only this much of each read's 3' end is aligned.
 MAX_THREADS = 8
 
-_FASTQ_SUFFIXES = (".fastq", ".fq", ".fastq.gz", ".fq.gz")
-_BAM_SUFFIXES = (".bam", ".sam", ".cram")
 # Headings of a column of abundances, the most telling first. Direct RNA reads are molecules, as TPM counts.
 _AMOUNT_HEADINGS = (
     "tpm",
@@ -74,8 +70,7 @@ def _sample(paths: Sequence[Path], size: int) -> list[str]:
     """The reads whose ids hash highest, which is fair to sorted files and counts a repeated read once."""
     lowest_first: list[bytes] = []
     kept: dict[bytes, str] = {}
-    files = find_files(paths, _FASTQ_SUFFIXES + _BAM_SUFFIXES, "FASTQ or BAM")
-    for read_id, sequence in (read for path in files for read in _basecalls(path)):
+    for read_id, _, _, sequence in read_basecalls(paths):
         rank = hashlib.blake2b(read_id.encode(), digest_size=12).digest()
         if sequence and rank not in kept and (len(kept) < size or rank > lowest_first[0]):
             kept[rank] = sequence[-ALIGNED_BASES:]
@@ -85,19 +80,6 @@ def _sample(paths: Sequence[Path], size: int) -> list[str]:
     if not kept:
         raise InputError(f"{', '.join(map(str, paths))} has no basecalled reads")
     return list(kept.values())
-
-
-def _basecalls(path: Path) -> Iterator[tuple[str, str]]:
-    if path.name.lower().endswith(_BAM_SUFFIXES):
-        for record in primary_records([path], aligned=False):
-            yield str(record.query_name), record.get_forward_sequence() or ""
-        return
-    with open_text(path) as text:
-        for header in filter(str.strip, text):
-            sequence, plus, quality = (next(text, "").strip() for _ in range(3))
-            if not (header.startswith("@") and plus.startswith("+") and len(sequence) == len(quality)):
-                raise InputError(f"{path} is truncated or not FASTQ: see {header.strip()[:40]!r}")
-            yield header.split()[0][1:], sequence
 
 
 def _genes_of_reads(reads: Sequence[str], reference: Reference) -> list[str]:

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from riser_models.errors import InputError
-from riser_models.io.tables import HEADER_WITHIN_LINES, MISSING, SEPARATORS
+from riser_models.io.tables import HEADER_WITHIN_LINES, MISSING, SEPARATORS, SPREADSHEET_ERROR, plain_heading
 
 MAX_TEXT_CHARACTERS = 32_000_000
 MAX_ROWS = 1_000_000
@@ -61,10 +61,6 @@ def split_rows(text: str, source: str) -> list[Row]:
     return [row for row in rows if any(row.cells)]
 
 
-def plain_heading(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell.casefold())
-
-
 def gene_columns(cells: list[str]) -> list[int]:
     """If this is a header: the columns that name genes, symbols before ids."""
     plain = [plain_heading(cell) for cell in cells]
@@ -84,7 +80,7 @@ def _is_comment(line: str) -> bool:
     """A header may start with `#` too, and so does a spreadsheet's error, such as #REF!."""
     first_cell = re.split(f"[{SEPARATORS}]", line.strip(), maxsplit=1)[0]
     return first_cell.startswith("#") and not (
-        re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", first_cell) or gene_columns([first_cell])
+        SPREADSHEET_ERROR.fullmatch(first_cell) or gene_columns([first_cell])
     )
 
 

@@ -8,36 +8,54 @@ import h5py
 import numpy as np
 import vbz_h5py_plugin  # noqa: F401  Importing it registers the VBZ filter with HDF5.
 
-from riser_models.signal_files.reads import Part, RunTags, SignalRead, row_parts
+from riser_models.io.repeats import Keys, keys_of_ids
+from riser_models.signal_files.reads import BadRead, Part, RunTags, SignalRead, row_parts
 
-DAMAGE = (OSError, RuntimeError, ValueError, KeyError, ZeroDivisionError)
+DAMAGE = (OSError, RuntimeError, ValueError, TypeError, KeyError, MemoryError, ZeroDivisionError)
 
 
-def split(path: Path, part_reads: int) -> list[Part]:
+def split(path: Path, part_reads: int) -> list[tuple[Part, Keys]]:
     with _open(path) as file:
-        return row_parts(path, len(_group_names(file)), part_reads)
+        keys = keys_of_ids(_read_id(file, *names) for names in _group_names(file))
+    return row_parts(path, keys, part_reads)
 
 
-def read(part: Part, max_samples: int | None) -> Iterator[SignalRead]:
+def read(part: Part, max_samples: int | None) -> Iterator[SignalRead | BadRead]:
     runs: dict[str, RunTags] = {}
     with _open(part.path) as file:
         for raw_name, context_name in _group_names(file)[part.start : part.stop]:
-            raw, context = file[raw_name], file[context_name]
-            run = _value(context.attrs.get("run_id", context_name))
-            if run not in runs:
-                runs[run] = RunTags.from_tags(_tags(context, "tracking_id") | _tags(context, "context_tags"))
-            channel = _tags(context, "channel_id")
-            yield SignalRead(
-                read_id=_value(raw.attrs["read_id"]),
-                channel=int(channel["channel_number"]),
-                start_sample=int(raw.attrs["start_time"]),
-                kit=runs[run].kit,
-                sample_rate_hz=float(channel["sampling_rate"]),
-                offset=float(channel["offset"]),
-                scale=float(channel["range"]) / float(channel["digitisation"]),
-                adc=np.asarray(raw["Signal"][:max_samples], np.int16),
-                synthetic=runs[run].synthetic,
-            )
+            try:
+                yield _signal_read(file[raw_name], file[context_name], runs, max_samples)
+            except DAMAGE as error:
+                fault = f"it lacks its signal or calibration, or is damaged ({error})"
+                yield BadRead(_read_id(file, raw_name, context_name), fault)
+
+
+def _signal_read(
+    raw: h5py.Group, context: h5py.Group, runs: dict[str, RunTags], max_samples: int | None
+) -> SignalRead:
+    run = _value(context.attrs.get("run_id", context.name))
+    if run not in runs:
+        runs[run] = RunTags.from_tags(_tags(context, "tracking_id") | _tags(context, "context_tags"))
+    channel = _tags(context, "channel_id")
+    return SignalRead(
+        read_id=_value(raw.attrs.get("read_id")) or context.name.removeprefix("/read_"),
+        channel=int(channel.get("channel_number") or 0),
+        start_sample=int(raw.attrs.get("start_time", 0)),
+        kit=runs[run].kit,
+        sample_rate_hz=float(channel["sampling_rate"]),
+        offset=float(channel["offset"]),
+        scale=float(channel["range"]) / float(channel["digitisation"]),
+        adc=np.asarray(raw["Signal"][:max_samples], np.int16),
+        synthetic=runs[run].synthetic,
+        other_kit=runs[run].other_kit,
+    )
+
+
+def _read_id(file: h5py.File, raw_name: str, context_name: str) -> str:
+    if context_name.startswith("read_"):
+        return context_name.removeprefix("read_")
+    return str(_value(file[raw_name].attrs["read_id"]))
 
 
 def _open(path: Path) -> h5py.File:

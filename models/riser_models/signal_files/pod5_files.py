@@ -10,27 +10,56 @@ import pyarrow as pa
 from pod5.api_utils import Pod5ApiException
 
 from riser_models.arrays import Adc, Ints
-from riser_models.signal_files.reads import Part, RunTags, SignalRead, row_parts
+from riser_models.io.repeats import Keys, keys_of_uuids
+from riser_models.signal_files.reads import BadRead, Part, RunTags, SignalRead, row_parts
 
-DAMAGE = (OSError, RuntimeError, ValueError, LookupError, pa.ArrowException, Pod5ApiException)
+DAMAGE = (
+    OSError,
+    RuntimeError,
+    ValueError,
+    LookupError,
+    TypeError,
+    MemoryError,
+    pa.ArrowException,
+    Pod5ApiException,
+)
 
 
-def split(path: Path, part_reads: int) -> list[Part]:
+def split(path: Path, part_reads: int) -> Iterator[tuple[Part, Keys]]:
     with pod5.Reader(path) as file:
-        sizes = [file.read_table.get_batch(batch).num_rows for batch in range(file.batch_count)]
-    return [part for batch, size in enumerate(sizes) for part in row_parts(path, size, part_reads, batch)]
+        for batch in range(file.batch_count):
+            read_ids = _checked(file.read_table.get_batch(batch))["read_id"]
+            packed = getattr(read_ids, "storage", read_ids).buffers()[1]
+            keys = keys_of_uuids(packed.to_pybytes()[: 16 * len(read_ids)] if packed else b"")
+            yield from row_parts(path, keys, part_reads, batch)
 
 
-def read(part: Part, max_samples: int | None) -> Iterator[SignalRead]:
+def read(part: Part, max_samples: int | None) -> Iterator[SignalRead | BadRead]:
     # The file is mapped anew for each part, so that pages already read do not pile up in the process.
     with pod5.Reader(part.path) as file:
-        runs = {run["acquisition_id"]: _describe(run) for run in file.run_info_table.read_all().to_pylist()}
+        runs = {
+            run["acquisition_id"]: _describe(run)
+            for run in _checked(file.run_info_table.read_all()).to_pylist()
+        }
         signals = _Signals(file.signal_table)
         for read_id, channel, start, run, offset, scale, rows in _read_rows(file.read_table, part):
             tags, sample_rate_hz = runs[run]
-            adc = signals.decode(rows, max_samples)
+            try:
+                adc = signals.decode(rows, max_samples)
+            except DAMAGE as error:
+                yield BadRead(read_id, f"its signal is damaged ({error})")
+                continue
             yield SignalRead(
-                read_id, channel, start, tags.kit, sample_rate_hz, offset, scale, adc, tags.synthetic
+                read_id,
+                channel,
+                start,
+                tags.kit,
+                sample_rate_hz,
+                offset,
+                scale,
+                adc,
+                tags.synthetic,
+                tags.other_kit,
             )
 
 
@@ -40,6 +69,12 @@ def end_reasons(part: Part) -> list[tuple[str, str]]:
         rows = file.read_table.get_batch(part.batch).slice(part.start, part.read_count)
         read_ids = map(_uuid_text, rows["read_id"].to_pylist())
         return list(zip(read_ids, rows["end_reason"].to_pylist(), strict=True))
+
+
+def _checked(table: Any) -> Any:
+    """Arrow trusts the offsets in a file, and would crash on damaged ones."""
+    table.validate(full=True)
+    return table
 
 
 def _describe(run: dict[str, Any]) -> tuple[RunTags, float]:
@@ -85,7 +120,7 @@ class _Signals:
     def _decode_row(self, row: int) -> Adc:
         index, within = divmod(row, self._batch_rows)
         if index not in self._batches:
-            batch = self._table.get_batch(index)
+            batch = _checked(self._table.get_batch(index))
             self._batches[index] = batch["signal"], batch["samples"].to_pylist()
         signal, sample_counts = self._batches[index]
         if not self._compressed:

@@ -1,5 +1,6 @@
 """Output files that grow in a hidden folder, with a checkpoint from which an interrupted command resumes."""
 
+import errno
 import fcntl
 import hashlib
 import json
@@ -10,11 +11,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from riser_models.errors import InputError
 from riser_models.io.outputs import whole_file
+from riser_models.io.skipping import InputNotes, pass_on
 
 # Given a number of pieces of work, it returns a text that changes whenever their results could.
 Fingerprint = Callable[[int], str]
@@ -34,6 +37,7 @@ class PartialOutput:
         self.after_checkpoint: Callable[[], None] = lambda: None
         self._checkpoint, self._fingerprint = folder / "checkpoint.json", fingerprint
         self._checkpoint_seconds, self._saved_at = checkpoint_seconds, time.monotonic()
+        self._notes = InputNotes()  # What finished pieces skipped, which a resumed run must still report.
         if not self._roll_back():
             shutil.rmtree(folder, ignore_errors=True)
             self.files.mkdir(parents=True)
@@ -45,26 +49,36 @@ class PartialOutput:
             path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def add(self, contents: Mapping[str, bytes], counts: Mapping[str, int], header: bytes = b"") -> None:
-        """Finish the next piece of work: append to each named file, after `header` if the file is new."""
+    def add(
+        self, contents: Mapping[str, bytes], counts: Mapping[str, int], header_of: Callable[[str], bytes]
+    ) -> None:
+        """Finish the next piece of work: append to each named file, after its header if it is new."""
         sizes = dict(self.progress.file_sizes)
         for name, content in contents.items():
             with self.path_of(name).open("ab") as file:
-                file.writelines((b"" if name in sizes else header, content))
+                file.writelines((b"" if name in sizes else header_of(name), content))
                 sizes[name] = file.tell()
         # Replaced in one step, so that an interruption never finds it half changed.
         self.progress = Progress(self.progress.pieces_done + 1, self.progress.counts + Counter(counts), sizes)
         if time.monotonic() - self._saved_at > self._checkpoint_seconds:
             self.save_checkpoint()
 
+    def discard(self) -> None:
+        """Mark the work as of no use, so that a refusal leaves none of it."""
+        self.progress = Progress(0, Counter(), {})
+
+    def note(self, notes: InputNotes) -> None:
+        """Report what the next piece of work skipped, now and after any resumption."""
+        self._notes.update(notes)
+        pass_on(notes)
+
     def save_checkpoint(self) -> None:
         for name in self.progress.file_sizes:
             with (self.files / name).open("ab") as file:
                 os.fsync(file.fileno())  # A power cut must not leave less than the checkpoint promises.
         with durable_file(self._checkpoint) as checkpoint:
-            checkpoint.write(
-                json.dumps([self._fingerprint(self.progress.pieces_done), *self.progress]).encode()
-            )
+            state = [self._fingerprint(self.progress.pieces_done), *self.progress, asdict(self._notes)]
+            checkpoint.write(json.dumps(state).encode())
         self.after_checkpoint()
         self._saved_at = time.monotonic()
 
@@ -72,10 +86,10 @@ class PartialOutput:
         """False if there is no checkpoint, if it is of other work, or if its files are no longer whole."""
         if not self._checkpoint.exists():
             return False
-        fingerprint, pieces_done, counts, file_sizes = json.loads(self._checkpoint.read_bytes())
+        fingerprint, pieces_done, counts, file_sizes, *notes = json.loads(self._checkpoint.read_bytes())
         sizes = {self.files / name: size for name, size in file_sizes.items()}
         whole = all(path.exists() and path.stat().st_size >= size for path, size in sizes.items())
-        if not whole or fingerprint != self._fingerprint(pieces_done):
+        if not (whole and notes) or fingerprint != self._fingerprint(pieces_done):
             return False
         for path in [path for path in self.files.rglob("*") if path.is_file()]:
             if path in sizes:
@@ -83,6 +97,8 @@ class PartialOutput:
             else:
                 path.unlink()
         self.progress = Progress(pieces_done, Counter(counts), file_sizes)
+        self._notes = InputNotes(**notes[0])
+        pass_on(self._notes)
         return True
 
 
@@ -90,7 +106,7 @@ class PartialOutput:
 def resumable(output: Path, fingerprint: Fingerprint, checkpoint_seconds: float) -> Iterator[PartialOutput]:
     """Work towards `output`, kept in `.NAME.resume` beside it. The block moves the finished files into place.
 
-    The folder is removed if the block succeeds or the input is refused, and stays after any other failure.
+    The folder is removed if the block succeeds, or if the input is refused before any work is finished.
     """
     output = output.resolve()
     folder = output.with_name(f".{output.name}.resume")
@@ -106,8 +122,16 @@ def resumable(output: Path, fingerprint: Fingerprint, checkpoint_seconds: float)
         try:
             yield partial
         except InputError:
-            shutil.rmtree(folder, ignore_errors=True)
+            if partial.progress.pieces_done:
+                partial.save_checkpoint()
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
             raise
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            advice = "free some space, and the same command carries on"
+            raise InputError(f"cannot write {output}: {error.strerror}; {advice}") from error
         except KeyboardInterrupt:
             partial.save_checkpoint()
             print(f"Interrupted. The same command carries on from {folder}.", file=sys.stderr)

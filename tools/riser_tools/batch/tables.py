@@ -7,8 +7,10 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+from riser_models.errors import InputError
 from riser_models.io.outputs import is_stream, require_replaceable, whole_file
 from riser_models.io.progress import progress_bar
+from riser_models.io.skipping import skipping
 from riser_models.io.tables import table_text
 from riser_tools.batch.resuming import fingerprint_of, resumable
 from riser_tools.batch.units import Unit, map_units
@@ -55,9 +57,15 @@ def write_read_table(
                 closing(map_units(job, pending, processes)) as results,
             ):
                 advance(done)
-                for unit, rows in zip(pending, results, strict=True):
-                    partial.add({"table": rows}, count_calls(rows), header)
+                for unit in pending:
+                    with skipping() as notes:
+                        rows = next(results)
+                    partial.note(notes)
+                    partial.add({"table": rows}, count_calls(rows), lambda _: header)
                     advance(unit.read_count)
+            if not partial.progress.counts.total():
+                partial.discard()
+                raise InputError("every read of the input was skipped")
             with whole_file(output) as staged:
                 partial.path_of("table").replace(staged)
         counts = partial.progress.counts

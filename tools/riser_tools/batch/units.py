@@ -11,14 +11,15 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from ctypes import c_bool
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from riser_models.errors import InputError
 from riser_models.io.progress import busy
+from riser_models.io.skipping import InputNotes, pass_on, skipping
 from riser_models.kits import Kit, kit_named
-from riser_models.signal_files import PART_READS, Part, SignalRead, read_part, split_inputs
+from riser_models.signal_files import PART_READS, Part, SignalRead, read_parts, split_inputs
+from riser_models.signal_files.reads import required_kit
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")
@@ -36,24 +37,25 @@ class Unit:
     """A unit of work: a part of a large file, or several small files."""
 
     parts: tuple[Part, ...]
-    assumed_kit: Kit | None  # For reads whose file names no kit.
+    assumed_kit: Kit | None  # For reads whose file names no kit, or one that its sample rate contradicts.
 
     @property
     def read_count(self) -> int:
-        return sum(part.read_count for part in self.parts)
+        return sum(part.read_count - len(part.repeats) for part in self.parts)
 
     @property
     def paths(self) -> list[Path]:
         return [part.path for part in self.parts]
 
     def reads(self, max_samples: int | None = None) -> Iterator[SignalRead]:
-        for part in self.parts:
-            for read in read_part(part, max_samples):
-                if _cancelled.value:
-                    raise CancelledError
-                if read.kit is None and self.assumed_kit is None:
-                    raise InputError(f"{part.path} names no direct RNA kit; if it is direct RNA, give --kit")
-                yield read if read.kit else replace(read, kit=self.assumed_kit)
+        return (read for _, read in self.reads_with_files(max_samples))
+
+    def reads_with_files(self, max_samples: int | None = None) -> Iterator[tuple[Path, SignalRead]]:
+        for path, read in read_parts(self.parts, max_samples, self.assumed_kit):
+            if _cancelled.value:
+                raise CancelledError
+            required_kit(read, path)
+            yield path, read
 
 
 def plan_units(inputs: Sequence[Path], kit_name: str | None = None) -> list[Unit]:
@@ -83,14 +85,14 @@ def map_units(
     context = multiprocessing.get_context(START_METHOD)
     cancelled = context.RawValue(c_bool)
     pool = ProcessPoolExecutor(processes, context, _start_worker, (job, cancelled))
-    ahead: deque[Future[Result]] = deque()
+    ahead: deque[Future[tuple[Result, InputNotes]]] = deque()
     try:
         for unit in units:
             ahead.append(pool.submit(_work, unit))
             if len(ahead) >= processes * UNITS_AHEAD_PER_PROCESS:
-                yield ahead.popleft().result()
+                yield _noted(*ahead.popleft().result())
         while ahead:
-            yield ahead.popleft().result()
+            yield _noted(*ahead.popleft().result())
     except BrokenProcessPool as error:
         raise ChildProcessError("a worker process died: it was killed, or ran out of memory") from error
     finally:
@@ -114,5 +116,11 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _work(unit: Any) -> Any:
-    return _job(unit)
+def _work(unit: Any) -> tuple[Any, InputNotes]:
+    with skipping() as notes:
+        return _job(unit), notes
+
+
+def _noted(result: Result, notes: InputNotes) -> Result:
+    pass_on(notes)
+    return result

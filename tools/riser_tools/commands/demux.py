@@ -12,6 +12,7 @@ from riser_models.bundle import Bundle, load_bundle
 from riser_models.inference.barcodes import UNCLASSIFIED_NAME, barcode_names, barcode_rule
 from riser_models.io.tables import table_text
 from riser_models.playback import BarcodeCalls, BarcodePlayer
+from riser_models.signal_files import SignalRead
 from riser_tools.batch.tables import write_read_table
 from riser_tools.batch.units import Unit, plan_units
 from riser_tools.commands import options
@@ -62,11 +63,18 @@ class Demultiplexing:
 
     def __call__(self, unit: Unit) -> bytes:
         player = self._player = self._player or BarcodePlayer(self.bundle, self.preset, self.threshold)
-        calls = player.play(unit.reads(player.needed_samples))
+        files: list[str] = []
+
+        def reads() -> Iterator[SignalRead]:
+            for path, read in unit.reads_with_files(player.needed_samples):
+                files.append(path.name)
+                yield read
+
+        calls = player.play(reads())
         names = self.names()
         barcodes = [names[index] for index in calls.barcodes.tolist()]
         if self.as_deeplexicon:
-            return table_text(_deeplexicon_rows(unit, calls, barcodes)).encode()
+            return table_text(_deeplexicon_rows(files, calls, barcodes)).encode()
         confidence = map("{:.4f}".format, calls.confidence.tolist())
         return table_text(zip(calls.read_ids, barcodes, confidence, strict=True)).encode()
 
@@ -76,9 +84,10 @@ class Demultiplexing:
         return *barcode_names(self.bundle.manifest), unclassified
 
 
-def _deeplexicon_rows(unit: Unit, calls: BarcodeCalls, barcodes: Sequence[str]) -> Iterator[Sequence[str]]:
+def _deeplexicon_rows(
+    files: Sequence[str], calls: BarcodeCalls, barcodes: Sequence[str]
+) -> Iterator[Sequence[str]]:
     """DeePlexiCon's "Confidence Interval" is the margin of the best barcode over the second."""
-    files = (part.path.name for part in unit.parts for _ in range(part.read_count))
     second, best = np.sort(calls.probabilities, axis=1)[:, -2:].T
     columns = files, calls.read_ids, barcodes, (best - second).tolist(), calls.probabilities.tolist()
     for file, read_id, barcode, margin, probabilities in zip(*columns, strict=True):

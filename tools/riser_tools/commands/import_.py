@@ -1,6 +1,6 @@
 """Make a model from another tool's published weights. TensorFlow is not needed.
 
-'riser' takes RISER's networks, one for each class, named like mRNA_model_RNA002_R9.4.1.pth.
+'riser' takes RISER's networks, one for each class, named like mRNA_model_R9.4.1.pth.
 'deeplexicon' takes DeePlexiCon's barcode network for RNA001 and RNA002, such as resnet20-final.h5.
 """
 

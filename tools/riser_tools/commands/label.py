@@ -22,11 +22,11 @@ from riser_tools.commands import options
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("alignments", type=Path, nargs="+", metavar="BAM", help="reads aligned to a genome or transcriptome")
+    add("alignments", type=Path, nargs="+", metavar="BAM", help="BAM, SAM or CRAM files, or folders of them")
     options.add_output(parser, "FILE.tsv", "the table to write")
     options.add_annotation(parser, "for classes")
     add("--barcode-references", type=Path, metavar="TABLE", help="for barcodes: each reference's barcode")
-    add("--barcode-tags", action="store_true", help="for barcodes: take Dorado's BC tags")
+    add("--barcode-tags", action="store_true", help="for barcodes: take those that Dorado or MinKNOW called")
     add(
         "--balance",
         action=BooleanOptionalAction,

@@ -63,7 +63,7 @@ def add_signal_inputs(parser: ArgumentParser) -> None:
     parser.add_argument(
         "inputs", type=Path, nargs="+", metavar="INPUT", help="POD5, FAST5, SLOW5 or BLOW5 files, or folders"
     )
-    parser.add_argument("--kit", help="RNA002 or RNA004, for files that name no kit")
+    parser.add_argument("--kit", help="RNA002 or RNA004, for files that name no kit, or the wrong one")
 
 
 def add_model(parser: ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from riser_models.bundle import Bundle, default_bundle, load_bundle
 from riser_models.errors import InputError
 from riser_models.inference.targets import Target
 from riser_models.io.progress import progress_bar
-from riser_models.labels import as_in_signal_files
+from riser_models.io.split_reads import as_in_signal_files
 from riser_models.playback import Player
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of
@@ -53,7 +53,7 @@ def _find(units: Sequence[Unit], read_id: str | None) -> SignalRead | None:
         for unit in units:
             # Only the unit that holds the read is worth decoding whole.
             if not read_id or any(read.read_id == read_id for read in unit.reads(max_samples=1)):
-                return next(read for read in unit.reads() if read_id in (None, read.read_id))
+                return next((read for read in unit.reads() if read_id in (None, read.read_id)), None)
             advance(unit.read_count)
     return None
 

@@ -60,7 +60,7 @@ def cells_of(path: Path, column: str, after_line: int = 0) -> Iterator[tuple[str
         if (cell := row.cells.get(column)) is None:
             return
         if (read_id := row.cells["read_id"]) and cell != NOT_A_CALL and row.line > after_line:
-            yield read_id, barcode_of_row(path, row, column) if column == BARCODE else cell, row.line
+            yield read_id, barcode_of_row(row, column) if column == BARCODE else cell, row.line
 
 
 def require_few(cells: Sized, path: Path, column: str) -> None:

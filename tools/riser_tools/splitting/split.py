@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from riser_models.errors import InputError
+from riser_models.io.folders import find_files
 from riser_models.io.outputs import require_free
 from riser_models.io.progress import progress_bar
 from riser_models.io.tables import table_text
-from riser_models.signal_files import find_files
 from riser_tools.batch.resuming import PartialOutput, durable_file, fingerprint_of, resumable
 from riser_tools.splitting import routing
 from riser_tools.splitting.names import COUNTS_FILE, SampleSheet
@@ -42,9 +42,14 @@ def split_reads(
     with resumable(output, lambda _: fingerprint, CHECKPOINT_SECONDS) as partial:
         router = Router(_load_columns(tables, columns, threads, partial), samples)
         splitter = _splitter(kind, paths, router, partial.path_of)
-        _split_the_rest(splitter, router, partial, threads)
+        try:
+            _split_the_rest(splitter, router, partial, threads)
+        except InputError:
+            partial.discard()
+            raise
         records = dict(sorted((int(number), count) for number, count in partial.progress.counts.items()))
         if not any(records):  # Output number 0 is for the reads that no table lists.
+            partial.discard()
             listed = ", ".join(map(str, tables))
             fault = f"none of the {records[0]:,} records is in {listed}" if records else "no records"
             raise InputError(f"{', '.join(map(str, inputs))}: {fault}")
@@ -94,7 +99,7 @@ def _split_the_rest(splitter: Splitter, router: Router, partial: PartialOutput, 
         for result in results:
             contents = {name_of(number): records.content for number, records in result.items()}
             counts = {str(number): records.number for number, records in result.items()}
-            partial.add(contents, counts, splitter.header)
+            partial.add(contents, counts, lambda _: splitter.header)
             advance(sum(counts.values()))
 
 

@@ -9,13 +9,14 @@ import torch
 from riser_models.bundle import Bundle, load_bundle
 from riser_models.errors import InputError
 from riser_models.inference.manifest import Manifest, Validation
+from riser_models.io.folders import find_files
 from riser_models.io.outputs import whole_folder
 from riser_models.kits import RNA002, Kit, identify_kit, kit_named
 from riser_models.published.riser.networks import Cnn, bundle_window_networks
 from riser_models.published.riser.preprocessing import Windowing
 
 THRESHOLD = 0.9  # RISER's own.
-RELEASED_NAME = re.compile(r"(?P<target>.+?)_model_RNA00\d", re.IGNORECASE)
+RELEASED_NAME = re.compile(r"(?P<target>.+?)_model_(RNA00\d|R9\.4)", re.IGNORECASE)
 # As RISER's authors report for live runs.
 PUBLISHED_DEPLETION = {"mRNA": 0.86, "mtRNA": 0.85, "globin": 0.93}
 
@@ -24,9 +25,7 @@ def import_riser(
     files: Sequence[Path], output: Path, kit: str | None = None, targets: Sequence[str] = ()
 ) -> Bundle:
     """`targets` names each file's class. It and the kit default to what the files' names say."""
-    for path in files:
-        if not path.is_file():
-            raise InputError(f"{path} is not a file")
+    files = find_files(files, (".pth", ".pt"), "PyTorch weight", any_name=True)
     chemistry, classes = _kit_of(files, kit), _targets_of(files, targets)
     released = [name for path, name in zip(files, classes, strict=True) if _is_released(path, name)]
     manifest = Manifest(
@@ -86,7 +85,11 @@ def read_weights(path: Path) -> Cnn:
 def _kit_of(files: Sequence[Path], chosen: str | None) -> Kit:
     if chosen:
         return kit_named(chosen)
-    kits = {identify_kit(path.name): path for path in files}
+    # RISER's first releases name only the pore, which was that of RNA002.
+    kits = {
+        identify_kit(path.name) or (RNA002 if RELEASED_NAME.match(path.name) else None): path
+        for path in files
+    }
     if None in kits:
         raise InputError(f"the name of {kits[None]} does not give its kit; give --kit")
     kit, *others = kits
