@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from riser_models.errors import InputError
+from riser_models.inference.base_frames import LEVEL_BINS, frames_of
 from riser_models.inference.base_network import (
     CONTEXTS,
     GRAPH_FILE,
@@ -79,6 +80,18 @@ def test_a_tail_gives_almost_no_bases(kit):
                 (1 - frames[..., STAY]).mean(axis=1).sum() * kit.sample_rate_hz / len(tail)
             )
     assert np.median(bases_per_second) < 0.05 * kit.bases_per_second
+
+
+@each_kit
+def test_the_adapter_does_not_bias_the_gain_of_the_transcript_after_it(kit):
+    framing, gaps = RECIPES[kit].framing, []
+    for read in SyntheticLibrary(kit, 0, {"mRNA": 1}).draw(30):
+        signal_pa = read.signal_pa[: read.tail_end + kit.sample_rate_hz // 2]
+        levels = [
+            frames_of(signal_pa[start:], framing)[0][-30:, LEVEL_BINS].mean() for start in (0, read.tail_end)
+        ]
+        gaps.append(levels[0] / levels[1] - 1)
+    assert abs(np.median(gaps)) < 0.04
 
 
 def test_a_damaged_or_mismatched_network_is_refused(tmp_path):

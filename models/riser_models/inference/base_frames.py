@@ -22,7 +22,10 @@ FEATURE_COUNT = LEVEL_BINS + 9
 GAIN_PRIOR_STEPS = 6.0
 GAIN_MEMORY_SAMPLES = 12_000.0
 SETTLED_GAIN_STEPS = 60.0  # The network is told how much weight the estimate has, up to this much.
-_GAIN_SUM, _GAIN_WEIGHT, _LAST_LEVEL_PA = range(3)  # The running values of a slot.
+# The adapter's current is lower than the transcript's, and would leave the gain too low for seconds. So the
+# estimate starts afresh at what looks like a tail: a stretch without steps, well above the level so far.
+TAIL_MIN_SAMPLES, TAIL_MIN_RISE = 200, 1.15
+_GAIN_SUM, _GAIN_WEIGHT, _LAST_LEVEL_PA, _SAMPLES_SINCE_STEP = range(4)  # The running values of a slot.
 
 Features = NDArray[np.uint8]
 
@@ -48,7 +51,7 @@ class BaseFramer:
         self._waiting = np.zeros((slot_count, longest_wait), np.int16)
         self._waiting_counts = np.zeros(slot_count, np.int64)
         self._calibrations = np.zeros((slot_count, 2), np.float32)
-        self._running = np.zeros((slot_count, 3))
+        self._running = np.zeros((slot_count, 4))
 
     def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
         self._calibrations[slots, 0], self._calibrations[slots, 1] = offset, scale
@@ -203,6 +206,10 @@ def _describe(samples: Adc, typical_level_pa: float, running: np.ndarray, featur
     # Only clear steps count towards the gain, so that a tail or a stall does not pull it to its own level.
     weight = min(max((abs(step_pa) - 3) / 8, 0.0), 1.0)
     kept = 1 - length / GAIN_MEMORY_SAMPLES
+    running[_SAMPLES_SINCE_STEP] = 0 if weight == 1 else running[_SAMPLES_SINCE_STEP] + length
+    is_high = level_pa * running[_GAIN_WEIGHT] > TAIL_MIN_RISE * typical_level_pa * running[_GAIN_SUM]
+    if is_high and running[_SAMPLES_SINCE_STEP] > TAIL_MIN_SAMPLES:
+        kept = 0.0
     running[_GAIN_SUM] = running[_GAIN_SUM] * kept + weight * (level_pa - step_pa / 2) / typical_level_pa
     running[_GAIN_WEIGHT] = running[_GAIN_WEIGHT] * kept + weight
     running[_LAST_LEVEL_PA] = level_pa

@@ -18,7 +18,7 @@ import torch
 import typer
 from threadpoolctl import threadpool_limits
 
-from riser_models.arrays import Floats
+from riser_models.arrays import Floats, Ints
 from riser_models.inference.base_frames import Framing
 from riser_models.inference.base_network import SHIPPED_NETWORKS, open_base_network
 from riser_models.kits import KITS, RNA002, RNA004, Kit, kit_named
@@ -26,7 +26,7 @@ from riser_models.recipes.base_network_card import write_card
 from riser_models.recipes.parameters import training_run
 from riser_models.recipes.real_reads import called_starts
 from riser_models.signal_files import read_signals
-from riser_models.synthesis.bases import kmer_codes, pore_order
+from riser_models.synthesis.bases import Bases, kmer_codes, pore_order
 from riser_models.synthesis.pore import Pore
 from riser_models.training.base_network.examples import AlignedSignal, real_examples, synthetic_examples
 from riser_models.training.base_network.export import export
@@ -51,10 +51,10 @@ SHAPE = Shape(
 _framing = partial(Framing, window_samples=5, min_samples=6, frames_per_step=SHAPE.frames_per_step)
 RECIPES = {
     RNA002: Recipe(
-        _framing(max_samples=48, min_step_score=1.6, typical_level_pa=86.0), cpu_minutes=28, real_share=0.55
+        _framing(max_samples=48, min_step_score=1.6, typical_level_pa=86.0), cpu_minutes=14, real_share=0.55
     ),
     RNA004: Recipe(
-        _framing(max_samples=40, min_step_score=2.0, typical_level_pa=77.0), cpu_minutes=18, real_share=0
+        _framing(max_samples=40, min_step_score=2.0, typical_level_pa=77.0), cpu_minutes=9, real_share=0
     ),
 }
 EXAMPLE_SAMPLES = 7600  # Enough to fill the frames of one training example.
@@ -62,6 +62,9 @@ RANGE_EXAMPLES = 64  # These set the ranges of the exported network's 8-bit valu
 # Runs without a reference, whose own basecalls stand in for it.
 BASECALLED_RUNS = ("rice_ivt_rna002", "rice_promethion_rna002", "synthetic_ivt_rna002")
 MIN_QUALITY, MIN_BASES = 8.0, 150
+# Guppy starts calling at the tail, or by mistake early in the adapter. So the signal before its first few
+# calls is never transcript, and its calls are transcript only after some more, and after any adapter's end.
+TAIL_CALLS, DOUBTFUL_CALLS, MIN_ADAPTER_SAMPLES, MAX_ADAPTER_CALLS = 4, 12, 2500, 80
 REPEAT_K = 12
 ALIGNED_WEIGHT = 2  # A reference is worth more than a basecall, of which a tenth is wrong.
 
@@ -119,7 +122,12 @@ def basecalled_reads(data: Path, run: str) -> list[AlignedSignal]:
             if record.query_length >= MIN_BASES and float(str(record.get_tag("qs"))) >= MIN_QUALITY
         }
     reads = read_signals([stem.with_suffix(".pod5")])
-    return [AlignedSignal(read.signal_pa, *calls[read.read_id], 0) for read in reads if read.read_id in calls]
+    return [_past_tail(read.signal_pa, *calls[read.read_id]) for read in reads if read.read_id in calls]
+
+
+def _past_tail(signal_pa: Floats, bases: Bases, starts: Ints) -> AlignedSignal:
+    first = DOUBTFUL_CALLS if starts[0] > MIN_ADAPTER_SAMPLES else MAX_ADAPTER_CALLS
+    return AlignedSignal(signal_pa, bases[first:], starts[first:], int(starts[TAIL_CALLS]))
 
 
 def novelty_weights(reads: Sequence[AlignedSignal]) -> Floats:

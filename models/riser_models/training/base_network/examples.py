@@ -18,7 +18,8 @@ LEADING_BASES = 8  # Of the tail, so that the transcript's first bases have a co
 # Each synthetic molecule has its own base content, close enough to even that there is little in it to learn.
 COMPOSITION_CONCENTRATION = 12
 SLIP_MIN_SAMPLES = 150
-EARLY_SHARE, LATE_SHARE = 0.3, 0.4  # Of examples, those that start before and after the end of the tail.
+# Shares of examples that start a little before the tail's end, after it, and anywhere before it.
+EARLY_SHARE, LATE_SHARE, ADAPTER_SHARE = 0.22, 0.4, 0.1
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,7 @@ def synthetic_examples(
         unused = np.zeros(count, np.int64)
         events = events_of(pore, Molecules(bases, np.full(count, width), unused, unused), rng, varied=True)
         ends = _uneven_pace(events, rng)
-        tail_ends = ends[:, events.first_base - 1]
-        ends -= np.maximum(tail_ends + _start_errors(rng, count, kit.sample_rate_hz), 0)[:, None]
+        ends -= _first_samples(ends[:, events.first_base - 1], kit.sample_rate_hz, rng)[:, None]
         events = replace(events, end_samples=ends)
         for row, signal in enumerate(signals_of(events, rng, samples)):
             starts = ends[row, events.first_base - 1 : -1]
@@ -71,8 +71,8 @@ def real_examples(
         for index in rng.choice(len(reads), 256, p=shares / shares.sum()):
             read, speed = reads[index], rng.lognormal(0, 0.12)
             first, last = read.base_starts[[0, -1]]
-            if read.no_bases_until > 0 and rng.random() < 0.15:
-                first = max(first - int(rng.exponential(1500)), 0)
+            if read.no_bases_until > 0 and rng.random() < 2 * ADAPTER_SHARE:
+                first = rng.integers(read.no_bases_until)
             else:
                 first = rng.integers(first, max(last - samples * speed * 0.7, first + 1))
             piece = read.from_sample(first, min(int(samples * speed), last - first))
@@ -135,7 +135,7 @@ def _with_flicker(signal_pa: Floats, events: Events, row: int, rng: np.random.Ge
 
 def _other_library(signal_pa: Floats, rng: np.random.Generator, gain_spread: float) -> Floats:
     """The signal with another gain and offset, and sometimes with more noise and with spikes."""
-    gain = rng.uniform(0.85, 1.3) if rng.random() < 0.1 else rng.lognormal(0, gain_spread)
+    gain = rng.uniform(0.85, 1.3) if rng.random() < 0.15 else rng.lognormal(0, gain_spread)
     signal = signal_pa * gain + rng.normal(0, 2.5)
     if rng.random() < 0.3:
         signal += rng.standard_normal(len(signal), np.float32) * rng.uniform(0, 3)
@@ -144,12 +144,14 @@ def _other_library(signal_pa: Floats, rng: np.random.Generator, gain_spread: flo
     return signal
 
 
-def _start_errors(rng: np.random.Generator, count: int, sample_rate_hz: int) -> Ints:
-    """How many samples after the end of the tail each example starts."""
-    luck = rng.random(count)
-    seconds = np.select(
-        [luck < EARLY_SHARE, luck > 1 - LATE_SHARE],
-        [-np.minimum(rng.exponential(0.35, count), 1.2), rng.uniform(0, 0.5, count)],
+def _first_samples(tail_ends: Ints, sample_rate_hz: int, rng: np.random.Generator) -> Ints:
+    """Where each example starts. A live search starts at about the tail's end, but may miss it by far."""
+    count = len(tail_ends)
+    draw = rng.random(count)
+    error_seconds = np.select(
+        [draw < EARLY_SHARE, draw > 1 - LATE_SHARE],
+        [-rng.exponential(0.35, count), rng.uniform(0, 0.5, count)],
         rng.normal(0, 0.03, count),
     )
-    return np.asarray(seconds * sample_rate_hz, np.int64)
+    near = np.maximum(tail_ends + error_seconds * sample_rate_hz, 0)
+    return np.where(rng.random(count) < ADAPTER_SHARE, tail_ends * rng.random(count), near).astype(np.int64)
