@@ -2,7 +2,7 @@
 
 import secrets
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -58,6 +58,7 @@ class Acquisition:
         flow_cell: FlowCell,
         position: str,
         table: RecordFile[ReadRecord],
+        write_read: Callable[[ReadRecord, Molecule, int], None],
         random: np.random.Generator,
     ) -> None:
         self.id = secrets.token_hex(20)
@@ -68,6 +69,7 @@ class Acquisition:
         self.flow_cell = flow_cell
         self._position = position
         self._table = table
+        self._write_read = write_read
         self._molecules = sample.molecules
         self._random, pore_random = random.spawn(2)
         self.pores = Pores(settings, sample.sample_rate_hz, pore_random)
@@ -210,15 +212,16 @@ class Acquisition:
             yield Chunk(read, start, adc, class_id + class_shift, read.first_class + class_shift)
 
     def _record(self, ended: EndedReads, table: RecordFile[ReadRecord]) -> None:
-        rows = []
+        rows, wells = [], self.pores.well_in_use
         columns = ended.channels, ended.samples_sequenced, ended.samples_total, ended.reason
         for index, sequenced, total, reason in zip(*(column.tolist() for column in columns), strict=True):
             read = self._previous_reads[index] = self._reads.pop(index)
             truth = read.molecule.source_read_id, read.molecule.label, read.molecule.barcode
             extent = read.channel, read.start_sample, int(sequenced), int(total)
             ending = EndReason(reason).name.lower(), read.chunks_sent
-            run = self._position, self.id
-            rows.append(ReadRecord(read.id, *truth, *extent, *ending, *run, read.molecule.tail_end))
+            run, molecule = (self._position, self.id), read.molecule
+            rows.append(ReadRecord(read.id, *truth, *extent, *ending, *run, molecule.tail_end, molecule.gene))
+            self._write_read(rows[-1], molecule, int(wells[index]))
             read.molecule = self._open_pore  # Frees the signal; only the id and the start are needed now.
         table.append(rows)
 

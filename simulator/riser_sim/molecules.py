@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,14 @@ TYPICAL_TAIL_END_SECONDS = {"RNA002": 2.1, "RNA004": 1.1}
 OPEN_PORE, BLOCKED_PORE = "open_pore", "blocked_pore"  # The labels of "reads" that are not molecules.
 
 
+class Basecall(NamedTuple):
+    """A whole read's bases, 5' to 3'."""
+
+    sequence: str = ""
+    quality: str = ""  # Empty for a synthetic read.
+    base_samples: np.ndarray | None = None  # The sample of each base, in the signal's order: 3' to 5'.
+
+
 @dataclass(frozen=True, eq=False)
 class Molecule:
     """A whole read's signal, pA = (adc + offset) * scale, and the truth about it."""
@@ -31,6 +39,8 @@ class Molecule:
     barcode: str = ""
     source_read_id: str = ""
     tail_end: int = NOT_FOUND
+    gene: str = ""
+    basecall: Basecall = Basecall()  # noqa: RUF009  It is immutable.
 
     @classmethod
     def from_picoamps(
@@ -50,6 +60,16 @@ class Molecule:
             return self
         signal_pa = (self.adc.astype(np.float64) + self.offset) * self.scale
         return replace(self, adc=_quantise(signal_pa, scale), offset=0, scale=scale)
+
+    def called_in(self, samples: int, kit: Kit) -> tuple[str, str]:
+        """The bases and qualities of the first `samples`. RNA enters 3' end first, so they are the last."""
+        sequence, quality, base_samples = self.basecall
+        if samples >= len(self.adc):
+            return sequence, quality
+        if base_samples is None:
+            base_samples = np.linspace(transcript_start(self.tail_end, kit), len(self.adc), len(sequence))
+        first = int((base_samples > samples).sum())
+        return sequence[first:], quality[first:]
 
     @cached_property
     def median_pa(self) -> float:
@@ -72,6 +92,9 @@ class Sample:
     scale: float
     molecules: Iterator[Molecule]
     synthetic: bool = False  # No molecule is a real read.
+    barcodes: tuple[str, ...] = ()
+    basecalled: bool = False  # Some molecules have basecalls.
+    warning: str = ""
 
 
 def reshuffled(

@@ -19,7 +19,8 @@ from riser_sim.flow_cell import DNA_SAMPLE_RATE_HZ, FlowCell
 from riser_sim.live_reads import ClientStream
 from riser_sim.molecules import Sample
 from riser_sim.pores import EndReason
-from riser_sim.records import ActionRecord, PoreScan, ReadRecord, Records, UserMessage
+from riser_sim.records import ActionRecord, ReadRecord, Records, UserMessage
+from riser_sim.run_folder import EXPERIMENT, SAMPLE_ID, RunFolder
 from riser_sim.server import RefusalError, Watched
 from riser_sim.settings import Behaviours, SimulatorSettings
 
@@ -30,6 +31,8 @@ TIME_TOLERANCE_SECONDS = 1e-6
 
 class Position:
     """Safe to call from any thread. Time passes only in `advance`; sample counters stand still in a pause."""
+
+    run_folder: RunFolder  # Of the latest run.
 
     def __init__(
         self,
@@ -137,7 +140,7 @@ class Position:
         """Start sequencing afresh within the same run: streams end and sample counters restart."""
         with self.lock:
             self._start_acquisition("SEQUENCING")
-            self._record_scan()
+            self.run_folder.add_scan(self._require_acquisition(), self.sequenced_seconds)
             self._enter_sequencing()
 
     def scan_pores(self, seconds: float | None = None) -> None:
@@ -155,7 +158,7 @@ class Position:
             def finish() -> None:
                 acquisition.interrupt(EndReason.MUX_CHANGE)
                 acquisition.pores.replace_lost(acquisition.now)
-                self._record_scan()
+                self.run_folder.add_scan(acquisition, self.sequenced_seconds)
                 self._enter_sequencing()
 
             self.set_phase("PREPARING_FOR_MUX_SCAN")
@@ -206,7 +209,10 @@ class Position:
 
     def shut_down(self) -> None:
         """End the run, and the calls that watch it."""
-        self.stop_run()
+        with self.lock:
+            self.stop_run()
+            if self.protocol_active:
+                self.run_folder.finish()
         self.protocol_run.end_watches()
         self.acquisition_run.end_watches()
 
@@ -259,8 +265,9 @@ class Position:
 
     def _new_protocol_run(self) -> Any:
         flow_cell, run_id = self.flow_cell, str(uuid.uuid4())
-        output_path = self._output_root / f"{self.name}_{flow_cell.id}_{run_id[:8]}"
-        output_path.mkdir(parents=True)  # Some clients wait for it.
+        sample = replace(self._sample, sample_rate_hz=self.sample_rate_hz)
+        self.run_folder = RunFolder(self._output_root, self.name, run_id, flow_cell, sample, self.settings)
+        self.records.run_folders.append(self.run_folder.path)
         tags = {
             "kit": {"string_value": flow_cell.kit_code},
             SYNTHETIC_TAG: {"bool_value": self._sample.synthetic},
@@ -269,14 +276,18 @@ class Position:
             run_id=run_id,
             protocol_id=flow_cell.protocol_id,
             args=["--read_until", "filter_type=enrich"] if self.settings.minknow_adaptive_sampling else [],
-            output_path=str(output_path),
+            output_path=str(self.run_folder.path),
             state="PROTOCOL_RUNNING",
             can_pause=True,
             can_trigger_mux_scan=True,
             start_time=datetime.now(UTC),
             user_info={
-                "protocol_group_id": {"value": "simulation"},
-                "sample_id": {"value": "simulated"},
+                "protocol_group_id": {"value": EXPERIMENT},
+                "sample_id": {"value": SAMPLE_ID},
+                "barcode_user_info": [
+                    {"barcode_name": name, "alias": alias}
+                    for name, alias in self.run_folder.barcodes.values()
+                ],
                 "kit_info": {"sequencing_kit": flow_cell.kit_code},
             },
             meta_info={"identifier": flow_cell.protocol_id, "tags": tags},
@@ -293,6 +304,7 @@ class Position:
 
     def _complete_run(self) -> None:
         if self.protocol_active:
+            self.run_folder.finish()
             ending = {"state": "PROTOCOL_COMPLETED", "end_time": datetime.now(UTC)}
             self._enter_phase(self.protocol_run.value, "COMPLETED", **ending)
             self._schedule(self.settings.idle_seconds if self._runs_left else math.inf, self.start_run)
@@ -316,9 +328,11 @@ class Position:
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, "no protocol is running")
         self._end_acquisition()
         sample = replace(self._sample, sample_rate_hz=self.sample_rate_hz)
+        outputs = self.records.reads, self.run_folder.add_read
         self.acquisition = acquisition = Acquisition(
-            self.settings, sample, self.flow_cell, self.name, self.records.reads, self._random
+            self.settings, sample, self.flow_cell, self.name, *outputs, self._random
         )
+        self.run_folder.begin_acquisition(acquisition)
         self._calibrating = purpose == "CALIBRATION"
         self._acquired_seconds = 0.0
         self.protocol_run.set(_amended(run, acquisition_run_ids=[*run.acquisition_run_ids, acquisition.id]))
@@ -346,14 +360,6 @@ class Position:
         self.set_phase("SEQUENCING")
         self._schedule(self.settings.scan_every_minutes * 60 or math.inf, self.scan_pores)
 
-    def _record_scan(self) -> None:
-        if self.settings.side_files:
-            acquisition = self._require_acquisition()
-            run = self.name, self.run_id, self.flow_cell.id, acquisition.id
-            moment = acquisition.now, self.sample_rate_hz, self.sequenced_seconds
-            pores = acquisition.pores.well_in_use, acquisition.pores.live(acquisition.now)
-            self.records.pore_scans.append(PoreScan(*run, *moment, 1 + self.settings.spare_pores, *pores))
-
     def _send_chunks(self, acquisition: Acquisition, seconds: float) -> None:
         self._acquired_seconds += seconds
         self.sequenced_seconds += 0 if self._calibrating else seconds
@@ -366,6 +372,7 @@ class Position:
                     self.chunks_sent += 1
         for stream in streams:
             stream.flush(until)
+        self.run_folder.advance(self.sequenced_seconds + TIME_TOLERANCE_SECONDS)
 
     def _schedule(self, after_seconds: float, step: Callable[[], None]) -> None:
         self._next_step = self._clock_seconds + after_seconds, step

@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from riser_models.arrays import Bools, Ints
 from riser_models.io.outputs import require_replaceable
 from riser_models.io.tables import table_text
 from riser_models.signal_files.reads import EJECTED_END_REASON
@@ -29,6 +28,7 @@ class ReadRecord(NamedTuple):
     position: str
     acquisition_id: str
     tail_end: int
+    gene: str = ""
 
     @property
     def ejected(self) -> bool:
@@ -57,21 +57,6 @@ class UserMessage(NamedTuple):
     severity: str
     text: str
     position: str
-
-
-class PoreScan(NamedTuple):
-    """The pores as sequencing starts, or goes on after a scan. `seconds` counts the run's sequencing."""
-
-    position: str
-    protocol_run_id: str
-    flow_cell_id: str
-    acquisition_id: str
-    sample: int
-    sample_rate_hz: int
-    seconds: float
-    wells: int
-    well_in_use: Ints
-    live: Bools
 
 
 Row = TypeVar("Row", ReadRecord, ActionRecord, UserMessage)
@@ -116,7 +101,7 @@ class Records:
         self.unfinished_reads = RecordFile(directory / "unfinished_reads.tsv", ReadRecord)
         self.actions = RecordFile(directory / "actions.tsv", ActionRecord)
         self.messages = RecordFile(directory / "messages.tsv", UserMessage)
-        self.pore_scans: list[PoreScan] = []  # Kept only for side files.
+        self.run_folders: list[Path] = []  # In the order in which the runs began.
 
     def close(self) -> None:
         for table in (self.reads, self.unfinished_reads, self.actions, self.messages):

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0)]
+Alias = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,40}$")]  # What MinKNOW's sample sheets allow.
 ClassMap = Literal["standard", "readfish", "renumbered", "unknown"]
 
 MIB = 2**20
@@ -92,19 +93,30 @@ class RunSettings(_Settings):
     dna: bool = Field(False, description="Report a DNA kit and flow cell.")
     report_simulated: bool = Field(True, description="Tell clients that the positions are simulated.")
     speed: float = Field(1.0, ge=0, description="Simulated seconds per real second; 0 stops the clock.")
-    side_files: bool = Field(
-        False, description="At the end, write an aligned BAM, a sequencing summary and the pore scans."
-    )
     signal_uses: int | None = Field(
         None, ge=1, description="Uses of each synthetic signal. Default: one for every 512 channels."
     )
 
 
-class SimulatorSettings(RunSettings, PoreSettings, Behaviours):
+class OutputSettings(_Settings):
+    """What goes into each run's folder."""
+
+    fastq: bool = Field(True, description="Write basecalls as FASTQ.")
+    bam: bool = Field(False, description="Write basecalls as unaligned BAM.")
+    pod5: bool = Field(False, description="Write the signal.")
+    file_seconds: float = Field(60.0, gt=0, description="Sequencing after which files of reads are closed.")
+    side_files: bool = Field(False, description="At the end, also align each run's FASTQ to the reference.")
+
+
+class SimulatorSettings(RunSettings, OutputSettings, PoreSettings, Behaviours):
     """All of the above, and what is in the sample: synthetic reads unless `replay` names files."""
 
     composition: dict[str, Weight] | None = None
     barcodes: tuple[Weight, ...] = ()
+    aliases: tuple[Alias, ...] = ()
+    reference: tuple[Path, ...] = ()
+    abundances: Path | None = None
     replay: tuple[Path, ...] = ()
+    basecalls: tuple[Path, ...] = ()
     labels: Path | None = None
     only_listed: bool = False

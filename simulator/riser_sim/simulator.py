@@ -17,6 +17,7 @@ import numpy as np
 
 from riser_models.errors import InputError
 from riser_models.io.outputs import whole_file
+from riser_models.synthesis.expression import write_made_up_reference
 from riser_sim.molecules import Molecule
 from riser_sim.position import TIME_TOLERANCE_SECONDS, Position
 from riser_sim.records import Records
@@ -25,6 +26,7 @@ from riser_sim.security import Security
 from riser_sim.server import Endpoint, Watched
 from riser_sim.services import ManagerService, PositionService
 from riser_sim.settings import SimulatorSettings
+from riser_sim.side_files import write_side_files
 
 MAX_SOCKET_PATH_BYTES = 100
 CLOSING_SECONDS = 1.0  # How long clients get to receive their last messages.
@@ -34,7 +36,10 @@ SHARED_SETTINGS = {
     "kit",
     "composition",
     "barcodes",
+    "reference",
+    "abundances",
     "replay",
+    "basecalls",
     "labels",
     "speed",
     "send_seconds",
@@ -107,13 +112,19 @@ class Simulator:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
             self._claim_directory(stack)
+            side_files = self.directory / SIDE_FILES
+            if any(path.resolve().is_relative_to(side_files) for path in self.settings.reference):
+                raise InputError(f"a new simulator empties {side_files}; move the reference out of it")
             (random,) = self._random.spawn(1)
             self._sample = prepare_sample(self.settings, random, self._molecules)
-            self.kit = self._sample.kit
+            self.kit, self.warning = self._sample.kit, self._sample.warning
+            self.reference = [path.resolve() for path in self.settings.reference]
+            if not (self.reference or self.settings.replay or self._molecules):
+                self.reference = [write_made_up_reference(self.directory)]
             self.records = stack.enter_context(contextlib.closing(Records(self.directory)))
-            shutil.rmtree(self.directory / SIDE_FILES, ignore_errors=True)
+            shutil.rmtree(side_files, ignore_errors=True)
             if self.settings.side_files:
-                stack.callback(self._write_side_files)
+                stack.callback(write_side_files, side_files, self.records.run_folders, self.reference)
             self._security = Security(self.directory / "minknow")
             self._manager_service = ManagerService(self._listing, self._security.token_path)
             self._manager = Endpoint(self._manager_service, self._security, needs_token=False)
@@ -270,11 +281,6 @@ class Simulator:
         for endpoint in (*self._endpoints.values(), self._manager):
             endpoint.close(CLOSING_SECONDS)
 
-    def _write_side_files(self) -> None:
-        from riser_sim.side_files import write_side_files  # Only this needs pysam.
-
-        write_side_files(self.directory / SIDE_FILES, self.records, self.kit)
-
     def _claim_directory(self, stack: contextlib.ExitStack) -> None:
         self.directory.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self.directory, os.O_RDONLY)
@@ -298,6 +304,8 @@ class Simulator:
             "RISER_STATE_DIR": str(self.directory / "state"),
             "RISER_SOCKET": str(socket_path),
         }
+        if self.reference:
+            self.environment["RISER_REFERENCE"] = ",".join(map(str, self.reference))
         with whole_file(self.directory / "env") as staged:
             staged.write_text("".join(f"{key}={value}\n" for key, value in self.environment.items()))
 

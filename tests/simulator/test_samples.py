@@ -1,15 +1,21 @@
 import uuid
 from collections import Counter
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from riser_models.errors import InputError
 from riser_models.kits import RNA002, RNA004
+from riser_models.labels import read_labels
+from riser_models.reference.catalogue import SEQUENCE_CLASSES
+from riser_models.reference.index import open_reference
 from riser_models.signal_files import SignalRead, read_signals, write_pod5
 from riser_sim.samples import prepare_sample
 from riser_sim.settings import SimulatorSettings
+from riser_sim.simulator import Simulator
+from riser_tools.cli import main
 
 
 def recording(path, kit=RNA004, count=12, scale=0.17):
@@ -109,3 +115,31 @@ def test_synthetic_reads_follow_the_composition_and_barcodes():
 
 def test_a_promethion_reuses_synthetic_signal():
     assert set(Counter(draw(6 * 64, channels=3000)).values()) == {6}
+
+
+def test_made_up_genes_can_be_targets_and_do_not_resemble_each_other(tmp_path):
+    with Simulator(SimulatorSettings(speed=0, channels=1), tmp_path) as sim:
+        reference = open_reference([Path(sim.environment["RISER_REFERENCE"])], tmp_path / "cache")
+    assert all(each.gene.startswith("SIM-") for each in reference.transcripts())
+    for target in (*map(reference.select_class, SEQUENCE_CLASSES), reference.select(["sim-mrna1"])):
+        assert len(target) and not reference.similar_genes(target)
+
+
+def test_reads_follow_a_users_reference_and_abundances(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    random = np.random.default_rng(0)
+    genes = {name: "".join(random.choice(list("ACGT"), 300)) for name in ("ONE", "TWO", "UNEXPRESSED")}
+    fasta, table = tmp_path / "genes.fa", tmp_path / "counts.csv"
+    fasta.write_text("".join(f">{name}\n{bases}\n" for name, bases in genes.items()))
+    table.write_text("Gene;Reads\none;60\nTWO;20\nABSENT;20\n")
+    molecules = draw(192, reference=[fasta], abundances=table)
+    assert all(each.basecall.sequence in genes[each.gene] for each in molecules)
+    shares = {gene: count / 192 for gene, count in Counter(each.gene for each in molecules).items()}
+    assert shares == pytest.approx({"ONE": 0.75, "TWO": 0.25}, abs=0.1)
+
+    synth = ["synth", "-n", "30", "--kit", "RNA004", "--reference", str(fasta), "--abundances", str(table)]
+    assert main([*synth, "-o", str(tmp_path / "a")]) == 0
+    assert "such as ABSENT, which make up 20.0%" in capsys.readouterr().err
+    assert set(read_labels(tmp_path / "a" / "labels.tsv", "gene").values()) == {"ONE", "TWO"}
+    table.write_text("ONE\t1\nABSENT\t9\n")
+    assert main([*synth, "-o", str(tmp_path / "b")]) == 1

@@ -114,10 +114,12 @@ def practice(
     *,
     molecules: Sequence[Molecule] | None = None,
     daemon_settings: Mapping[str, object] | None = None,
+    gene_targets: bool = False,
     **simulator_settings: Any,
 ) -> Iterator[Practice]:
     """Yields once the daemon has found the simulator's run. Without a `directory`, nothing stays behind.
 
+    With `gene_targets` or a `reference`, the daemon knows the sample's genes. It then starts more slowly.
     Other keywords are fields of `SimulatorSettings`, such as `channels=126` or `kit="RNA004"`.
     """
     settings = SimulatorSettings(**simulator_settings)
@@ -125,6 +127,8 @@ def practice(
         directory = directory or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="riser-")))
         simulator = stack.enter_context(Simulator(settings, directory, molecules))
         session = Practice(simulator, daemon_settings or {})
+        if not (gene_targets or settings.reference or "reference" in (daemon_settings or ())):
+            session.environment.pop("RISER_REFERENCE", None)
         stack.callback(session.client.close)
         stack.callback(session.stop_daemon)
         session.start_daemon()

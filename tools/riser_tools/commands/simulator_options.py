@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from riser_models.errors import InputError
 from riser_sim.settings import SimulatorSettings
+from riser_tools.commands.options import Several
 
 
 def add_sample(group: Any) -> None:
@@ -16,11 +17,26 @@ def add_sample(group: Any) -> None:
         "--labels",
         type=Path,
         metavar="TABLE",
-        help="each read's true class or barcode, as from 'riser label'",
+        help="each read's true class, barcode or gene, as from 'riser label'",
     )
     group.add_argument("--only-listed", action="store_true", help="use only the reads in --labels")
     group.add_argument(
         "--composition", metavar="CLASS=SHARE,...", help="synthesise these classes, as in mRNA=80,mt_rRNA=20"
+    )
+    add_expression(group)
+
+
+def add_expression(group: Any) -> None:
+    group.add_argument(
+        "--reference",
+        action=Several,
+        type=Path,
+        default=(),
+        metavar="FILE",
+        help="transcript FASTA files, or a genome with its GTF (default: made-up genes)",
+    )
+    group.add_argument(
+        "--abundances", type=Path, metavar="TABLE", help="each gene's reads or TPM, as from 'riser genes'"
     )
 
 

@@ -89,7 +89,6 @@ def sequence_live(
         positions=len({arm.position for arm in ARMS}),
         speed=0,
         seed=SEED,
-        side_files=directory is not None,
     ) as live:
         simulator, positions = live.simulator, live.simulator.positions.values()
         simulator.wait_until(lambda: all(position.streams for position in positions))

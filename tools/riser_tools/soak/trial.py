@@ -48,7 +48,7 @@ def soak(seconds: float, real_time_channels: int | None, show: Callable[[Reading
         {"channels": real_time_channels} if real_time_channels else FAST_CLOCK | {"signal_uses": 20}
     )
     daemon_settings = {} if real_time_channels else PATIENT
-    with practice(daemon_settings=daemon_settings, seed=1, **simulator_settings) as bench:
+    with practice(daemon_settings=daemon_settings, seed=1, fastq=False, **simulator_settings) as bench:
         position = bench.simulator.position
         bench.wait_for(lambda _: position.streams)
         readings, alarms = [], set()
