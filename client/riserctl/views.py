@@ -8,9 +8,9 @@ from riser_protos.v1 import control_pb2 as api
 from riser_protos.v1 import doctor_pb2, monitor_pb2
 from riserctl.text import local_time, table
 
-DECISION_LINE = "{:36}  {:>7}  {:12}  {:10}  {:>5}  {:9}  {:12}  {:11}  {}"
+DECISION_LINE = "{:36}  {:>7}  {:12}  {:10}  {:>5}  {:9}  {:12}  {:12}  {:11}  {}"
 DECISION_HEADER = DECISION_LINE.format(
-    "read", "channel", "group", "call", "p", "class", "barcode", "action", "why"
+    "read", "channel", "group", "call", "p", "class", "gene", "barcode", "action", "why"
 )
 
 
@@ -72,6 +72,13 @@ def _position_lines(position: api.PositionStatus) -> Iterator[str]:
     for group in position.groups:
         if group.held and group.role != "control":
             yield f"  {group.name} is {group.held}"
+        if group.waiting:
+            yield f"  {group.name} is {group.waiting}"
+        if matches := group.followed_matches:
+            yield (
+                f"  {group.name} loses about {group.late_matches / matches:.1%} of its matchable reads: "
+                f"{group.late_matches} of {matches:,} matches came late, in reads followed longer"
+            )
         if group.HasField("ends_at"):
             yield f"  {group.name} ends at {local_time(group.ends_at)}"
     if policy.steps:
@@ -162,6 +169,6 @@ def event_lines(batch: monitor_pb2.Events) -> Iterator[str]:
 def decision_lines(batch: monitor_pb2.Decisions) -> Iterator[str]:
     for read in batch.decisions:
         probability = f"{read.probability:.3f}" if read.HasField("probability") else "-"
-        call = read.call, probability, read.leaf or "-", read.barcode or "-"
+        call = read.call, probability, read.leaf or "-", read.gene or "-", read.barcode or "-"
         why = f"{read.reason} ({read.answer})" if read.answer else read.reason
         yield DECISION_LINE.format(read.read_id, read.channel, read.group_name, *call, read.action, why)

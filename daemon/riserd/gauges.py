@@ -1,12 +1,29 @@
-"""How a run's loop is doing now. The loop writes these, and any thread may read them."""
+"""How a run's loop is doing now. The loop and the guards write these, and any thread may read them."""
 
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import NamedTuple
 
 LATENCY_REQUESTS = 2000
+
+
+class Gate(NamedTuple):
+    """Something that a run must show before a rule ejects: its organism, or that a panel's reads match."""
+
+    kind: str
+    key: str  # Identifies the class model, or the panel's sequences.
+
+
+@dataclass(frozen=True)
+class GateState:
+    waiting: str = ""  # What the gate waits for. Empty while it is open.
+    overdue: bool = False  # True if it has closed again, or if the reads so far speak against it.
+    # For a panel: the latest matches among reads that were followed longer, and how many came late.
+    late_matches: int = 0
+    followed_matches: int = 0
 
 
 @dataclass
@@ -16,6 +33,7 @@ class Gauges:
     lag_seconds: float | None = None
     chunks_shed: int = 0
     chunks_handled: int = 0
+    gates: dict[Gate, GateState] = field(default_factory=dict)  # The guards replace it whole.
     # For each of the latest requests: the seconds since its chunks arrived, and its number of actions.
     latencies: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=LATENCY_REQUESTS))
 

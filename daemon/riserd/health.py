@@ -18,6 +18,7 @@ CALLED = (
     Reason.SURPLUS,
     Reason.CONTROL,
     Reason.PAUSED,
+    Reason.WAITING,
     Reason.REJECT_ALL,
 )
 FAULTS = (Reason.MISSED_START, Reason.GAP, Reason.LATE, Reason.WITHDRAWN, Reason.JOINED_LATE)

@@ -27,6 +27,8 @@ CONNECT_SECONDS = 5.0
 MAX_UNSENT_EVENTS = 50
 RUN_ALARMS = (
     "guard",
+    "organism",
+    "panel",
     "chemistry",
     "policy_refused",
     "stream",

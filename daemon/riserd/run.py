@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from riserd.events import EventLog
-from riserd.gauges import Gauges
+from riserd.gauges import Gate, Gauges
 from riserd.journal.schema import run_folder
 from riserd.journal.writer import Journal
 from riserd.policy.plan import Plan
@@ -26,6 +26,7 @@ class Run:
         self.gauges = Gauges()
         self.revision = Revision(0, info.position, info.run_id)
         self.plan: Plan | None = None  # None for a chemistry that no model serves.
+        self.confirmed: frozenset[Gate] | None = None  # The open gates, from when guards watch the run.
         self.ended = False
         self.journal = Journal(run_folder(state_dir, info.position, info.run_id), events)
         self._resources = ExitStack()

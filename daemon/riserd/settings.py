@@ -12,7 +12,7 @@ from riser_models.errors import InputError
 from riser_protos.locations import SOCKET_NAME, USER_STATE_DIR
 
 STRAND_CLASSES = ("adapter", "strand", "unknown_positive")
-Guard = Literal["foreign_rna", "signal_level", "ejecting_all", "pore_loss"]
+Guard = Literal["organism", "signal_level", "ejecting_all", "pore_loss"]
 
 
 def _split_at_commas(value: object) -> object:

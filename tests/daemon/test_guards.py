@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 from riser_models.bundle import load_bundle
-from riser_models.inference.targets import CONTROL_RULE
-from riser_models.playback import LIVE_SAMPLES, Player
+from riser_models.playback import LIVE_SAMPLES
 from riser_models.signal_files import read_signals
 from riserd.guards.effects import EjectingAll, PoreLoss, keeps_a_minority
-from riserd.guards.signal import WINDOW_CHUNKS, WINDOW_READS, ForeignRna, SignalLevel, class_shares
+from riserd.guards.signal import WINDOW_CHUNKS, SignalLevel
 from riserd.policy.groups import resolve_group
 from riserd.policy.rules import Rule
 
@@ -25,42 +24,6 @@ def bundle():
 
 def group(bundle, mode, *classes):
     return resolve_group(Rule(classes=classes, mode=mode), bundle, real_device=False)
-
-
-@pytest.mark.parametrize("sharpness", [1.5, 3])
-@pytest.mark.parametrize("share", [0.05, 0.8])
-def test_the_share_of_foreign_reads_is_found_by_dull_and_sharp_models_alike(sharpness, share):
-    random, priors = np.random.default_rng(1), np.array([0.6, 0.33, 0.07])
-    truth = random.choice(3, 4000, p=[0.2 * (1 - share), 0.8 * (1 - share), share])
-    odds = priors * np.exp(sharpness * (random.normal(size=(4000, 3)) + sharpness * np.eye(3)[truth]))
-    found, _ = class_shares(odds / odds.sum(axis=1, keepdims=True), priors, [2])
-    assert found[2] == pytest.approx(share, abs=0.04)
-
-
-@pytest.mark.parametrize(
-    ("percents", "foreign"),
-    [
-        ({"other": 45, "ncRNA": 50, "mRNA": 5}, True),  # Another species.
-        ({"other": 55, "mRNA": 45}, True),
-        ({"other": 40, "ncRNA": 5, "mRNA": 55}, False),  # Little sample, and much control strand.
-        ({"other": 15, "ncRNA": 80, "mRNA": 5}, False),  # Captured lncRNA.
-    ],
-)
-def test_foreign_reads_must_be_many_and_outnumber_the_familiar_ones(bundle, percents, foreign):
-    guard = ForeignRna(bundle.manifest)
-    for leaf, percent in percents.items():
-        for _ in range(percent * WINDOW_READS // 100):
-            guard.add((np.array(bundle.manifest.classes) == leaf).astype("<f4").tobytes())
-    assert bool(guard.violation) == foreign
-
-
-def test_reads_that_were_barely_heard_prove_nothing(bundle):
-    guard, leaning = ForeignRna(bundle.manifest), np.array(bundle.manifest.priors)
-    leaning[bundle.manifest.classes.index("other")] *= 1.5
-    for number in range(WINDOW_READS):
-        leaves = bundle.manifest.priors if number % 25 else leaning / leaning.sum()
-        guard.add(np.array(leaves, "<f4").tobytes())
-    assert not guard.violation
 
 
 def test_only_a_rule_that_should_keep_most_reads_can_eject_too_many(bundle):
@@ -145,15 +108,3 @@ def test_every_real_library_has_a_level_of_rna_and_a_shifted_one_has_not(data_di
     assert not level_violations(hela)
     assert "too low" in level_violations(hela[:200], -25)
     assert "too high" in level_violations(hela[:200], +30)
-
-
-@pytest.mark.parametrize("target", [None, "mtRNA", "noncoding"])
-def test_real_rice_is_foreign_and_real_hela_is_not(data_dir, bundle, target):
-    player, rule = Player(bundle), bundle.target([target]).rule if target else CONTROL_RULE
-    for name, foreign in (("hela", False), ("rice_ivt", True)):
-        guard = ForeignRna(bundle.manifest)
-        calls = player.play(real_reads(data_dir, f"reads/{name}_rna002.pod5", WINDOW_READS // 2), rule)
-        evidence = [call.class_probabilities for call in calls if call.probability is not None]
-        for leaves in itertools.islice(itertools.cycle(evidence), WINDOW_READS):
-            guard.add(leaves.astype("<f4").tobytes())
-        assert bool(guard.violation) == foreign, name

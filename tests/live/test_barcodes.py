@@ -22,7 +22,7 @@ def test_unwanted_barcodes_go_at_the_tail_while_models_are_swapped(live):
 
     rows = {row["read_id"]: row for row in journal_rows(bench.state_dir)}
     reads = [read for read in bench.simulator.position.reads() if read.read_id in rows]
-    place = bench.simulator.position.flow_cell.place  # In 13 columns.
+    place = bench.simulator.position.flow_cell.column_and_row  # In 13 columns.
     left = [read for read in reads if place(read.channel)[0] < 6 and read.start_sample > 3012]
     ejected, seen = (
         Counter(read.barcode for read in left if read.ejected),

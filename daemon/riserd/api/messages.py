@@ -7,7 +7,8 @@ from google.protobuf.message import Message
 
 from riser_protos.durations import format_duration
 from riser_protos.v1 import control_pb2 as api
-from riserd.policy.groups import Group
+from riserd.gauges import Gate, GateState
+from riserd.policy.groups import WAITING_FOR, Group
 from riserd.policy.rules import Rule, Step
 from riserd.policy.store import Revision
 
@@ -51,7 +52,8 @@ def policy_message(revision: Revision) -> api.Policy:
     )
 
 
-def group_message(group: Group, channel_count: int) -> api.Group:
+def group_message(group: Group, channel_count: int, gates: Mapping[Gate, GateState]) -> api.Group:
+    states = [gates.get(gate) or GateState(WAITING_FOR[gate.kind]) for gate in sorted(group.gates)]
     return api.Group(
         name=group.name,
         target=group.label,
@@ -63,4 +65,7 @@ def group_message(group: Group, channel_count: int) -> api.Group:
         role=group.role,
         mode=group.mode,
         dry_run=group.rule.dry_run,
+        waiting=", and ".join(dict.fromkeys(state.waiting for state in states if state.waiting)),
+        followed_matches=sum(state.followed_matches for state in states),
+        late_matches=sum(state.late_matches for state in states),
     )

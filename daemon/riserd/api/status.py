@@ -48,6 +48,7 @@ def _position(position: Position) -> api.PositionStatus:
     if run is None:
         return status
     info, plan = run.info, run.plan
+    groups = plan.groups_with_channels() if plan else []
     status.MergeFrom(
         api.PositionStatus(
             run=api.Run(
@@ -58,7 +59,7 @@ def _position(position: Position) -> api.PositionStatus:
                 journal=str(run.journal.path),
             ),
             policy=None if run.ended else policy_message(run.revision),
-            groups=[group_message(*pair) for pair in plan.groups_with_channels()] if plan else [],
+            groups=[group_message(group, count, run.gauges.gates) for group, count in groups],
             last_chunk_at=run.gauges.last_chunk_at,
             last_ejection_at=run.gauges.last_ejection_at,
             chunks_handled=run.gauges.chunks_handled,

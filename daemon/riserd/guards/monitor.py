@@ -7,7 +7,8 @@ from riser_models.arrays import Bools
 from riser_models.inference.architectures import streaming
 from riserd.decisions import Decision
 from riserd.guards.effects import EjectingAll, PoreLoss
-from riserd.guards.signal import ForeignRna, SignalLevel
+from riserd.guards.gate_keeper import GateKeeper
+from riserd.guards.signal import SignalLevel
 from riserd.policy.groups import Group
 from riserd.policy.plan import Plan
 from riserd.run import Run
@@ -22,7 +23,6 @@ class _Watched:
     group: Group
     since: float
     ejecting_all: EjectingAll
-    foreign_rna: ForeignRna
 
 
 class GuardMonitor:
@@ -34,6 +34,7 @@ class GuardMonitor:
         self._enabled = settings.guards
         self._now = 0.0
         self._cursor = run.journal.decided.end
+        self._gates = GateKeeper(run, checks_organism="organism" in settings.guards)
         self._level = SignalLevel()
         self._pores = PoreLoss(run.info.channel_count)
         self._watched: dict[str, _Watched] = {}
@@ -48,9 +49,10 @@ class GuardMonitor:
         self._follow(plan)
         self._level.add(chunk_levels_pa)
         batches, _, self._cursor = self._run.journal.decided.read(self._cursor)
-        for batch in batches:
-            for row in batch:
-                self._add(row)
+        rows = [row for batch in batches for row in batch]
+        for row in rows:
+            self._add(row)
+        self._gates.check(plan, rows, self._now)
         control = plan.control | plan.dry_run
         for index, group in enumerate(plan.groups):
             if group.rejects_all:  # The user confirmed this test, and it ends by itself.
@@ -65,10 +67,7 @@ class GuardMonitor:
         for group in plan.groups:
             known, manifest = self._watched.get(group.name), group.bundle.manifest
             if known is None or (known.group.rule, known.group.bundle.manifest) != (group.rule, manifest):
-                # The species is the sample's, so all groups that run the very same model pool their reads.
-                in_use = (other.foreign_rna for other in (*self._watched.values(), *watched.values()))
-                foreign_rna = next((one for one in in_use if one.manifest == manifest), ForeignRna(manifest))
-                known = _Watched(group, self._now, EjectingAll(group, self._now), foreign_rna)
+                known = _Watched(group, self._now, EjectingAll(group, self._now))
             watched[group.name] = known
         self._watched = watched
 
@@ -77,22 +76,12 @@ class GuardMonitor:
         watched = self._watched.get(row.group_name)
         if watched and row.model == watched.group.model_name:
             watched.ejecting_all.add(row, self._now)
-            # The simulator makes up the sequences of its synthetic reads, so they are of no species.
-            if row.leaf_probabilities and not self._run.info.synthetic:
-                watched.foreign_rna.add(row.leaf_probabilities)
 
     def _violations(self, watched: _Watched, channels: Bools, control: Bools) -> Iterator[tuple[Guard, str]]:
-        group, manifest = watched.group, watched.group.bundle.manifest
+        manifest = watched.group.bundle.manifest
         # The published networks normalise each read, so the level does not affect them.
         if manifest.architecture == streaming.ARCHITECTURE:
             yield "signal_level", self._level.violation
-        named = {leaf for one in group.treatments if one.target for leaf in one.target.classes}
-        expects_foreign = group.rule.eject_other or not named.isdisjoint(manifest.spared_classes)
-        species_matters = (
-            named or group.is_control
-        ) and not expects_foreign  # It does not to barcode selection.
-        if species_matters:
-            yield "foreign_rna", watched.foreign_rna.violation
         yield "ejecting_all", watched.ejecting_all.violation
         yield "pore_loss", self._pores.violation(channels & ~control, control, watched.since, self._now)
 

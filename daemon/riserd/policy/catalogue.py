@@ -1,5 +1,7 @@
 """The models that a policy may name: the shipped ones, and those in the configured folders."""
 
+import hashlib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,6 +9,11 @@ from riser_models.bundle import MANIFEST_FILE, Bundle, default_bundle, load_bund
 from riser_models.errors import InputError
 from riser_models.kits import Kit
 from riserd.settings import Settings
+
+
+def weights_digest(sha256: Mapping[str, str]) -> str:
+    """Identifies a model by the checksums of its files. Its name and its evidence do not count."""
+    return hashlib.sha256(repr(sorted(sha256.items())).encode()).hexdigest()
 
 
 class Catalogue:

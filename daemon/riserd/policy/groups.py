@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, TypeVar
 
 from riser_models.bundle import Bundle
@@ -9,10 +10,18 @@ from riser_models.errors import InputError
 from riser_models.inference.barcodes import barcode_indices, barcode_names
 from riser_models.inference.calling import Call, CallRule
 from riser_models.inference.manifest import Manifest
+from riser_models.inference.organism import can_tell_organism
 from riser_models.inference.targets import CONTROL_RULE, ExpectedLoss, Target, has_real_evidence
+from riserd.gauges import Gate
+from riserd.policy.catalogue import weights_digest
 from riserd.policy.rules import EACH_BARCODE, REJECT_ALL, Balance, BarcodeTarget, Rule
 
 MIN_SENSITIVITY = 0.05
+ORGANISM, PANEL = "organism", "panel"  # The kinds of gate.
+WAITING_FOR = {
+    ORGANISM: "waiting for reads that show the sample to be of the model's organism",
+    PANEL: "waiting for this run to show that matching works",
+}
 # A call rule that never decides. It serves until a read's barcode shows which target applies to the read.
 UNTIL_THE_BARCODE = CallRule(target=(), on_threshold=2.0, off_threshold=2.0)
 
@@ -32,6 +41,16 @@ class Treatment:
         return Call.OFF_TARGET if self.mode == "enrich" else Call.ON_TARGET
 
     @property
+    def uses_classes(self) -> bool:
+        return bool(self.target and self.target.rule.target)
+
+    @property
+    def panel_gate(self) -> Gate | None:
+        """Set if reads are ejected on the absence of a match."""
+        sequences = self.target and getattr(self.target.rule, "sequences", None)
+        return Gate(PANEL, sequences.digest) if sequences and self.mode == "enrich" else None
+
+    @property
     def expected_losses(self) -> tuple[ExpectedLoss, ...]:
         if self.target is None:
             return ()
@@ -46,6 +65,7 @@ class Group:
     barcode_bundle: Bundle | None = None
     by_barcode: Mapping[str, Treatment] = field(default_factory=dict)  # Empty if barcodes do not matter.
     held: str = ""  # Why it ejects nothing for now, if a user or a guard has stopped it.
+    organism_vouched_for: bool = False  # A user has overridden the gate for the organism.
 
     @property
     def name(self) -> str:
@@ -91,6 +111,23 @@ class Group:
             return [*self.by_barcode.values(), Treatment()]
         return [Treatment(self.target, self.rule.mode)] * (len(self.barcodes) + 1)
 
+    def treatment_of(self, barcode: str) -> Treatment:
+        return self.by_barcode.get(barcode, Treatment()) if self.by_barcode else self.treatments[0]
+
+    @cached_property
+    def organism_gate(self) -> Gate | None:
+        manifest = self.bundle.manifest
+        return Gate(ORGANISM, weights_digest(manifest.sha256)) if can_tell_organism(manifest) else None
+
+    def gates_of(self, treatment: Treatment) -> frozenset[Gate]:
+        """What the run must show before a read is ejected for its class, or for the lack of a match."""
+        organism = self.organism_gate if treatment.uses_classes and not self.organism_vouched_for else None
+        return frozenset(filter(None, (organism, treatment.panel_gate)))
+
+    @cached_property
+    def gates(self) -> frozenset[Gate]:
+        return frozenset().union(*map(self.gates_of, self.treatments))
+
     @property
     def unwanted_call(self) -> Call | None:
         """The call on the rule's own classes that leads to an ejection."""
@@ -116,6 +153,11 @@ class Group:
                 continue
             if treatment.target.unvalidated:
                 found.append(_no_evidence(self.bundle, treatment.target.unvalidated))
+            if treatment.uses_classes and not self.organism_gate:
+                found.append(
+                    f"model {self.model_name} cannot tell its organism ({self.bundle.manifest.organism}) "
+                    "from another, whose reads it may eject; be sure of the sample"
+                )
             if not treatment.expected_losses:
                 found.append(
                     f"the loss of wanted reads was not measured for this target in {self.model_name}"

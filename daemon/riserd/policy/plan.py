@@ -15,7 +15,8 @@ from riser_models.errors import InputError
 from riser_models.inference.barcodes import share_adapter_detector
 from riser_models.inference.calling import Caller
 from riser_models.inference.runtime import Runtime
-from riserd.policy.groups import UNTIL_THE_BARCODE, Group
+from riserd.gauges import Gate
+from riserd.policy.groups import ORGANISM, UNTIL_THE_BARCODE, Group
 from riserd.policy.rules import Policy
 from riserd.policy.selectors import FlowCell, select_channels
 
@@ -45,7 +46,11 @@ class Plan:
         self.cell = cell
         self.barcode_preset = policy.barcode_preset
         self.groups = groups = tuple(
-            replace(group, held="; ".join(hold.state for hold in policy.holds.on(group.name)))
+            replace(
+                group,
+                held="; ".join(hold.state for hold in policy.holds.on(group.name)),
+                organism_vouched_for=policy.holds.is_overridden(group.name, ORGANISM),
+            )
             for group in groups
         )
         self.models = tuple(models)
@@ -91,6 +96,7 @@ class Plan:
             [[one.unwanted_call or NO_CALL for one in row] for row in self.treatments]
         )
         self._unwanted_barcode = np.array([[one.eject for one in row] for row in self.treatments])
+        self._closed: dict[frozenset[Gate], Bools] = {}  # For the latest set of open gates.
 
         self._ends_at = self._by_slot([group.rule.ends_at or math.inf for group in groups])
         for step in policy.steps:
@@ -119,6 +125,28 @@ class Plan:
 
     def unwanted_barcode(self, slots: Ints, barcodes: Ints) -> Bools:
         return np.asarray(self._unwanted_barcode[self.group_of_slot[slots], barcodes])
+
+    def waiting(
+        self,
+        confirmed: frozenset[Gate] | None,
+        slots: Ints,
+        barcodes: Ints | None = None,
+        matched: Bools | bool = False,
+    ) -> Bools:
+        """The reads that a gate outside `confirmed` keeps. Without `barcodes`: those that one might keep.
+
+        A match needs no gate, since signal that does not suit the search matches nothing.
+        """
+        if confirmed is None:
+            return np.zeros(len(slots), np.bool_)
+        if (closed := self._closed.get(confirmed)) is None:
+            closed = np.array(
+                [[not group.gates_of(one) <= confirmed for one in group.treatments] for group in self.groups]
+            )
+            self._closed = {confirmed: closed}
+        groups = self.group_of_slot[slots]
+        waits = closed[groups].any(axis=1) if barcodes is None else closed[groups, barcodes]
+        return np.asarray(waits & np.logical_not(matched))
 
     def seconds_left(self, slots: Ints) -> NDArray[np.float64]:
         """The time until a time limit or a step ends each slot's rule, whenever the next plan may come.

@@ -10,11 +10,12 @@ effect in memory first, so they wait for neither. A change that they overtake st
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from riser_models.errors import InputError
 from riserd.events import EventLog
+from riserd.gauges import Gate, GateState
 from riserd.policy import schedule
 from riserd.policy.catalogue import Catalogue
 from riserd.policy.compiler import Compiled, Compiler
@@ -87,6 +88,7 @@ class Change:
     compiled: Compiled
     revision: Revision
     connected: bool
+    gates: Mapping[Gate, GateState] = field(default_factory=dict)
 
 
 Edit = Callable[[Current], Proposal]
@@ -307,7 +309,8 @@ class PolicyManager:
                 self._events.clear("policy_unplaced", "policy_store")
                 if revision.run_id and not connected:
                     self._set_while_disconnected[revision.position] = revision.number
-        return Change(before.policy, proposal, compiled, revision, connected)
+        gates = current.run.gauges.gates if current.run else {}
+        return Change(before.policy, proposal, compiled, revision, connected, gates)
 
     def _first_policy(self, run: Run, current: Revision) -> tuple[Revision, Plan | None, bool]:
         """A found run's revision and plan, and whether that is a new revision, which needs a number."""

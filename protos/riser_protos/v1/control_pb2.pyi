@@ -1178,6 +1178,9 @@ class Group(_message.Message):
     ROLE_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    FOLLOWED_MATCHES_FIELD_NUMBER: _builtins.int
+    LATE_MATCHES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     target: _builtins.str
     """For display only, such as "enrich coding", "deplete mtRNA+rRNA (dry run)" or "control"."""
@@ -1193,6 +1196,13 @@ class Group(_message.Message):
     mode: _builtins.str
     """"enrich" or "deplete". Empty if the group as a whole names neither classes nor barcodes."""
     dry_run: _builtins.bool
+    waiting: _builtins.str
+    """What the run has yet to show before the group ejects: the model's organism, or that matching works."""
+    followed_matches: _builtins.int
+    """For a panel: the latest matches, up to 1,000, among reads that were followed for longer than usual, and
+    how many of them came so late that the read would have been ejected.
+    """
+    late_matches: _builtins.int
     def __init__(
         self,
         *,
@@ -1206,10 +1216,13 @@ class Group(_message.Message):
         role: _builtins.str = ...,
         mode: _builtins.str = ...,
         dry_run: _builtins.bool = ...,
+        waiting: _builtins.str = ...,
+        followed_matches: _builtins.int = ...,
+        late_matches: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_ends_at", b"_ends_at", "ends_at", b"ends_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ends_at", b"_ends_at", "barcode_model", b"barcode_model", "channel_count", b"channel_count", "dry_run", b"dry_run", "ends_at", b"ends_at", "held", b"held", "mode", b"mode", "model", b"model", "name", b"name", "role", b"role", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ends_at", b"_ends_at", "barcode_model", b"barcode_model", "channel_count", b"channel_count", "dry_run", b"dry_run", "ends_at", b"ends_at", "followed_matches", b"followed_matches", "held", b"held", "late_matches", b"late_matches", "mode", b"mode", "model", b"model", "name", b"name", "role", b"role", "target", b"target", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ends_at: _TypeAlias = _typing.Literal["ends_at"]  # noqa: Y015
     _WhichOneofArgType__ends_at: _TypeAlias = _typing.Literal["_ends_at", b"_ends_at"]  # noqa: Y015

@@ -7,16 +7,12 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 import grpc
-import numpy as np
 import pytest
 
 from riser_protos.v1 import control_pb2 as api
 from riser_protos.v1.control_pb2_grpc import ControlStub
 from riserctl import Conflict
 from riserd.api.control import service
-from riserd.decisions import Decision
-from riserd.guards.monitor import GuardMonitor
-from riserd.guards.signal import WINDOW_READS
 from riserd.run_info import PositionInfo
 
 PAUSED = "enrich coding (paused)"
@@ -111,35 +107,3 @@ def test_a_bare_pause_stops_every_position(lab, riserctl):
     assert lab.targets()[0] == PAUSED
     assert lab.policies.current("O").policy.holds.active
     riserctl("resume", refused="several positions")
-
-
-def test_the_guard_for_foreign_rna_follows_a_model_that_is_reloaded(lab, riserctl):
-    lab.add_model("mine", "human-rna002", spared_classes=())  # This one cannot tell foreign RNA.
-    lab.start("real", synthetic=False)
-    riserctl("set-target coding --model mine")
-    guards = GuardMonitor(lab.run, lab.policies, lab.settings)
-    guards.check(1, [])
-    classes = lab.add_model("mine", "human-rna002").manifest.classes
-    riserctl("use-model mine all")
-    foreign = (np.array(classes) == "other").astype("<f4").tobytes()
-    row = Decision(
-        "r",
-        1,
-        "a",
-        0,
-        1,
-        0,
-        2,
-        "all",
-        "enrich coding",
-        "mine",
-        "undecided",
-        0,
-        "other",
-        foreign,
-        "keep",
-        "unsure",
-    )
-    lab.run.journal.add([row] * WINDOW_READS)
-    guards.check(1, [])
-    assert "foreign_rna" in lab.alarms()["guard"]

@@ -2,7 +2,7 @@
 
 import signal
 
-from tests.live.checks import journal_rows, wait_for_more
+from tests.live.checks import ejection_requests, journal_rows, wait_for_more
 from tests.live.faults.observing import assert_ejects_nothing, deplete, wait_for_alarm
 
 
@@ -58,8 +58,12 @@ def test_a_shifted_calibration_stops_a_group(live):
     assert_ejects_nothing(bench, "paused")
 
 
-def test_real_rice_reads_stop_a_group(live, data_dir):
-    bench = live(channels=256, speed=6, send_seconds=0.5, replay=[data_dir / "reads/rice_ivt_rna002.pod5"])
-    bench.client.set_target("mtRNA", mode="enrich")
-    wait_for_alarm(bench, "guard", "check the sample's species")
-    assert_ejects_nothing(bench, "paused")
+def test_a_human_model_ejects_no_e_coli_until_a_user_vouches_for_the_sample(live, data_dir):
+    bench = live(channels=256, speed=8, send_seconds=0.5, replay=[data_dir / "reads/barcoded_ecoli_rna002"])
+    answer = bench.client.set_target("noncoding", preset="balanced")
+    assert "waiting for reads that show" in " ".join(answer.effects)
+    wait_for_alarm(bench, "organism", "check its species")
+    assert bench.client.status().positions[0].groups[0].waiting
+    assert not ejection_requests(bench)
+    assert "overriding the guard organism" in bench.client.resume().summary
+    bench.wait_for(lambda status: status.healthy and not status.positions[0].groups[0].waiting)

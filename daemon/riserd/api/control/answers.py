@@ -28,6 +28,10 @@ def change_response(change: Change) -> api.ChangeResponse:
             response.effects.extend(
                 f"{subject} {verb} {reads}" for reads in dict.fromkeys(_ejected_reads(group))
             )
+            message = group_message(group, channel_count, change.gates)
+            if message.waiting and not group.rule.dry_run:
+                state = "is first" if channel_count else "will start by"
+                response.effects.append(f"{subject} {state} {message.waiting}, which riserctl status follows")
             warnings += group.warnings()
             for loss in group.expected_losses:
                 response.expected_losses.add(
@@ -38,7 +42,7 @@ def change_response(change: Change) -> api.ChangeResponse:
                     group=group.name,
                 )
             if kit_number == 0:
-                response.groups.append(group_message(group, channel_count))
+                response.groups.append(message)
                 if plan is None:  # Which default model is used depends on the kit.
                     response.groups[-1].model = group.rule.model or policy.model
                     response.groups[-1].barcode_model = policy.barcode_model

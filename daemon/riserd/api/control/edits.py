@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from riser_models.errors import InputError
@@ -12,6 +12,7 @@ from riserd.api.messages import stated_fields
 from riserd.policy.catalogue import Catalogue
 from riserd.policy.edits import rule_named, with_rules, with_steps
 from riserd.policy.files import read_policy
+from riserd.policy.groups import ORGANISM
 from riserd.policy.rules import (
     EVERY_GROUP,
     MAX_NAME_LENGTH,
@@ -180,6 +181,7 @@ def resume(request: api.ResumeRequest, current: Current) -> Proposal:
     if names and (over_all := policy.holds.on(EVERY_GROUP)):
         raise InputError(f"{over_all[0].describe()}; resume without naming a group")
     holds = [hold for hold in policy.holds.active if not names or hold.group in names]
+    holds = holds or list(_overdue_organism_gates(current, names))
     if not holds:
         raise InputError(f"{whom} is not paused" if names else "nothing is paused")
     # Someone who ends a pause may not know that a guard has tripped as well.
@@ -194,6 +196,16 @@ def resume(request: api.ResumeRequest, current: Current) -> Proposal:
             f"{hold.describe()}; resume again to override that" for hold in holds if hold not in lifted
         ],
     )
+
+
+def _overdue_organism_gates(current: Current, names: Sequence[str]) -> Iterator[Hold]:
+    """As holds, which a user may lift. A sample can be of the model's organism and yet lack its markers."""
+    states = current.run.gauges.gates if current.run else {}
+    for group in current.plan.groups if current.plan else ():
+        for gate in group.gates & states.keys():
+            is_meant = _is_among(group.rule, names) and not group.rule.dry_run
+            if is_meant and gate.kind == ORGANISM and states[gate].overdue:
+                yield Hold(group=group.name, guard=ORGANISM, reason=states[gate].waiting)
 
 
 def reject_all(request: api.RejectAllRequest, current: Current) -> Proposal:
