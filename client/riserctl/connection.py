@@ -90,7 +90,9 @@ class Connection:
             advice = "check tcp_address, the CA and any certificate"
             return Unreachable(f"cannot reach riserd at {address}; {advice}: {details}")
         if "Permission denied" in details:
-            return Unreachable(f"no permission to use {address}; join the group that owns it")
+            return Unreachable(
+                f"no permission to use {address}; join the group that owns it, and log in again"
+            )
         return Unreachable(f"no riserd answers at {address}; start it, or set RISER_SOCKET or --address")
 
 
@@ -168,7 +170,9 @@ def default_address() -> str:
     if state_dir := os.environ.get("RISER_STATE_DIR"):
         return f"{state_dir}/{SOCKET_NAME}"
     own = f"{USER_STATE_DIR}/{SOCKET_NAME}"
-    return next((socket for socket in (own, SYSTEM_SOCKET) if os.access(socket, os.F_OK)), own)
+    # Outside the service's group only the socket's folder can be seen, and the error should say so.
+    service_runs = os.access(os.path.dirname(SYSTEM_SOCKET), os.F_OK)  # noqa: PTH120 (pathlib is slow to import)
+    return SYSTEM_SOCKET if service_runs and not os.access(own, os.F_OK) else own
 
 
 def open_channel(address: str, credentials: Credentials | None) -> grpc.Channel:

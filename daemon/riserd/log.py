@@ -1,5 +1,6 @@
 """The daemon's log. A stopped terminal or a full pipe holds up one thread of its own, and no other."""
 
+import faulthandler
 import logging
 import math
 import os
@@ -33,6 +34,8 @@ class StderrRelay:
         self._pipe, write_end = os.pipe()
         os.dup2(write_end, STDERR)
         os.close(write_end)
+        if faulthandler.is_enabled():  # A dying process no longer empties the pipe, so its stacks bypass it.
+            faulthandler.enable(self._real_stderr)
         start_thread("log-reader", self._read)
         self._writer = start_thread("log-writer", self._write)
 
