@@ -25,6 +25,7 @@ BY_STAGE = {
         "report": "write a page on what was ejected, and what that gained",
         "demux": "call each read's barcode",
         "split": "write a FASTQ, BAM or POD5 file for each barcode or class",
+        "prune": "delete the journals of old runs, to free disk space",
     },
     "Your own models": {
         "label": "label reads by class or barcode, from a BAM",
