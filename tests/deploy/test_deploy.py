@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -28,9 +29,8 @@ def needs(program, package):
     )
 
 
-def install(root):
-    command = [ROOT / "deploy/install.sh", "--files-only"]
-    subprocess.run(command, env=os.environ | {"DESTDIR": str(root)}, check=True)
+def install(root, flag="--files-only"):
+    subprocess.run([ROOT / "deploy/install.sh", flag], env=os.environ | {"DESTDIR": str(root)}, check=True)
 
 
 def test_installing_again_keeps_the_labs_configuration(tmp_path):
@@ -43,6 +43,43 @@ def test_installing_again_keeps_the_labs_configuration(tmp_path):
     assert (tmp_path / "usr/local/bin/riserctl").readlink() == Path("/opt/riserd/bin/riserctl")
 
 
+def test_the_installed_manual_has_no_dead_link(tmp_path):
+    install(tmp_path)
+    manual = tmp_path / "usr/local/share/doc/riserd"
+    links = [
+        page.parent / target
+        for page in manual.rglob("*.md")
+        for target in re.findall(r"]\((?!https?:)([^)#]+)", page.read_text())
+    ]
+    named = (ROOT / "deploy/riserd.service").read_text() + (ROOT / "docs/operating.md").read_text()
+    links += [tmp_path / path for path in re.findall(r"usr/local/share/doc/[\w/]+\.\w+", named)]
+    assert len(links) > 50
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_uninstalling_leaves_only_the_settings_and_the_records(tmp_path):
+    install(tmp_path)
+    for folder in ("opt/riserd", "var/cache/riserd", "var/lib/riserd"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "file").touch()
+    install(tmp_path, "--uninstall")
+    left = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if not path.is_dir()}
+    assert left == {"etc/riserd/riserd.toml", "var/lib/riserd/file"}
+
+
+@pytest.mark.parametrize("version", [(3, 10, 12, "final", 0), (3, 11, 0, "candidate", 1)])
+def test_an_old_python_is_refused_with_advice_before_anything_changes(tmp_path, version):
+    python = tmp_path / "python3"
+    python.write_text(f"#!{sys.executable}\nimport sys\nsys.version_info = {version}\nexec(sys.stdin.read())")
+    python.chmod(0o755)
+    variables = os.environ | {"DESTDIR": str(tmp_path / "root"), "PYTHON": str(python)}
+    refusal = subprocess.run([ROOT / "deploy/install.sh"], env=variables, capture_output=True, text=True)
+    assert refusal.returncode == 1
+    assert f"{python} is version" in refusal.stderr
+    assert "apt install python3.12-venv" in refusal.stderr
+    assert not (tmp_path / "root").exists()
+
+
 @needs("systemd-analyze", "systemd")
 def test_systemd_accepts_the_unit_and_finds_it_hardened(tmp_path):
     install(tmp_path)
@@ -52,6 +89,14 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(tmp_path):
     assert verdict.returncode == 0
     assert "riserd.service" not in verdict.stdout + verdict.stderr  # An unknown key is only a warning.
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=30", unit], check=True)
+
+
+def test_the_stacks_of_a_daemon_that_the_watchdog_aborts_reach_its_log(tmp_path):
+    # With the GIL held until the abort, no other thread can pass the stacks on.
+    script = "from riserd.log import *\nwith logging_to_stderr('text'): os.abort()"
+    variables = os.environ | {"PYTHONFAULTHANDLER": "1"}
+    aborted = subprocess.run([sys.executable, "-c", script], env=variables, cwd=tmp_path, capture_output=True)
+    assert b"most recent call first" in aborted.stderr
 
 
 @needs("promtool", "prometheus")
