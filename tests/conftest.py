@@ -10,3 +10,9 @@ def data_dir():
     if not os.environ.get("RISER_DATA"):
         pytest.skip("needs real reads: set RISER_DATA to the folder described in docs/data.md")
     return Path(os.environ["RISER_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the indexes of test references out of the user's own cache."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))

@@ -3,8 +3,8 @@
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from riser_models.inference.barcodes import (
     refuse_synthetic_model,
 )
 from riser_models.inference.calling import Call, Caller, CallRule
-from riser_models.inference.step import NOT_FOUND, Evidence
+from riser_models.inference.step import NOT_FOUND
 from riser_models.kits import KITS, SAMPLE_RATE_TOLERANCE
 from riser_models.signal_files import SignalRead
 from riser_models.signal_files.reads import calibrations_of, is_calibrated
@@ -44,6 +44,7 @@ class ReadCall:
     decided_at_sample: int | None
     tail_start: int | None
     tail_end: int | None
+    gene: str = ""  # The gene that it matched, if any.
 
 
 class Player:
@@ -61,6 +62,9 @@ class Player:
 
     def play(self, reads: Iterable[SignalRead], rule: CallRule) -> list[ReadCall]:
         """One result for each read, in order."""
+        if rule.sequences:
+            self.bundle.enable_matching(self._caller)
+            rule = replace(rule, follow_longer=rule.follow_longer or self.full_window)
         self._caller.set_rule(np.arange(BATCH_READS), rule)
         calls = []
         for rate_hz, alike in itertools.groupby(suited(self.bundle, reads), lambda read: read.sample_rate_hz):
@@ -106,36 +110,6 @@ class BarcodePlayer:
         called = [call.call == Call.ON_TARGET for call in calls]
         barcodes = np.where(called, probabilities.argmax(axis=1), UNCLASSIFIED)
         return BarcodeCalls([call.read_id for call in calls], barcodes, probabilities)
-
-
-class MultiRuleCaller(Caller):
-    """Runs the model once, and records the call that each of several rules would make of each slot's read.
-
-    A read ends when every rule has called it, unless `stop_early` is turned off.
-    """
-
-    def __init__(self, bundle: Bundle, rules: Sequence[CallRule], max_samples: int) -> None:
-        model, class_count = bundle.open_model(BATCH_READS), len(bundle.manifest.classes)
-        super().__init__(model, class_count, max_samples)
-        self._by_rule = [Caller(model, class_count, max_samples) for _ in rules]
-        for caller, rule in zip(self._by_rule, rules, strict=True):
-            caller.set_rule(np.arange(BATCH_READS), rule)
-        self.calls = np.zeros((len(rules), BATCH_READS), np.int8)
-        self.decided_at_samples = np.zeros((len(rules), BATCH_READS), np.int64)
-
-    def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
-        super().begin(slots, offset, scale)
-        self.calls[:, slots] = Call.UNDECIDED
-
-    def record_calls(self, evidence: Evidence) -> Ints:
-        for caller, calls, decided_at in zip(self._by_rule, self.calls, self.decided_at_samples, strict=True):
-            frames = calls[evidence.slots] == Call.UNDECIDED
-            slots, ends = evidence.slots[frames], evidence.end_samples[frames]
-            sure = caller.record_calls(Evidence(slots, ends, evidence.probabilities[frames]))
-            calls[sure], decided_at[sure] = caller.call[sure], self.samples_seen[sure]
-        if self.stop_early:
-            return np.flatnonzero((self.calls != Call.UNDECIDED).all(axis=0))
-        return super().record_calls(evidence)
 
 
 def require_chunk_length(seconds: float) -> None:
@@ -200,10 +174,9 @@ def _begin(caller: Caller, slots: Ints, reads: list[SignalRead]) -> Ints:
 def _results(caller: Caller, slots: Ints, reads: Iterable[SignalRead]) -> Iterator[ReadCall]:
     model = caller.model
     arrays = (caller.call, caller.probability, caller.samples_seen, model.tail_start, model.tail_end)
-    rows = zip(
-        reads, caller.class_probabilities[slots], *(array[slots].tolist() for array in arrays), strict=True
-    )
-    for read, classes, call, probability, samples_seen, tail_start, tail_end in rows:
+    columns = (array[slots].tolist() for array in arrays)
+    rows = zip(reads, caller.class_probabilities[slots], caller.genes(slots), *columns, strict=True)
+    for read, classes, gene, call, probability, samples_seen, tail_start, tail_end in rows:
         yield ReadCall(
             read.read_id,
             read.channel,
@@ -213,4 +186,5 @@ def _results(caller: Caller, slots: Ints, reads: Iterable[SignalRead]) -> Iterat
             None if call == Call.UNDECIDED else samples_seen,
             None if tail_start == NOT_FOUND else tail_start,
             None if tail_end == NOT_FOUND else tail_end,
+            gene,
         )

@@ -83,9 +83,10 @@ def test_the_table(tmp_path, model):
         "decided_at_sample",
         "tail_start",
         "tail_end",
+        "gene",
     ]
     assert [line[0] for line in lines] == [read.read_id for read in reads]
-    assert [line[1:3] + line[4:] for line in lines] == [
+    assert [line[1:3] + line[4:7] for line in lines] == [
         ["1", "on_target", "6024", "500", "1000"],
         ["2", "off_target", "6024", "500", "1000"],
         ["3", "undecided", "", "500", "1000"],
@@ -93,6 +94,7 @@ def test_the_table(tmp_path, model):
     ]
     assert 0.99 <= float(lines[0][3]) < 0.995
     assert lines[3][3] == ""
+    assert {line[7] for line in lines} == {""}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.pod5", "calls.tsv"]
 
 

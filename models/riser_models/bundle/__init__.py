@@ -11,6 +11,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -24,6 +25,9 @@ from riser_models.inference.step import Model
 from riser_models.inference.targets import Target, resolve_target
 from riser_models.io.outputs import whole_file
 from riser_models.kits import Kit, kit_named
+
+if TYPE_CHECKING:
+    from riser_models.inference.matching.index import TargetIndex
 
 SHIPPED_BUNDLES = Path(__file__).parents[1] / "bundles"
 MANIFEST_FILE = "manifest.json"
@@ -59,8 +63,11 @@ class Bundle:
         preset: str = "careful",
         threshold: float | None = None,
         spare_other: bool = True,
+        sequences: "TargetIndex | None" = None,
     ) -> Target:
-        return resolve_target(self.manifest, self.calibration, names, preset, threshold, spare_other)
+        return resolve_target(
+            self.manifest, self.calibration, names, preset, threshold, spare_other, sequences
+        )
 
     def updated(self, **fields: object) -> "Bundle":
         """Save the bundle in its folder with these fields of its manifest changed."""
@@ -78,6 +85,18 @@ class Bundle:
     ) -> Caller:
         model = self.open_model(slot_count, runtime)
         return Caller(model, len(self.manifest.classes), max_samples, stop_early)
+
+    def enable_matching(self, caller: Caller) -> None:
+        """Let one of this bundle's callers take rules with sequences. The first call can take seconds."""
+        if not caller.model.finds_transcript_start:
+            raise InputError(
+                f"model {self.manifest.name} cannot be used with genes or sequences, since it does not find "
+                f"where a transcript starts; use human-{self.kit.name.lower()}, whatever the species"
+            )
+        if not caller.matcher:
+            from riser_models.inference.matching.matcher import Matcher  # This loads numba.
+
+            caller.matcher = Matcher(self.kit, len(caller.call))
 
     def best_runtime(self, threads: int = 1) -> Runtime:
         """CUDA if this bundle gives its known answer there; otherwise the CPU, with the reason."""

@@ -28,19 +28,23 @@ class Evidence:
 class Model(ABC):
     """A network with the state of a fixed number of reads, each in a slot. Not thread-safe."""
 
+    finds_transcript_start = False
+
     def __init__(self, slot_count: int) -> None:
         self.offset = np.zeros(slot_count, np.float32)
         self.scale = np.ones(slot_count, np.float32)
         # The poly(A) tail's position in each read, in samples.
         self.tail_start = np.full(slot_count, NOT_FOUND, np.int64)
         self.tail_end = np.full(slot_count, NOT_FOUND, np.int64)
+        # Where the transcript was first seen. Unlike `tail_end`, this never moves once it is set.
+        self.transcript_start = np.full(slot_count, NOT_FOUND, np.int64)
         self.exhausted = np.zeros(slot_count, np.bool_)  # True once more signal would give no more evidence.
 
     def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
         """Start a new read in each slot. Its current in pA is `(adc + offset) * scale`."""
         self.offset[slots] = offset
         self.scale[slots] = scale
-        self.tail_start[slots] = self.tail_end[slots] = NOT_FOUND
+        self.tail_start[slots] = self.tail_end[slots] = self.transcript_start[slots] = NOT_FOUND
         self.exhausted[slots] = False
 
     @abstractmethod

@@ -1,11 +1,15 @@
 """Turns the class and target names that a user gives into a call rule, with its expected losses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from riser_models.errors import InputError
 from riser_models.inference.calling import CallRule
 from riser_models.inference.manifest import PRESETS, Calibration, Manifest, OperatingPoint, Signal
+
+if TYPE_CHECKING:
+    from riser_models.inference.matching.index import TargetIndex
 
 # For reads that are only observed, as on control channels: follow each until one class is this likely.
 CONTROL_RULE = CallRule(target=(), on_threshold=0.95, off_threshold=1.0)
@@ -22,7 +26,7 @@ class ExpectedLoss:
 
 @dataclass(frozen=True)
 class Target:
-    """A user's choice of classes, resolved against one bundle."""
+    """A user's choice of classes, resolved against one bundle. Any sequences are in its rule."""
 
     names: tuple[str, ...]  # As chosen: targets or single classes.
     classes: tuple[str, ...]  # All the classes that those cover.
@@ -67,18 +71,23 @@ def resolve_target(
     preset: str = "careful",
     threshold: float | None = None,
     spare_other: bool = True,
+    sequences: "TargetIndex | None" = None,
 ) -> Target:
-    """Names ignore case. A `threshold` replaces both of the preset's.
+    """Names ignore case, and may be empty if there are sequences. `threshold` replaces the preset's two.
 
     With `spare_other`, reads that seem to be unfamiliar RNA are not called off target.
     """
+    if preset not in PRESETS:
+        raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+    if sequences and not names:
+        if threshold is not None:
+            raise InputError("a threshold applies to classes, and this target is matched by sequence alone")
+        return Target((), (), replace(CONTROL_RULE, sequences=sequences), (), (), (), None)
     known = class_names(manifest)
     chosen = _spelled_as_known(names, known, manifest.name)
     classes = tuple(name for name in manifest.classes if any(name in known[each] for each in chosen))
     if manifest.combine == "sum" and classes == manifest.classes:
         raise InputError(f"{' + '.join(chosen)} covers every class, which leaves nothing to tell apart")
-    if preset not in PRESETS:
-        raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
     if threshold is not None and not 0.5 < threshold < 1:
         raise InputError(f"the threshold must lie above 0.5 and below 1, not {threshold:g}")
 
@@ -100,10 +109,11 @@ def resolve_target(
         wanted = [name for name in shares if (name in classes) == of_target]
         return tuple(ExpectedLoss(name, shares[name], calibration.signal[name]) for name in wanted)
 
+    rule = rule_for(manifest, classes, on, off, spare_other, bool(measured and measured.conservative))
     return Target(
         names=chosen,
         classes=classes,
-        rule=rule_for(manifest, classes, on, off, spare_other, bool(measured and measured.conservative)),
+        rule=replace(rule, sequences=sequences),
         unvalidated=tuple(name for name in chosen if not has_real_evidence(manifest, name)),
         loss_if_enriched=losses(point.called_off, of_target=True) if point else (),
         loss_if_depleted=losses(point.called_on, of_target=False) if point else (),

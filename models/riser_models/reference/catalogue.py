@@ -4,7 +4,7 @@ import difflib
 import json
 import string
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,10 +17,11 @@ from riser_models.reference.isoforms import merge_isoforms
 from riser_models.reference.kmers import batches
 from riser_models.reference.similarity import caught_shares, with_repeats
 from riser_models.reference.store import Store, name_key
-from riser_models.reference.target_files import MAX_NAMES, Region, require_target_size
+from riser_models.reference.target_files import MAX_NAMES, MAX_TARGET_BASES, Region, require_target_size
 from riser_models.sequences import Codes, NamedSequence, SequenceSet
 
 SEQUENCE_CLASSES = ("mtRNA", "globin", "rRNA")
+GENE_CLASSES = ("mRNA", "globin", "mt_mRNA", "ncRNA", "rRNA", "mt_rRNA")
 MIN_CAUGHT_SHARE = 0.05
 LISTED_IN_MESSAGE = 5
 # In bases, from bacteria to mammals. A longer rRNA is the precursor of both.
@@ -109,6 +110,36 @@ class Reference:
         genes = {number: gene for number, gene, _, _ in rows}
         return SequenceSet(with_repeats(self._store, list(self._whole_genes(genes))))
 
+    def has_classes(self, *classes: str) -> bool:
+        return all(self._store.rows("SELECT 1 FROM genes WHERE class = ? LIMIT 1", name) for name in classes)
+
+    def split_by_class(
+        self, classes: Collection[str], ignored_genes: Collection[str], total_bases: int
+    ) -> tuple[SequenceSet, SequenceSet]:
+        """The genes of these classes, and those of every other known class.
+
+        To fit in `total_bases`, the longest sequences lose their 5' ends, where few reads start.
+        """
+        rows = self._store.rows(
+            f"SELECT number, name, class FROM genes "
+            f"WHERE class {_IN_LIST} AND NOT is_mtdna AND name NOT {_IN_LIST}",
+            json.dumps(GENE_CLASSES),
+            json.dumps(list(ignored_genes)),
+        )
+        store = self._store
+        lengths = np.sort(
+            (store.piece_stops - store.piece_starts)[np.isin(store.piece_genes, [row[0] for row in rows])]
+        )
+        # The total size if no sequence were longer than each of these.
+        sizes = lengths.cumsum() + lengths * np.arange(len(lengths))[::-1]
+        longest = int(lengths[max(sizes.searchsorted(total_bases, "right") - 1, 0)])
+
+        def side(inside: bool) -> SequenceSet:
+            genes = {number: name for number, name, rna_class in rows if (rna_class in classes) == inside}
+            return SequenceSet(with_repeats(store, list(self._whole_genes(genes, longest))))
+
+        return side(True), side(False)
+
     def genes_in(self, regions: Sequence[Region]) -> list[str]:
         """The genes with an exon in one of these regions, on its strand if it has one."""
         annotated = {chromosome for (chromosome,) in self._store.rows("SELECT chromosome FROM exons")}
@@ -190,7 +221,10 @@ class Reference:
         self._store.release_pages()
         return sequences
 
-    def _whole_genes(self, names: dict[int, str]) -> Iterator[NamedSequence]:
+    def _whole_genes(
+        self, names: dict[int, str], most_bases: int = MAX_TARGET_BASES
+    ) -> Iterator[NamedSequence]:
+        """Each sequence of these genes, or the `most_bases` at its 3' end."""
         store = self._store
         chosen = np.flatnonzero(np.isin(store.piece_genes, list(names)))
         starts, stops, genes = (
@@ -198,6 +232,7 @@ class Reference:
             store.piece_stops[chosen],
             store.piece_genes[chosen],
         )
+        starts = np.maximum(starts, stops - most_bases)
         require_target_size(int((stops - starts).sum()), "the target")
         # The kernel maps far more than is read, so pages are released by the distance covered in the file.
         for batch in batches(np.diff(starts, prepend=0).tolist(), 32_000_000):

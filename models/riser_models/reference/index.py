@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -20,14 +21,20 @@ from riser_models.reference.store import FORMAT_VERSION, Store
 MANIFEST = "manifest.json"
 
 
-def open_reference(sources: Sequence[Path], cache_dir: Path, *, in_subprocess: bool = False) -> Reference:
+def open_reference(
+    sources: Sequence[Path], cache_dir: Path | None = None, *, in_subprocess: bool = False
+) -> Reference:
     """Transcript FASTA files, or a genome with its GTF or GFF3, in any order.
 
     They are indexed unless the cache has a sound index of them as they are now. That may take minutes and
     gigabytes, which `in_subprocess` keeps out of this process. Others that want the same index wait.
+    The cache is by default in the user's own cache folder.
     """
     if not sources:
         raise InputError("a reference needs at least one FASTA file")
+    cache_dir = (
+        cache_dir or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "riserd/references"
+    )
     paths = sorted({path.resolve() for path in sources})
     stamps = [_stamp(path) for path in paths]
     name = f"v{FORMAT_VERSION}-{hashlib.sha256(json.dumps(list(map(str, paths))).encode()).hexdigest()[:16]}"

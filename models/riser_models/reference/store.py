@@ -47,6 +47,7 @@ class Store:
     """Reads the files in place. Threads may share it, and it outlives the replacement of its folder."""
 
     def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._maps: list[mmap.mmap] = []
         self.bases: NDArray[np.uint8] = self._mapped(folder / BASES, np.uint8)
         self.seeds: NDArray[np.uint64] = self._mapped(folder / SEEDS, np.uint64)
@@ -59,6 +60,10 @@ class Store:
         uri = f"{(folder / DATABASE).resolve().as_uri()}?immutable=1"
         # Threads must not share prepared statements.
         self._database = sqlite3.connect(uri, uri=True, check_same_thread=False, cached_statements=0)
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:
+        """A worker process opens the files again."""
+        return Store, (self._folder,)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         return self._database.execute(query, values).fetchall()

@@ -2,8 +2,7 @@
 
 import itertools
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from riser_models.bundle import Bundle, default_bundle, load_bundle, shipped_names
 from riser_models.inference.calling import Call, CallRule
@@ -12,19 +11,13 @@ from riser_models.kits import Kit
 from riser_models.playback import LIVE_SAMPLES, Player, ReadCall
 from riser_tools.batch.tables import write_read_table
 from riser_tools.batch.units import Unit, plan_units
-from riser_tools.commands import options
+from riser_tools.commands import options, target_options
 
-COLUMNS = ("read_id", "channel", "call", "probability", "decided_at_sample", "tail_start", "tail_end")
+COLUMNS = ("read_id", "channel", "call", "probability", "decided_at_sample", "tail_start", "tail_end", "gene")
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--target",
-        action=options.Several,
-        required=True,
-        metavar="NAME",
-        help="the classes of the target",
-    )
+    target_options.add_target(parser)
     options.add_output(parser, "FILE.tsv", "the table to write")
     options.add_signal_inputs(parser)
     options.add_model(parser)
@@ -41,17 +34,13 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     bundle = load_bundle(arguments.model) if arguments.model else None
     units = plan_units(arguments.inputs, arguments.kit)
-    job = Classification(
-        bundle,
-        arguments.target,
-        arguments.preset,
-        arguments.threshold,
-        not arguments.eject_other,
-        arguments.chunk_seconds,
-        arguments.full_window,
-    )
+    target = target_options.NamedTarget(arguments)
+    job = Classification(bundle, target, arguments)
     bundles = [bundle] if bundle else map(load_bundle, shipped_names())
-    settings = replace(job, bundle=None), [each.manifest for each in bundles]
+    same_work = {
+        name: value for name, value in vars(arguments).items() if name not in ("inputs", "threads", "output")
+    }
+    settings = same_work, target.fingerprint, [each.manifest for each in bundles]
     calls = [call.label for call in Call]
     write_read_table(job, settings, units, arguments.threads, arguments.output, COLUMNS, calls)
 
@@ -61,17 +50,13 @@ class Classification:
     """Turns a unit of reads into rows. Without a bundle, each kit gets the one shipped for it."""
 
     bundle: Bundle | None
-    targets: Sequence[str]
-    preset: str
-    threshold: float | None
-    spare_other: bool
-    chunk_seconds: float
-    full_window: bool
+    target: target_options.NamedTarget
+    arguments: Namespace
     _players: dict[Kit, tuple[Player, CallRule]] = field(default_factory=dict, repr=False)
 
     def __call__(self, unit: Unit) -> bytes:
         calls = []
-        reads = unit.reads(None if self.full_window else LIVE_SAMPLES)
+        reads = unit.reads(None if self.arguments.full_window else LIVE_SAMPLES)
         for kit, reads_of_kit in itertools.groupby(reads, lambda read: read.kit):
             assert kit is not None
             player, rule = self._player(kit)
@@ -81,12 +66,13 @@ class Classification:
     def _player(self, kit: Kit) -> tuple[Player, CallRule]:
         if kit not in self._players:
             bundle = self.bundle or default_bundle(kit)
-            rule = bundle.target(self.targets, self.preset, self.threshold, self.spare_other).rule
-            self._players[kit] = Player(bundle, self.chunk_seconds, self.full_window), rule
+            given = self.arguments
+            rule = self.target.resolve(bundle, given.preset, given.threshold, not given.eject_other).rule
+            self._players[kit] = Player(bundle, given.chunk_seconds, given.full_window), rule
         return self._players[kit]
 
 
 def _row(read: ReadCall) -> tuple[object, ...]:
     probability = None if read.probability is None else f"{read.probability:.7g}"
     timing = read.decided_at_sample, read.tail_start, read.tail_end
-    return read.read_id, read.channel or None, read.call.label, probability, *timing
+    return read.read_id, read.channel or None, read.call.label, probability, *timing, read.gene

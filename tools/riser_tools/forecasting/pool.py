@@ -1,9 +1,10 @@
 """The reads that a forecast draws from: their lengths, which are wanted, and when each is ejected."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.evaluation.scoring import is_in_target
 from riser_models.kits import Kit
-from riser_models.playback import BATCH_READS, MultiRuleCaller, feed, require_chunk_length, suited
+from riser_models.playback import BATCH_READS, feed, require_chunk_length, suited
 from riser_models.signal_files import SignalRead
 from riserd.policy.groups import Group, resolve_group
 from riserd.policy.rules import Rule
@@ -86,20 +87,26 @@ def call_pool(
     rate_hz, synthetic = batch[0].sample_rate_hz, False
     # A chunk that ends right at the age limit reaches the daemon too late.
     max_samples = round(bundle.kit.max_age_seconds * rate_hz) - 1
-    caller = MultiRuleCaller(bundle, [group.call_rule for group in groups], max_samples)
-    caller.set_rule(np.arange(BATCH_READS), target.rule)
+    caller = bundle.open_caller(BATCH_READS, max_samples)
+    if target.rule.sequences:
+        bundle.enable_matching(caller)
+    # Without labels, a read's side is the model's last word on it, from a rule that is never sure.
+    last_word = replace(target.rule, on_threshold=math.inf, off_threshold=math.inf, follow_longer=True)
+    call_rules = [group.call_rule for group in groups]
     side_of = cache(lambda label: _side_of_label(label, groups[0]))
     samples, tail_end, sides = [], [], []
     decided_at = defaultdict(list)
     while batch:
         slots = np.arange(len(batch))  # A batch fits the caller, so each read keeps the slot of its index.
         for number, seconds in enumerate(sorted(set(chunk_seconds))):
-            caller.stop_early = labels is not None or number > 0
+            finds_sides = labels is None and number == 0
+            caller.set_rule(np.arange(BATCH_READS), last_word if finds_sides else target.rule, call_rules)
             feed(caller, batch, round(seconds * rate_hz), whole_chunks=True)
-            if not caller.stop_early:
+            if finds_sides:
                 sides += caller.probability[slots].tolist()
-            for group, calls, at in zip(groups, caller.calls, caller.decided_at_samples, strict=True):
-                ejections = np.where(calls == group.unwanted_call, at, KEPT)
+            for group in groups:
+                verdicts = caller.verdicts(group.call_rule)
+                ejections = np.where(verdicts.call == group.unwanted_call, verdicts.decided_at_sample, KEPT)
                 decided_at[Choice(group.rule, seconds)].append(ejections[slots])
         if labels is not None:
             sides += [side_of(labels.get(read.read_id, "")) for read in batch]

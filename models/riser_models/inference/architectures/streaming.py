@@ -29,10 +29,13 @@ ARCHITECTURE = "streaming"
 DETECTOR_FILE, RNA_CLASSIFIER_FILE = "finder.onnx", "reader.onnx"
 # The handover frame until one is found. Halved so that sums cannot overflow.
 NEVER = np.iinfo(np.int64).max // 2
+TRANSCRIPT_SEEN_ABOVE = 0.9  # A probability.
 
 
 class StreamingModel(Model):
     """Gives the priors for frames before the handover, and is exhausted `horizon_frames` after it."""
+
+    finds_transcript_start = True
 
     def __init__(self, folder: Path, manifest: Manifest, slot_count: int, runtime: Runtime) -> None:
         super().__init__(slot_count)
@@ -79,6 +82,7 @@ class StreamingModel(Model):
         fed = frames.counts > 0
         self._last_points[slots[fed]] = frames.points[(frames.firsts + frames.counts - 1)[fed]]
         self._locate_tails(slots, frame_slots, frames.numbers, segments)
+        self._note_transcript_starts(frame_slots, frames.numbers, segments)
         self.exhausted[slots] = seen_before + frames.counts >= handover + self._horizon_frames
         within = frames.numbers < (handover + self._horizon_frames)[frames.rows]
         return Evidence(
@@ -97,6 +101,13 @@ class StreamingModel(Model):
         found = slots[frames.rows[past_adapter]]
         np.minimum.at(self._handover_frame, found, frames.numbers[past_adapter])
         self._adapter_frames[found] = self._leading_frames[found] = self._handover_frame[found]
+
+    def _note_transcript_starts(self, frame_slots: Ints, numbers: Ints, segments: Floats) -> None:
+        """The end of each read's first frame of transcript, which always lies in the newest chunk."""
+        is_transcript = segments[:, Segment.TRANSCRIPT] > TRANSCRIPT_SEEN_ABOVE
+        rows = np.flatnonzero(is_transcript & (self.transcript_start[frame_slots] == NOT_FOUND))
+        firsts = rows[np.diff(frame_slots[rows], prepend=-1) != 0]
+        self.transcript_start[frame_slots[firsts]] = (numbers[firsts] + 1) * FRAME_SAMPLES
 
     def _locate_tails(self, slots: Ints, frame_slots: Ints, numbers: Ints, segments: Floats) -> None:
         """Update the tail's position. It can move later, if what looked like the transcript was a spike."""
