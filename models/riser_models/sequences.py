@@ -90,7 +90,7 @@ class SequenceSet:
         return len(self._sequences)
 
     def __or__(self, other: "SequenceSet") -> "SequenceSet":
-        return SequenceSet([*self, *other])
+        return SequenceSet([*self, *other]) if self and other else self or other
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SequenceSet) and self.digest == other.digest

@@ -161,8 +161,8 @@ def test_a_target_that_no_read_could_match_is_refused(sequence):
 
 
 def test_following_longer_shows_late_matches_and_changes_no_call():
-    # These reads begin with 260 bases that the target lacks.
-    longer = {"G0": np.append(GENES["G0"], GENES["G7"][:260])}
+    # These reads begin with 320 bases that the target lacks.
+    longer = {"G0": np.append(GENES["G0"], GENES["G7"][:320])}
     some, bundle = reads_of(longer, RNA004, 40), default_bundle(RNA004)
     usual = bundle.target([], sequences=TargetIndex(sequences(TARGET))).rule
     patient = replace(usual, follow_longer=True)

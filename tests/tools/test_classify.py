@@ -223,3 +223,9 @@ def test_a_second_command_cannot_write_the_same_table(tmp_path, model, many_read
 def test_work_done_for_another_target_is_not_resumed(tmp_path, interrupted):
     assert classify(*interrupted, "coding") == 0
     assert [row["call"] for row in rows_of(tmp_path / "o")] == ["on_target", "on_target", "off_target"] * 700
+
+
+def test_another_species_is_said_to_be_foreign_and_hela_is_not(data_dir, tmp_path, capsys):
+    for name, foreign in ("barcoded_ecoli_rna002", True), ("hela_rna002.pod5", False):
+        assert classify(data_dir / "reads" / name, "--target", "noncoding", "-o", tmp_path / "calls.tsv") == 0
+        assert ("the daemon would eject no read by class" in capsys.readouterr().err) == foreign

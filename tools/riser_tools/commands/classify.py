@@ -1,11 +1,16 @@
 """Call each read of signal files as the live daemon would. If interrupted, run it again to resume."""
 
 import itertools
+import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from riser_models.bundle import Bundle, default_bundle, load_bundle, shipped_names
 from riser_models.inference.calling import Call, CallRule
+from riser_models.inference.organism import can_tell_organism, shows_organism
+from riser_models.inference.targets import CONTROL_RULE
 from riser_models.io.tables import table_text
 from riser_models.kits import Kit
 from riser_models.playback import LIVE_SAMPLES, Player, ReadCall
@@ -14,6 +19,7 @@ from riser_tools.batch.units import Unit, plan_units
 from riser_tools.commands import options, target_options
 
 COLUMNS = ("read_id", "channel", "call", "probability", "decided_at_sample", "tail_start", "tail_end", "gene")
+ORGANISM_BATCH_READS = 128
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,6 +49,7 @@ def run(arguments: Namespace) -> None:
     settings = same_work, target.fingerprint, [each.manifest for each in bundles]
     calls = [call.label for call in Call]
     write_read_table(job, settings, units, arguments.threads, arguments.output, COLUMNS, calls)
+    job.note_foreign_sample(units[0])
 
 
 @dataclass
@@ -62,6 +69,28 @@ class Classification:
             player, rule = self._player(kit)
             calls += player.play(reads_of_kit, rule)
         return table_text(map(_row, calls)).encode()
+
+    def note_foreign_sample(self, unit: Unit) -> None:
+        """Say so if the daemon would eject nothing by class, for want of evidence of the model's organism."""
+        reads = unit.reads(LIVE_SAMPLES)
+        first = next(reads, None)
+        if not first or not first.kit:
+            return
+        bundle = self.bundle or default_bundle(first.kit)
+        if not can_tell_organism(bundle.manifest) or not self.target.parts(bundle).classes:
+            return
+        alike = (read for read in itertools.chain([first], reads) if read.kit == first.kit)
+        player, probabilities = Player(bundle), []
+        while batch := list(itertools.islice(alike, ORGANISM_BATCH_READS)):
+            probabilities += [call.class_probabilities for call in player.play(batch, CONTROL_RULE)]
+            if shows_organism(bundle.manifest, np.array(probabilities)):
+                return
+        print(
+            f"The first {len(probabilities):,} reads give no evidence of a {bundle.manifest.organism} "
+            f"sample. The classes of {bundle.manifest.name} may be wrong for them, and the daemon would "
+            "eject no read by class. For another species, name genes of its --reference.",
+            file=sys.stderr,
+        )
 
     def _player(self, kit: Kit) -> tuple[Player, CallRule]:
         if kit not in self._players:

@@ -52,6 +52,7 @@ class NamedTarget:
         self._reference_files = arguments.reference
         self._reference = reference = reference_of(arguments)
         self._from_files = SequenceSet()
+        self._parts: dict[str, TargetParts] = {}
         for path in arguments.fasta:
             self._from_files |= target_files.parse_fasta_target(_text(path), str(path))
         if not reference:
@@ -74,8 +75,10 @@ class NamedTarget:
         return self._from_files.digest, [path.stat().st_mtime_ns for path in self._reference_files]
 
     def parts(self, bundle: Bundle) -> TargetParts:
-        parts = split_names(bundle.manifest, self._names, self._reference)
-        return replace(parts, sequences=parts.sequences | self._from_files) if self._from_files else parts
+        if (name := bundle.manifest.name) not in self._parts:
+            parts = split_names(bundle.manifest, self._names, self._reference)
+            self._parts[name] = replace(parts, sequences=parts.sequences | self._from_files)
+        return self._parts[name]
 
     def resolve(self, bundle: Bundle, preset: str, threshold: float | None, spare_other: bool) -> Target:
         parts, index = self.parts(bundle), None

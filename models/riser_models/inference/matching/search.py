@@ -30,7 +30,7 @@ SIMILAR_SCORE = 13.0
 # A repeat takes a score no higher, so it makes a read similar but cannot make it match.
 REPEAT_SCORE_LIMIT = 14.0
 # A read without a match is given up after this many bases, unless its score is still above `RISING_SCORE`.
-USUAL_BASES = 180
+USUAL_BASES = 220
 RISING_SCORE = 5.0
 # No read is followed for longer. It is also how far reads are followed to measure what giving up loses.
 MAX_BASES = 500
