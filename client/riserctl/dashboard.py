@@ -1,6 +1,7 @@
 """The screen of `riserctl watch`."""
 
 import math
+import textwrap
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -19,7 +20,8 @@ from riserctl.text import local_time, table
 UPDATES_PER_RATE = 10  # Rates are averaged over this many updates.
 MAX_GROUP_ROWS = 8
 MAX_ALARMS = 4
-NARROW_HEADER = ("group", "target", "channels", "active", "reads", "ejected", "failed")
+MAX_BARCODE_LINES = 6
+NARROW_HEADER = ("group", "target", "channels", "active", "reads", "ejected", "kept bases")
 COLOURS = ("cyan", "yellow", "magenta", "green", "blue", "bright_red", "bright_cyan", "bright_green")
 KEPT, EJECTED, SILENT = "o", "x", "."
 CLOCK = "%H:%M:%S"
@@ -78,6 +80,7 @@ def screen(history: Sequence[api.Stats], status: control_pb2.Status, width: int,
     lines += map(
         Text, [f"Reasons: {stats_view.largest_first(stats.total.reasons)}", *stats_view.latency_lines(stats)]
     )
+    lines += _barcodes(stats, width, min(MAX_BARCODE_LINES, height - len(lines) - 1))
     lines += _flow_cell_map(stats, width, height - len(lines))
     for line in lines:
         line.truncate(width, overflow="ellipsis")
@@ -96,6 +99,28 @@ def _groups(stats: api.Stats, width: int) -> list[Text]:
     lines = [Text(line, style) for line, style in zip(table(header, rows), styles, strict=True)]
     if current > shown:
         lines.insert(-1, Text(f"and {current - shown} more groups", "dim"))
+    return lines
+
+
+def _barcodes(stats: api.Stats, width: int, line_count: int) -> list[Text]:
+    """Each current group's reads that were not ejected, by barcode. They share the lines under a title."""
+    entries = [
+        (entry, colour)
+        for entry, colour in zip(stats.groups, _group_colours(stats), strict=True)
+        if entry.group.channel_count and entry.counts.barcodes
+    ][: max(0, line_count)]
+    lines = [Text("Reads not ejected, by barcode", "dim")] if entries else []
+    for entry, colour in entries:
+        ejected = entry.counts.ejected_barcodes
+        counts = (
+            f"{name}={reads - ejected.get(name, 0):,}"
+            for name, reads in sorted(entry.counts.barcodes.items())
+        )
+        text, most = f"{entry.group.name}: {'  '.join(counts)}", line_count // len(entries)
+        lines += [
+            Text(line, colour)
+            for line in textwrap.wrap(text, max(width, 10), max_lines=most, subsequent_indent="  ")
+        ]
     return lines
 
 

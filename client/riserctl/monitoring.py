@@ -18,7 +18,7 @@ from riserctl.exporting import ExportFormat, export_file, format_for
 if TYPE_CHECKING:
     import polars as pl
 
-Key = Literal["group", "class", "barcode", "revision", "time"]
+Key = Literal["group", "class", "barcode", "gene", "revision", "time"]
 HEARTBEAT_SECONDS = 5  # The longest that the daemon lets a stream stay quiet.
 RESTART_SECONDS = 120  # How long `wait_until` waits for a daemon that has gone away.
 

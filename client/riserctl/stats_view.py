@@ -6,8 +6,12 @@ from typing import NamedTuple
 from riser_protos.v1 import monitor_pb2 as api
 from riserctl.text import Row, local_time, table
 
-COUNT_HEADER = ("reads", "kept", "ejected", "failed", "unanswered", "would eject")
-ENRICHMENT_TITLE = "Against the control channels, by the model's own calls (95% intervals)"
+COUNT_HEADER = ("reads", "kept", "ejected", "failed", "unanswered", "would eject", "kept bases")
+ENRICHMENT_TITLE = (
+    "Effect so far (95% intervals). Whether the right reads were ejected takes basecalls: riser report"
+)
+BASES_NOTE = "Kept bases are estimated (~), from how long a sample of the kept reads took."
+BASE_UNITS = (("Gb", 1e9), ("Mb", 1e6), ("kb", 1e3))
 
 
 class Table(NamedTuple):
@@ -50,17 +54,12 @@ def group_table(stats: api.Stats) -> Table:
 
 
 def enrichment_table(stats: api.Stats) -> Table:
-    rows: list[Row] = []
-    for entry in stats.groups:
-        if entry.HasField("enrichment"):
-            found = entry.enrichment
-            shares = f"{found.control_share:.0%} -> {found.kept_share:.0%}"
-            wanted_yield = _estimate(found.yield_ratio) if found.HasField("yield_ratio") else "-"
-            rows.append(
-                (entry.group.name, entry.group.target, shares, _estimate(found.share_ratio), wanted_yield)
-            )
-    header = "group", "target", "target: control -> kept", "fold change", "wanted reads per channel"
-    return Table(ENRICHMENT_TITLE, header, rows)
+    """A row for each group with a target. Where a figure is missing, its cell says why."""
+    entries = [entry for entry in stats.groups if entry.group.role == "target"]
+    rows: list[Row] = [(one.group.name, one.group.target, _gain(one), _panel_loss(one)) for one in entries]
+    header = "group", "target", "reads per channel, against control", "panel reads lost, at least"
+    columns = len(header) if any(entry.panel_reads for entry in entries) else -1
+    return Table(ENRICHMENT_TITLE, header[:columns], [row[:columns] for row in rows])
 
 
 def remarks(stats: api.Stats) -> list[str]:
@@ -74,6 +73,8 @@ def remarks(stats: api.Stats) -> list[str]:
         "Barcodes": total.barcodes,
     }
     return [
+        *stats.notes,
+        *([BASES_NOTE] if total.HasField("kept_bases") else []),
         *(f"{title}: {largest_first(one)}" for title, one in breakdowns.items() if one),
         *latency_lines(stats),
     ]
@@ -110,10 +111,24 @@ def _key_cell(row: api.StatsRow, key: str) -> str:
     return local_time(row.time) if key == "time" else str(getattr(row, key)) or "-"
 
 
-def _counts(counts: api.Counts) -> tuple[int, ...]:
+def _counts(counts: api.Counts) -> Row:
     asked = counts.ejected, counts.eject_failed, counts.eject_unanswered
-    return counts.reads, counts.kept, *asked, counts.would_eject
+    return counts.reads, counts.kept, *asked, counts.would_eject, _bases(counts.kept_bases.value)
 
 
-def _estimate(estimate: api.Estimate) -> str:
-    return f"{estimate.value:.2f}x ({estimate.low:.2f}-{estimate.high:.2f})"
+def _bases(bases: float) -> str:
+    """Two digits, which is all that the estimate is good for."""
+    rounded = float(f"{bases:.2g}")
+    return next((f"~{rounded / size:g} {unit}" for unit, size in BASE_UNITS if rounded >= size), "-")
+
+
+def _gain(entry: api.GroupStats) -> str:
+    ratio = entry.enrichment.yield_ratio
+    return entry.no_enrichment or f"{ratio.value:.2f}x ({ratio.low:.2f}-{ratio.high:.2f})"
+
+
+def _panel_loss(entry: api.GroupStats) -> str:
+    if not entry.HasField("panel_loss"):
+        return "too few matches" if entry.panel_reads else "-"
+    loss = entry.panel_loss
+    return f"{loss.value:.1%} ({100 * loss.low:.1f}-{100 * loss.high:.1f})"

@@ -29,4 +29,4 @@ def test_the_notebook_ships_without_outputs_and_runs(tmp_path, monkeypatch):
     NotebookClient(notebook, resources={"metadata": {"path": NOTEBOOK.parents[1]}}).execute()
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("image/png" in data for data in shown)
-    assert any("model&#x27;s own calls" in data.get("text/html", "") for data in shown)
+    assert any("against control" in data.get("text/html", "") for data in shown)

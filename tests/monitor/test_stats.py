@@ -2,12 +2,10 @@ import math
 import random
 from collections import Counter
 
-import numpy as np
 import pytest
 
-from riser_protos.v1.monitor_pb2 import GetStatsRequest
 from riserctl import Refused
-from riserd.api.monitor.stats import get_stats
+from riserd.api.monitor import stats as stats_module
 from riserd.events import EventLog
 from riserd.journal.intents import IntentLog
 from riserd.journal.writer import repair_journals
@@ -87,6 +85,7 @@ def test_a_selection_that_could_only_mislead_is_refused(served):
         ({"since": 1, "last_seconds": 1}, "not both"),
         ({"by": "time", "step_seconds": 7}, "multiple of 5"),
         ({"by": "time", "step_seconds": 5}, "longer step"),
+        ({"by": "gene", "last_seconds": 60}, "not by time"),
         ({"revision": -1}, "revision"),
         ({"revision": 2**40}, "revision"),
     ):
@@ -96,52 +95,49 @@ def test_a_selection_that_could_only_mislead_is_refused(served):
         served.client.stats(groups="A")
 
 
-def test_enrichment_intervals_cover_the_truth_although_channels_differ_and_early_classes_are_wrong(tmp_path):
-    dice, covered = np.random.default_rng(2), Counter()
-    # 30% is rRNA, and 80% of that is ejected, which brings a fifth more reads.
-    truth = {"A": 1 / 0.76, "B": 0.06 / 0.76 / 0.3}
-    run = MadeUpRun(tmp_path, channel_count=150)
-    for revision in range(1, 31):
-        run.split(revision, A="enrich coding", B="deplete rRNA", C="control")
-        run.journal.activity.reads[:] = [0] * 150
-        for channel, health in enumerate(dice.gamma(2, 0.5, 150), 1):
-            control = channel % 3 == 0
-            draws = dice.random(dice.poisson(health * (12 if control else 14.4)))
-            run.journal.add(
-                [
-                    run.read(channel, "rRNA" if draw < 0.3 else "mRNA")
-                    if control
-                    else run.read(channel, "globin", "success" if draw < 0.24 else "")
-                    for draw in draws
-                ]
-            )
-        *targeted, control = get_stats(run, GetStatsRequest(revisions=[revision])).groups
-        assert not control.HasField("enrichment")
-        for entry in targeted:
-            name, found = entry.group.name, entry.enrichment
-            assert found.basis == "model calls"
-            assert found.share_ratio.high - found.share_ratio.low < 0.45
-            assert found.yield_ratio.high / found.yield_ratio.low < 2.5
-            covered["share"] += found.share_ratio.low <= truth[name] <= found.share_ratio.high
-            covered["yield"] += found.yield_ratio.low <= 1.2 <= found.yield_ratio.high
-    run.close()
-    assert min(covered.values()) >= 52  # Of 60.
+def test_a_group_is_compared_only_with_the_control_channels_of_its_own_time_or_says_why_not(served):
+    def why_not(**selection):
+        return served.client.stats(**selection).groups[0].no_enrichment
 
-
-def test_a_group_is_compared_only_with_the_control_channels_of_its_own_time(served):
     run = served.start_run().split(1, A="control")
     run.add([run.read(1 + number % 90, "rRNA") for number in range(900)])
     run.split(2, A="enrich coding")
     run.add([run.read(1 + number % 90) for number in range(900)])
-    assert not any(entry.HasField("enrichment") for entry in served.client.stats().groups)
+    assert why_not() == "no control channels"
     run.split(3, A="enrich coding", B="control")
-    run.add([run.read(1 + number % 90, LEAVES[2 * (number < 450)]) for number in range(900)])
-    found = served.client.stats_frame().row(0, named=True)
-    assert (found["control_share"], found["share_ratio"], found["yield_ratio"]) == (0.5, 1, 1)
+    run.add([run.read(1 + number % 90) for number in range(900) for _ in range(2 - number % 2)])
+    found = served.client.stats_frame(rna_class="rRNA").row(0, named=True)
+    assert (found["yield_ratio"], found["channels"], found["active_channels"]) == (2, 45, 45)
     run.split(4, A="enrich coding", B="control")
-    run.add([run.read(1 + number, LEAVES[2 * (number < 30)]) for number in range(60)])
-    assert served.client.stats_frame(revision=4).select("share_ratio", "yield_ratio").row(0) == (1, None)
-    assert (found["channels"], found["active_channels"]) == (45, 45)
+    run.add([run.read(1 + number) for number in range(60)])
+    assert (why_not(), why_not(revision=4)) == ("", "too few reads")
+
+
+def test_genes_are_counted_with_the_most_matched_first(served, monkeypatch):
+    monkeypatch.setattr(stats_module, "MAX_ROWS", 3)
+    run = served.start_run().split(1, A="deplete coding", B="control")
+    assert "None of these reads matched" in served.client.stats(by="gene").notes[0]
+    genes = {"ACTB": 2, "HBB": 9, "ALB": 1, "EEF1A1": 4, None: 20}
+    run.add(
+        [run.read(gene=gene, answer="success" * bool(one)) for gene in genes for one in range(genes[gene])]
+    )
+    stats = served.client.stats(by=["gene", "group"])
+    assert [(row.gene, row.counts.reads, row.counts.kept) for row in stats.rows] == [
+        (gene, genes[gene], 1) for gene in ("HBB", "EEF1A1", "ACTB")
+    ]
+    assert "3 largest of 4" in stats.notes[0] and stats.total.reads == 36
+    assert served.client.stats_frame(by="gene", group="B").is_empty()
+
+
+def test_kept_bases_follow_the_selection_and_outlast_a_restart(served):
+    run = served.start_run().split(1, A="enrich coding", B="control")
+    rows = run.add([run.read(1 + number % 2, answer="success" * (number % 4 == 0)) for number in range(400)])
+    for row in rows[:120]:
+        if not row.answer:
+            run.journal.add_length(row, 1000 * row.channel)
+    served.start_run()
+    frame = served.client.stats_frame(by="group")
+    assert frame["kept_bases"].to_list() == pytest.approx([100_000, 400_000])
 
 
 def test_the_gap_after_a_crash_starts_at_the_last_row_and_says_what_is_missing(tmp_path):

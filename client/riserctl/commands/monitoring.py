@@ -69,7 +69,7 @@ def doctor(client: Client, args: Namespace) -> Diagnosis:
 
 @command(
     None,
-    option("--by KEYS", "break down by group, class, barcode, revision or time, or by several", **LIST),
+    option("--by KEYS", "break down by group, class, barcode, gene, revision or time, or by several", **LIST),
     option("--class NAMES", "only reads whose likeliest class is one of these", dest="rna_class", **LIST),
     option("--barcode NAMES", "only these barcodes", **LIST),
     option("--group NAME", "only this group; may be repeated", **REPEATED),
@@ -81,7 +81,7 @@ def doctor(client: Client, args: Namespace) -> Diagnosis:
     option("--every DURATION", "print again at this interval, until Ctrl-C", type=_duration),
 )
 def stats(client: Client, args: Namespace) -> None:
-    """Show what became of each position's reads, and the enrichment against control channels."""
+    """Show what became of each position's reads, and the gain against control channels."""
     selection = Selection(
         by=args.by,
         group=args.group,

@@ -36,6 +36,9 @@ class BarcodeCounts:
         self._quotas = np.array([balance.quotas.get(name, np.inf) for name in group.barcodes])
         self._memory_reads = MEMORY_READS_PER_BARCODE * len(group.barcodes)
         self.kept = np.zeros(len(group.barcodes))
+        self.room = np.full(
+            len(group.barcodes), np.inf
+        )  # How many more reads each could have, when last seen.
         self._recent = np.zeros(len(group.barcodes))
         self._calls, self._report_at_calls = 0, self._memory_reads
         self._reported = np.zeros(len(group.barcodes), np.bool_)
@@ -59,7 +62,7 @@ class BarcodeCounts:
         self._recent *= np.exp(-len(barcodes) / self._memory_reads)
         self._recent += np.bincount(barcodes, minlength=len(self.kept))
         kept = self.kept + np.bincount(in_pores, minlength=len(self.kept))
-        room = np.minimum(self._quotas, self._fair_counts(kept)) - kept
+        self.room = room = np.minimum(self._quotas, self._fair_counts(kept)) - kept
         order = np.argsort(barcodes, kind="stable")
         ahead_in_batch = np.empty_like(order)
         ahead_in_batch[order] = np.arange(len(order)) - np.searchsorted(barcodes[order], barcodes[order])
@@ -123,6 +126,10 @@ class Balancer:
             for (group, barcode, action, answer), reads in outcomes.items():
                 if group in self._counts:
                     self._counts[group][0].count(barcode, action, answer, reads)
+
+    def has_enough(self, group: str, barcode: int) -> bool:
+        """Whether the group would now eject a read of this barcode for balance."""
+        return group in self._counts and barcode != UNCLASSIFIED and self._counts[group][0].room[barcode] <= 0
 
     def surplus(self, slots: Ints, reads: Tracker) -> Bools:
         """Which of these reads to eject for balance. Each is judged once, when its barcode is called."""

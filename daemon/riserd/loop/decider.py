@@ -13,8 +13,10 @@ from riserd.loop.balance import Balancer
 from riserd.loop.calls import advance_models, set_call_rules
 from riserd.loop.ejections import Ejections
 from riserd.loop.exchange import Actions, ChunkBatch, ChunkColumns, Ejection, Stream
+from riserd.loop.lengths import LengthSample
 from riserd.loop.rows import describe_reads
 from riserd.loop.tracker import Tracker
+from riserd.loop.trials import Trials
 from riserd.policy.plan import OpenModel, Plan
 from riserd.retry import explain
 from riserd.run import Run
@@ -38,6 +40,8 @@ class Decider:
         self._settings = settings
         self._reads = Tracker(run.read_id_of_slot, settings.max_missed_start_samples)
         self._balancer = Balancer(run)
+        self._trials = Trials(self._reads, self._balancer)
+        self._lengths = LengthSample(run)
         self._stops: list[tuple[int, str]] = []
         self._use(run.plan, np.ones(run.info.channel_count, np.bool_))
 
@@ -54,8 +58,9 @@ class Decider:
         for chunks in batch.in_columns(CHUNKS_AT_A_TIME):
             self._run.gauges.last_chunk_at = time.time()
             self._act(self._advance(chunks), chunks.received_at)
-        silent = self._reads.open & (self._reads.last_chunk_at < batch.received_at - READ_TIMEOUT_SECONDS)
-        self._keep(np.flatnonzero(silent), Reason.READ_ENDED, in_pore=False)
+        silent_since = batch.received_at - READ_TIMEOUT_SECONDS
+        self._end(np.flatnonzero(self._reads.open & (self._reads.last_chunk_at < silent_since)))
+        self._lengths.end_silent(silent_since)
         self.turned_at = time.monotonic()
 
     def finish(self) -> None:
@@ -65,22 +70,30 @@ class Decider:
     def _follow_policy(self) -> None:
         """A read is judged by one rule from start to end. If its rule changes under it, it is kept."""
         plan = self._run.plan
-        if plan is not None and plan is not self._plan:
+        if plan is not None and (plan is not self._plan or self._run.confirmed != self._confirmed):
             changed = plan.differs_from(self._plan)
             self._keep(np.flatnonzero(changed & self._reads.open), Reason.POLICY_CHANGED)
             self._use(plan, changed)
 
     def _use(self, plan: Plan, changed: Bools) -> None:
-        self._plan = plan
+        self._plan, self._confirmed = plan, self._run.confirmed
         self._balancer.follow(plan)
-        set_call_rules(plan, changed, self._stream.acquisition.max_age_samples)
+        waiting = plan.waiting(self._confirmed, np.arange(len(changed)))
+        followed = self._trials.own_followed
+        changed = changed | self._trials.follow(plan, plan.dry_run | plan.held | waiting)
+        # A search that started afresh in mid-read might miss a wanted read.
+        restarted = followed != self._trials.own_followed
+        self._keep(np.flatnonzero(restarted & self._reads.open), Reason.POLICY_CHANGED)
+        set_call_rules(plan, self._trials, changed, self._stream.acquisition.max_age_samples)
 
     def _advance(self, chunks: ChunkColumns) -> Ints:
         """Give the models each read's new samples. Returns the slots that had some."""
         reads, calibration = self._reads, self._stream.calibration
         new = reads.first_chunks(chunks)
-        self._keep(chunks.slots[new & reads.open[chunks.slots]], Reason.READ_ENDED, in_pore=False)
+        self._end(chunks.slots[new & reads.open[chunks.slots]])
         reads.begin(chunks, new)
+        self._trials.begin(chunks.slots[new])
+        self._stops += self._lengths.take(chunks, new)
         usable = reads.undecided(chunks)
         for reason, applies in self._reasons_to_keep(chunks, new, calibration):
             self._keep(chunks.slots[usable & applies], reason)
@@ -88,7 +101,9 @@ class Decider:
 
         slots, signals = reads.take(chunks, usable)
         if len(slots) and calibration is not None:
-            too_old = advance_models(self._plan, reads, slots, signals, calibration, self._model_failed)
+            too_old = advance_models(
+                self._plan, reads, self._trials, slots, signals, calibration, self._model_failed
+            )
             self._keep(too_old[reads.open[too_old]], Reason.TOO_OLD)
         return slots
 
@@ -142,12 +157,14 @@ class Decider:
             (Reason.UNWANTED, plan.unwanted_class(slots, barcodes, calls)),
         ):
             if len(found := slots[unwanted & reads.open[slots]]):
-                dry_run, held = plan.dry_run[found], plan.held[found]
-                ejections += self._eject(found[~dry_run & ~held], reason, received_at)
-                self._keep(found[dry_run], reason, Action.WOULD_EJECT)
-                self._keep(found[held & ~dry_run], Reason.PAUSED, Action.WOULD_EJECT)
+                found = self._withhold(found, reason)
+                if reason == Reason.UNWANTED:
+                    followed = self._trials.own_verdicts(found).items()
+                    self._keep(np.array([slot for slot, one in followed if one.late_match]), Reason.WANTED)
+                ejections += self._eject(found[reads.open[found]], reason, received_at)
 
         done = reads.class_done[slots] & (reads.barcode_done[slots] | (not plan.barcodes))
+        done &= self._trials.finished(slots)
         for reason, applies in (
             (Reason.CONTROL, plan.control[slots]),
             (Reason.UNCLASSIFIED, plan.uses_barcodes[slots] & (barcodes == UNCLASSIFIED)),
@@ -158,6 +175,26 @@ class Decider:
         stops, self._stops = self._stops, []
         if ejections or stops:
             self._stream.send(Actions(ejections, stops, received_at, lambda: self._run.plan is plan))
+
+    def _withhold(self, slots: Ints, reason: Reason, in_pore: bool = True) -> Ints:
+        """Keep those of these unwanted reads whose group ejects nothing for now. Returns the others."""
+        plan, reads = self._plan, self._reads
+        waiting = plan.waiting(self._run.confirmed, slots, reads.barcode[slots], reads.gene[slots] != "")
+        for why, applies in (
+            (reason, plan.dry_run[slots]),
+            (Reason.PAUSED, plan.held[slots]),
+            (Reason.WAITING, waiting & (reason == Reason.UNWANTED)),
+        ):
+            self._keep(slots[applies & reads.open[slots]], why, Action.WOULD_EJECT, in_pore)
+        return slots[reads.open[slots]]
+
+    def _end(self, slots: Ints) -> None:
+        """These reads have left their pores. One that was being followed longer may have had its call."""
+        if len(slots):
+            followed = self._trials.own_verdicts(slots).items()
+            if unwanted := [slot for slot, one in followed if one.reason == Reason.UNWANTED]:
+                self._withhold(np.array(unwanted), Reason.UNWANTED, in_pore=False)
+            self._keep(slots[self._reads.open[slots]], Reason.READ_ENDED, in_pore=False)
 
     def _eject(self, slots: Ints, reason: Reason, received_at: float) -> list[Ejection]:
         """Record the intent to eject those of these reads that may still be ejected. Keep the others."""
@@ -189,13 +226,22 @@ class Decider:
             decisions = self._close(slots, action, reason)
             self._record(decisions)
             if in_pore:
-                self._stops += [(decision.channel, decision.read_id) for decision in decisions]
+                follows = self._lengths.follows
+                self._stops += [
+                    (row.channel, row.read_id) for row in decisions if not follows[row.channel - 1]
+                ]
 
     def _record(self, decisions: Sequence[Decision]) -> None:
         self._run.journal.add(decisions)
         self._balancer.count(decisions)
 
     def _close(self, slots: Ints, action: Action, reason: Reason) -> list[Decision]:
-        self._reads.open[slots] = False
+        plan, reads = self._plan, self._reads
+        reads.open[slots] = False
         acquisition_id = self._stream.acquisition.acquisition_id
-        return describe_reads(slots, action, reason, self._reads, self._plan, acquisition_id)
+        rows = describe_reads(slots, action, reason, reads, plan, self._trials, acquisition_id)
+        for row in rows:
+            if self._lengths.follows[slot := row.channel - 1]:
+                start = plan.models[plan.model_of_slot[slot]].caller.model.transcript_start[slot]
+                self._lengths.decided(row, bool(reads.stepped[slot]), int(start))
+        return rows

@@ -10,18 +10,26 @@ from riser_models.inference.barcodes import UNCLASSIFIED_NAME
 from riser_models.inference.calling import Call
 from riserd.decisions import Action, Decision, Reason
 from riserd.loop.tracker import Tracker
+from riserd.loop.trials import Trials
 from riserd.policy.plan import Plan
 
 CALL_LABELS = {call.value: call.label for call in Call}
+NO_CLASS = -1
 
 
 def describe_reads(
-    slots: Ints, action: Action, reason: Reason, reads: Tracker, plan: Plan, acquisition_id: str
+    slots: Ints,
+    action: Action,
+    reason: Reason,
+    reads: Tracker,
+    plan: Plan,
+    trials: Trials,
+    acquisition_id: str,
 ) -> list[Decision]:
     now = time.time()
     labels = {index: plan.groups[index].label for index in set(plan.group_of_slot[slots].tolist())}
     barcode_names, barcode_model = (*plan.barcodes, UNCLASSIFIED_NAME), plan.groups[0].barcode_model_name
-    rows = []
+    rows, verdicts = [], trials.verdicts(slots, reason)
     for index, model in enumerate(plan.models):
         own = slots[plan.model_of_slot[slots] == index]
         if not len(own):
@@ -41,6 +49,7 @@ def describe_reads(
             has_barcode,
             barcode,
             barcode_probability,
+            gene,
         ) in zip(
             own.tolist(),
             reads.read_id[own].tolist(),
@@ -49,14 +58,14 @@ def describe_reads(
             plan.group_of_slot[own].tolist(),
             np.where(stepped, caller.call[own], Call.UNDECIDED).tolist(),
             np.where(stepped, caller.probability[own], np.nan).tolist(),
-            leaves.argmax(axis=1).tolist(),
+            np.where(stepped & ~np.isnan(leaves[:, 0]), leaves.argmax(axis=1), NO_CLASS).tolist(),
             leaves,
             (stepped & bool(barcode_model)).tolist(),
             reads.barcode[own].tolist(),
             reads.barcode_probability[own].tolist(),
+            reads.gene[own].tolist(),
             strict=True,
         ):
-            has_evidence = not math.isnan(probability)
             rows.append(
                 Decision(
                     read_id=read_id,
@@ -70,14 +79,16 @@ def describe_reads(
                     target=labels[group],
                     model=manifest.name,
                     call=CALL_LABELS[call],
-                    probability=probability if has_evidence else None,
-                    leaf=manifest.classes[likeliest] if has_evidence else "",
-                    leaf_probabilities=leaf_row.tobytes() if has_evidence else None,
+                    probability=None if math.isnan(probability) else probability,
+                    leaf="" if likeliest == NO_CLASS else manifest.classes[likeliest],
+                    leaf_probabilities=None if likeliest == NO_CLASS else leaf_row.tobytes(),
                     action=action,
                     reason=reason,
                     barcode=barcode_names[barcode] if has_barcode else "",
                     barcode_probability=None if math.isnan(barcode_probability) else barcode_probability,
                     barcode_model=barcode_model,
+                    gene=gene or None,
+                    verdicts=verdicts.get(slot, ()),
                 )
             )
     return rows

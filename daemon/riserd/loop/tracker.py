@@ -21,6 +21,7 @@ class Tracker:
         self.stepped = np.zeros(slot_count, np.bool_)  # The models have been given signal of this read.
         self.class_done = np.zeros(slot_count, np.bool_)
         self.call = np.zeros(slot_count, np.int64)  # Undecided until the class is done.
+        self.gene = np.full(slot_count, "", object)  # What it matched, once the class is done.
         self.barcode_done = np.zeros(slot_count, np.bool_)
         self.barcode = np.full(slot_count, UNCLASSIFIED, np.int64)
         self.barcode_probability = np.full(slot_count, np.nan, np.float32)
@@ -43,7 +44,7 @@ class Tracker:
         self.next_sample[slots] = starts + forgiven
         self.open[slots] = True
         self.stepped[slots] = self.class_done[slots] = self.barcode_done[slots] = self.admitted[slots] = False
-        self.call[slots] = Call.UNDECIDED
+        self.call[slots], self.gene[slots] = Call.UNDECIDED, ""
         self.barcode[slots] = UNCLASSIFIED
         self.barcode_probability[slots] = np.nan
 

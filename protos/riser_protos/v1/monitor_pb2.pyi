@@ -61,7 +61,9 @@ class GetStatsRequest(_message.Message):
     def revisions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
     def by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Fills `rows`. Any of "group", "class", "barcode", "revision" and "time"."""
+        """Fills `rows`. Any of "group", "class", "barcode", "gene", "revision" and "time".
+        Genes are not counted by time, so "gene" goes with neither "time" nor a window.
+        """
 
     def __init__(
         self,
@@ -235,6 +237,7 @@ class Counts(_message.Message):
     EJECTED_CLASSES_FIELD_NUMBER: _builtins.int
     BARCODES_FIELD_NUMBER: _builtins.int
     EJECTED_BARCODES_FIELD_NUMBER: _builtins.int
+    KEPT_BASES_FIELD_NUMBER: _builtins.int
     reads: _builtins.int
     kept: _builtins.int
     ejected: _builtins.int
@@ -243,7 +246,7 @@ class Counts(_message.Message):
     """The read had ended, or was too long."""
     eject_unanswered: _builtins.int
     would_eject: _builtins.int
-    """The kept reads that only a dry run saved."""
+    """The kept reads that only a dry run, a pause or a wait for evidence saved."""
     @_builtins.property
     def calls(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Reads by call: "on_target", "off_target", "undecided"."""
@@ -255,7 +258,7 @@ class Counts(_message.Message):
     @_builtins.property
     def classes(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Reads, and confirmed ejections, by the model's likeliest class when it stopped looking.
-        It stops sooner under a target than on control channels, so compare groups by `Enrichment`.
+        It stops sooner under a target than on control channels, so do not compare groups by these.
         """
 
     @_builtins.property
@@ -266,6 +269,12 @@ class Counts(_message.Message):
 
     @_builtins.property
     def ejected_barcodes(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
+    @_builtins.property
+    def kept_bases(self) -> Global___Estimate:
+        """The bases of the kept reads, estimated from the duration of a few of them and the kit's nominal speed.
+        Absent until 20 of these reads have been followed to their ends, and in rows by gene.
+        """
+
     def __init__(
         self,
         *,
@@ -281,10 +290,11 @@ class Counts(_message.Message):
         ejected_classes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         barcodes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         ejected_barcodes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        kept_bases: Global___Estimate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kept_bases", b"kept_bases"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["barcodes", b"barcodes", "calls", b"calls", "classes", b"classes", "eject_failed", b"eject_failed", "eject_unanswered", b"eject_unanswered", "ejected", b"ejected", "ejected_barcodes", b"ejected_barcodes", "ejected_classes", b"ejected_classes", "kept", b"kept", "reads", b"reads", "reasons", b"reasons", "would_eject", b"would_eject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["barcodes", b"barcodes", "calls", b"calls", "classes", b"classes", "eject_failed", b"eject_failed", "eject_unanswered", b"eject_unanswered", "ejected", b"ejected", "ejected_barcodes", b"ejected_barcodes", "ejected_classes", b"ejected_classes", "kept", b"kept", "kept_bases", b"kept_bases", "reads", b"reads", "reasons", b"reasons", "would_eject", b"would_eject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -319,43 +329,32 @@ Global___Estimate: _TypeAlias = Estimate  # noqa: Y015
 
 @_typing.final
 class Enrichment(_message.Message):
-    """A group against the control channels, over the revisions that had both."""
+    """A group against the control channels, over the revisions that had both.
+    The target's share of the reads is not here: only basecalls can show it.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     BASIS_FIELD_NUMBER: _builtins.int
-    CONTROL_SHARE_FIELD_NUMBER: _builtins.int
-    KEPT_SHARE_FIELD_NUMBER: _builtins.int
-    SHARE_RATIO_FIELD_NUMBER: _builtins.int
     YIELD_RATIO_FIELD_NUMBER: _builtins.int
     CONTROL_READS_FIELD_NUMBER: _builtins.int
     basis: _builtins.str
-    """Always "model calls": nothing here has been checked by basecalling."""
-    control_share: _builtins.float
-    """The target's share of the reads on control channels, and of the reads that the group kept."""
-    kept_share: _builtins.float
+    """Always "read counts": nothing here depends on the model being right."""
     control_reads: _builtins.int
     @_builtins.property
-    def share_ratio(self) -> Global___Estimate:
-        """kept_share / control_share."""
-
-    @_builtins.property
     def yield_ratio(self) -> Global___Estimate:
-        """Wanted reads for each channel, against a control channel. Absent below one read for each of those."""
+        """Reads started on each channel, against a control channel. This is the gain in any RNA that is never ejected."""
 
     def __init__(
         self,
         *,
         basis: _builtins.str = ...,
-        control_share: _builtins.float = ...,
-        kept_share: _builtins.float = ...,
-        share_ratio: Global___Estimate | None = ...,
         yield_ratio: Global___Estimate | None = ...,
         control_reads: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["share_ratio", b"share_ratio", "yield_ratio", b"yield_ratio"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["yield_ratio", b"yield_ratio"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "control_reads", b"control_reads", "control_share", b"control_share", "kept_share", b"kept_share", "share_ratio", b"share_ratio", "yield_ratio", b"yield_ratio"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "control_reads", b"control_reads", "yield_ratio", b"yield_ratio"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -371,16 +370,27 @@ class GroupStats(_message.Message):
     COUNTS_FIELD_NUMBER: _builtins.int
     ACTIVE_CHANNELS_FIELD_NUMBER: _builtins.int
     ENRICHMENT_FIELD_NUMBER: _builtins.int
+    NO_ENRICHMENT_FIELD_NUMBER: _builtins.int
+    PANEL_LOSS_FIELD_NUMBER: _builtins.int
+    PANEL_READS_FIELD_NUMBER: _builtins.int
     active_channels: _builtins.int
     """Its channels that gave a read in the last minute."""
+    no_enrichment: _builtins.str
+    """Why a group with a target has no `enrichment`."""
+    panel_reads: _builtins.int
+    """The reads of the panel that `panel_loss` rests on."""
     @_builtins.property
     def group(self) -> _control_pb2.Group: ...
     @_builtins.property
     def counts(self) -> Global___Counts: ...
     @_builtins.property
     def enrichment(self) -> Global___Enrichment:
-        """Absent without a class target, or with too few reads here or on control channels.
-        It follows the request's window and revisions, but not its classes or barcodes.
+        """For a group with a target. It follows the request's window and revisions, but not its classes or barcodes."""
+
+    @_builtins.property
+    def panel_loss(self) -> Global___Estimate:
+        """For a panel: the share of its reads that matched only when followed longer, and that it would have ejected.
+        Reads that never match are lost too, unseen. It follows the request's revisions only.
         """
 
     def __init__(
@@ -390,10 +400,13 @@ class GroupStats(_message.Message):
         counts: Global___Counts | None = ...,
         active_channels: _builtins.int = ...,
         enrichment: Global___Enrichment | None = ...,
+        no_enrichment: _builtins.str = ...,
+        panel_loss: Global___Estimate | None = ...,
+        panel_reads: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "enrichment", b"enrichment", "group", b"group"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "enrichment", b"enrichment", "group", b"group", "panel_loss", b"panel_loss"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_channels", b"active_channels", "counts", b"counts", "enrichment", b"enrichment", "group", b"group"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_channels", b"active_channels", "counts", b"counts", "enrichment", b"enrichment", "group", b"group", "no_enrichment", b"no_enrichment", "panel_loss", b"panel_loss", "panel_reads", b"panel_reads"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -412,6 +425,7 @@ class StatsRow(_message.Message):
     BARCODE_FIELD_NUMBER: _builtins.int
     LEAF_FIELD_NUMBER: _builtins.int
     COUNTS_FIELD_NUMBER: _builtins.int
+    GENE_FIELD_NUMBER: _builtins.int
     time: _builtins.float
     """The start of the step."""
     revision: _builtins.int
@@ -421,6 +435,8 @@ class StatsRow(_message.Message):
     barcode: _builtins.str
     leaf: _builtins.str
     """The likeliest class. Empty for reads that ended before the model saw any transcript."""
+    gene: _builtins.str
+    """The gene that the reads matched under their own group's target. Reads with no match have no such row."""
     @_builtins.property
     def counts(self) -> Global___Counts: ...
     def __init__(
@@ -433,13 +449,16 @@ class StatsRow(_message.Message):
         barcode: _builtins.str | None = ...,
         leaf: _builtins.str | None = ...,
         counts: Global___Counts | None = ...,
+        gene: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_barcode", b"_barcode", "_group", b"_group", "_leaf", b"_leaf", "_revision", b"_revision", "_target", b"_target", "_time", b"_time", "barcode", b"barcode", "counts", b"counts", "group", b"group", "leaf", b"leaf", "revision", b"revision", "target", b"target", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_barcode", b"_barcode", "_gene", b"_gene", "_group", b"_group", "_leaf", b"_leaf", "_revision", b"_revision", "_target", b"_target", "_time", b"_time", "barcode", b"barcode", "counts", b"counts", "gene", b"gene", "group", b"group", "leaf", b"leaf", "revision", b"revision", "target", b"target", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_barcode", b"_barcode", "_group", b"_group", "_leaf", b"_leaf", "_revision", b"_revision", "_target", b"_target", "_time", b"_time", "barcode", b"barcode", "counts", b"counts", "group", b"group", "leaf", b"leaf", "revision", b"revision", "target", b"target", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_barcode", b"_barcode", "_gene", b"_gene", "_group", b"_group", "_leaf", b"_leaf", "_revision", b"_revision", "_target", b"_target", "_time", b"_time", "barcode", b"barcode", "counts", b"counts", "gene", b"gene", "group", b"group", "leaf", b"leaf", "revision", b"revision", "target", b"target", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__barcode: _TypeAlias = _typing.Literal["barcode"]  # noqa: Y015
     _WhichOneofArgType__barcode: _TypeAlias = _typing.Literal["_barcode", b"_barcode"]  # noqa: Y015
+    _WhichOneofReturnType__gene: _TypeAlias = _typing.Literal["gene"]  # noqa: Y015
+    _WhichOneofArgType__gene: _TypeAlias = _typing.Literal["_gene", b"_gene"]  # noqa: Y015
     _WhichOneofReturnType__group: _TypeAlias = _typing.Literal["group"]  # noqa: Y015
     _WhichOneofArgType__group: _TypeAlias = _typing.Literal["_group", b"_group"]  # noqa: Y015
     _WhichOneofReturnType__leaf: _TypeAlias = _typing.Literal["leaf"]  # noqa: Y015
@@ -452,6 +471,8 @@ class StatsRow(_message.Message):
     _WhichOneofArgType__time: _TypeAlias = _typing.Literal["_time", b"_time"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__barcode) -> _WhichOneofReturnType__barcode | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__gene) -> _WhichOneofReturnType__gene | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__group) -> _WhichOneofReturnType__group | None: ...
     @_typing.overload
@@ -537,6 +558,7 @@ class Stats(_message.Message):
     CHANNELS_FIELD_NUMBER: _builtins.int
     MISSED_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     position: _builtins.str
     run_id: _builtins.str
@@ -571,6 +593,10 @@ class Stats(_message.Message):
     def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___StatsRow]: ...
     @_builtins.property
     def channels(self) -> Global___Channels: ...
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What a reader must know so as not to misread these figures."""
+
     def __init__(
         self,
         *,
@@ -596,10 +622,11 @@ class Stats(_message.Message):
         channels: Global___Channels | None = ...,
         missed: _builtins.int = ...,
         state: _builtins.str = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_lag_seconds", b"_lag_seconds", "_latency_max_ms", b"_latency_max_ms", "_latency_p50_ms", b"_latency_p50_ms", "_latency_p90_ms", b"_latency_p90_ms", "_latency_p99_ms", b"_latency_p99_ms", "_since", b"_since", "_step_seconds", b"_step_seconds", "_until", b"_until", "channels", b"channels", "lag_seconds", b"lag_seconds", "latency_max_ms", b"latency_max_ms", "latency_p50_ms", b"latency_p50_ms", "latency_p90_ms", b"latency_p90_ms", "latency_p99_ms", b"latency_p99_ms", "since", b"since", "step_seconds", b"step_seconds", "total", b"total", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lag_seconds", b"_lag_seconds", "_latency_max_ms", b"_latency_max_ms", "_latency_p50_ms", b"_latency_p50_ms", "_latency_p90_ms", b"_latency_p90_ms", "_latency_p99_ms", b"_latency_p99_ms", "_since", b"_since", "_step_seconds", b"_step_seconds", "_until", b"_until", "active_channels", b"active_channels", "at", b"at", "channel_count", b"channel_count", "channels", b"channels", "chunks_shed", b"chunks_shed", "groups", b"groups", "lag_seconds", b"lag_seconds", "latency_max_ms", b"latency_max_ms", "latency_p50_ms", b"latency_p50_ms", "latency_p90_ms", b"latency_p90_ms", "latency_p99_ms", b"latency_p99_ms", "missed", b"missed", "position", b"position", "revision", b"revision", "rows", b"rows", "rows_lost", b"rows_lost", "run_id", b"run_id", "since", b"since", "state", b"state", "step_seconds", b"step_seconds", "total", b"total", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lag_seconds", b"_lag_seconds", "_latency_max_ms", b"_latency_max_ms", "_latency_p50_ms", b"_latency_p50_ms", "_latency_p90_ms", b"_latency_p90_ms", "_latency_p99_ms", b"_latency_p99_ms", "_since", b"_since", "_step_seconds", b"_step_seconds", "_until", b"_until", "active_channels", b"active_channels", "at", b"at", "channel_count", b"channel_count", "channels", b"channels", "chunks_shed", b"chunks_shed", "groups", b"groups", "lag_seconds", b"lag_seconds", "latency_max_ms", b"latency_max_ms", "latency_p50_ms", b"latency_p50_ms", "latency_p90_ms", b"latency_p90_ms", "latency_p99_ms", b"latency_p99_ms", "missed", b"missed", "notes", b"notes", "position", b"position", "revision", b"revision", "rows", b"rows", "rows_lost", b"rows_lost", "run_id", b"run_id", "since", b"since", "state", b"state", "step_seconds", b"step_seconds", "total", b"total", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__lag_seconds: _TypeAlias = _typing.Literal["lag_seconds"]  # noqa: Y015
     _WhichOneofArgType__lag_seconds: _TypeAlias = _typing.Literal["_lag_seconds", b"_lag_seconds"]  # noqa: Y015

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from riser_models.arrays import Bools, Ints
 from riser_models.errors import InputError
+from riser_models.evaluation.estimates import Z
 from riser_protos.v1 import monitor_pb2 as api
 from riserd.decisions import Action, Answer
 from riserd.journal.counts import Column
-from riserd.journal.reader import RESOLUTION_SECONDS, reading, tallied_period, tallies_between
+from riserd.journal.reader import RESOLUTION_SECONDS, gene_tallies, reading, tallied_period, tallies_between
 from riserd.journal.writer import Journal
 
 MAX_ROWS = 2000
+MIN_MEASURED_READS = 20
 DEFAULT_STEPS = 120
 DEFAULT_STEP_SECONDS = (5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 86400)
 ANSWER_COUNTS = {
@@ -40,10 +43,13 @@ class TimeRange:
 class Cells:
     columns: Mapping[str, Column]
     reads: Ints
+    # For each cell, its part of its kind's measured reads: their number, their bases and their squared bases.
+    lengths: NDArray[np.float64]
 
     def where(self, chosen: Bools) -> "Cells":
         rows = np.flatnonzero(chosen)
-        return Cells({name: column.take(rows) for name, column in self.columns.items()}, self.reads[rows])
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Cells(columns, self.reads[rows], self.lengths[rows])
 
     def only(self, column: str, values: Collection[object]) -> "Cells":
         """The cells that have one of these values, or all cells if no value is given."""
@@ -81,6 +87,13 @@ class Cells:
         for part, action, reads in self.sums("action", part_of_cell):
             if action == Action.WOULD_EJECT:
                 parts[part].would_eject = reads
+        length_sums = (np.bincount(part_of_cell, one, len(parts)).tolist() for one in self.lengths.T)
+        for counts, measured, bases, squared_bases in zip(parts, *length_sums, strict=True):
+            if round(measured) >= MIN_MEASURED_READS and bases:
+                # Lengths are skewed, so the interval is symmetric in the logarithm.
+                factor = math.exp(Z * math.sqrt(max(0, squared_bases / bases**2 - 1 / measured)))
+                total = counts.kept * bases / measured
+                counts.kept_bases.CopyFrom(api.Estimate(value=total, low=total / factor, high=total * factor))
         ejected = self.columns["answer"].among(Answer.SUCCESS)
         maps: Iterable[tuple[str, str, Bools | bool]] = (
             ("calls", "call", True),
@@ -122,7 +135,8 @@ def cells_within(journal: Journal, within: TimeRange) -> tuple[Cells, int | None
     """The cells, and the step in seconds. A whole run is counted from memory, and a range from the disk."""
     if within == TimeRange():
         reads = journal.kinds.reads()  # First, because the loop may add a kind at any moment.
-        return Cells(journal.kinds.columns(), reads).where(reads > 0), None
+        kinds = np.flatnonzero(reads)
+        return _cells(journal, kinds, reads[kinds], {}), None
     with reading(journal.path) as database:
         start, end = tallied_period(database)
         start, end = max(start, within.since or 0), min(end, end if within.until is None else within.until)
@@ -134,5 +148,17 @@ def cells_within(journal: Journal, within: TimeRange) -> tuple[Cells, int | None
         if len(times) > MAX_ROWS:
             raise InputError(f"that is over {MAX_ROWS:,} steps; choose a longer step or a shorter window")
         steps, kinds, reads = tallies_between(database, [start, *times[1:], end] if start < end else [])
+    return _cells(journal, kinds, reads, {"time": Column(list(times), steps)}), step
+
+
+def cells_by_gene(journal: Journal) -> Cells:
+    """The whole run's reads that matched a gene. Lengths are not known by gene."""
+    with reading(journal.path) as database:
+        genes, gene_of_cell, kinds, reads = gene_tallies(database)
+    cells = _cells(journal, kinds, reads, {"gene": Column(genes, gene_of_cell)})
+    return replace(cells, lengths=np.zeros_like(cells.lengths))
+
+
+def _cells(journal: Journal, kinds: Ints, reads: Ints, more: Mapping[str, Column]) -> Cells:
     columns = {name: column.take(kinds) for name, column in journal.kinds.columns().items()}
-    return Cells(columns | {"time": Column(list(times), steps)}, reads), step
+    return Cells({**columns, **more}, reads, journal.kinds.lengths_per_read()[kinds] * reads[:, None])

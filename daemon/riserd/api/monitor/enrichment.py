@@ -1,13 +1,11 @@
-"""Estimates a group's enrichment against the control channels, from the model's own calls.
+"""What can be known live of a group's effect: the reads that it gains, and a panel's late matches.
 
-The model stops sooner on a read under a target than on a control read, so their classes cannot be compared.
-But all channels sample one library. So the control channels give the library's composition, and the group
-gives only its numbers of reads and of ejections. docs/monitoring.md has the formulas.
+All channels draw on one library, so a group that starts more reads sequences more of whatever it keeps. How
+much of that is really wanted depends on the model's errors, which only basecalls show.
 """
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,22 +13,12 @@ import numpy as np
 from riser_models.evaluation.estimates import Estimate, Z, share
 from riser_protos.v1 import monitor_pb2 as api
 from riserd.api.monitor.cells import Cells
-from riserd.decisions import Answer
+from riserd.journal.gain import MIN_CHANNELS, Yield, gain, per_channel
 from riserd.journal.schema import GroupRole, RecordedGroup
+from riserd.journal.writer import Journal
 
-BASIS = "model calls"
+BASIS = "read counts"
 MIN_READS = 20
-
-GroupKey = tuple[str, str]  # Name and target.
-
-
-@dataclass
-class _GroupCounts:
-    """The reads of one group under one revision."""
-
-    reads: int = 0
-    leaves: Counter[str] = field(default_factory=Counter)
-    ejected: int = 0  # Among the reads that have a class.
 
 
 @dataclass
@@ -38,112 +26,73 @@ class _Comparison:
     """Sums over the revisions in which a group had control channels beside it."""
 
     reads: int = 0
-    judged: int = 0
-    ejected: int = 0
     control_reads: int = 0
-    control_judged: int = 0
-    control_on_target: int = 0
     expected_reads: float = 0  # If each of its channels gave as many reads as a control channel.
-    latest: tuple[RecordedGroup, ...] = ()  # The group, then its controls.
+    # These two are of the latest such revision.
+    slots: list[int] = field(default_factory=list)
+    control_slots: list[int] = field(default_factory=list)
 
 
-def enrichments(
-    cells: Cells, groups: Mapping[int, Sequence[RecordedGroup]], reads_of_slot: Sequence[int]
-) -> dict[GroupKey, api.Enrichment]:
-    keys, part_of_cell = cells.partition(("revision", "group_name"))
-    seen: dict[object, _GroupCounts] = defaultdict(_GroupCounts)
-    for part, leaf, reads in cells.sums("leaf", part_of_cell):
-        seen[keys[part]].reads += reads
-        seen[keys[part]].leaves[leaf] = reads if leaf else 0
-    for part, leaf, reads in cells.sums("leaf", part_of_cell, cells.columns["answer"].among(Answer.SUCCESS)):
-        seen[keys[part]].ejected += reads if leaf else 0
-
-    comparisons: dict[GroupKey, _Comparison] = defaultdict(_Comparison)
-    for revision, members in groups.items():
-        all_controls = [(one, seen[revision, one.name]) for one in members if one.role == GroupRole.CONTROL]
-        for group in members:
-            controls = [(one, counts) for one, counts in all_controls if one.model == group.model]
-            if group.target_leaves and controls and not group.selects_barcodes:
-                _add(comparisons[group.name, group.target], group, seen[revision, group.name], controls)
-    return {
-        key: _estimate(one, reads_of_slot)
-        for key, one in comparisons.items()
-        if min(one.judged, one.control_judged) >= MIN_READS
-        and 0 < one.control_on_target < one.control_judged
-        and one.ejected < one.judged
-    }
-
-
-def _add(
-    sums: _Comparison,
-    group: RecordedGroup,
-    own: _GroupCounts,
-    controls: Sequence[tuple[RecordedGroup, _GroupCounts]],
+def add_effects(
+    entries: Sequence[api.GroupStats],
+    cells: Cells,
+    groups: Mapping[int, Sequence[RecordedGroup]],
+    journal: Journal,
+    revisions: Collection[int],
 ) -> None:
-    control_reads = sum(counts.reads for _, counts in controls)
-    sums.reads += own.reads
-    sums.judged += own.leaves.total()
-    sums.ejected += own.ejected
-    sums.control_reads += control_reads
-    sums.control_judged += sum(counts.leaves.total() for _, counts in controls)
-    sums.control_on_target += sum(
-        counts.leaves[leaf] for _, counts in controls for leaf in group.target_leaves
-    )
-    sums.expected_reads += control_reads * len(group.slots) / sum(len(one.slots) for one, _ in controls)
-    sums.latest = (group, *(one for one, _ in controls))
+    """`cells` must hold the reads of every group, class and barcode. With no `revisions`, all count."""
+    keys, part_of_cell = cells.partition(("revision", "group_name"))
+    reads = Counter(dict(zip(keys, np.bincount(part_of_cell, cells.reads).astype(int).tolist(), strict=True)))
+    matches = journal.followed_matches()
+    comparisons: dict[tuple[str, str], _Comparison] = defaultdict(_Comparison)
+    panels: dict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
+    for revision in sorted(groups.keys() & (revisions or groups)):
+        controls = [one for one in groups[revision] if one.role == GroupRole.CONTROL]
+        control_slots = [slot for one in controls for slot in one.slots.tolist()]
+        control_reads = sum(reads[revision, one.name] for one in controls)
+        for group in groups[revision]:
+            key = group.name, group.target
+            panels[key].update({late: matches[revision, group.name, late] for late in (False, True)})
+            if controls:
+                sums = comparisons[key]
+                sums.reads += reads[revision, group.name]
+                sums.control_reads += control_reads
+                sums.expected_reads += control_reads * len(group.slots) / len(control_slots)
+                sums.slots, sums.control_slots = group.slots.tolist(), control_slots
+
+    for entry in entries:
+        if entry.group.role == GroupRole.TARGET:
+            key = entry.group.name, entry.group.target
+            _add_gain(entry, comparisons[key], journal.activity.reads)
+            entry.panel_reads = panels[key].total()
+            if entry.panel_reads >= MIN_READS and (loss := share(panels[key][True], entry.panel_reads)):
+                entry.panel_loss.CopyFrom(_message(loss))
 
 
-def _estimate(sums: _Comparison, reads_of_slot: Sequence[int]) -> api.Enrichment:
-    depletes = sums.latest[0].mode == "deplete"
+def _add_gain(entry: api.GroupStats, sums: _Comparison, reads_of_slot: Sequence[int]) -> None:
+    def side(slots: Sequence[int], reads: int, rate: float) -> Yield:
+        """Reads are counted by channel only for the whole run, and a part of it is less certain than that."""
+        whole_run = [reads_of_slot[slot] for slot in slots]
+        of_a_part = max(0, 1 / reads - 1 / max(1, sum(whole_run)))
+        # Groups decide their reads at different ages, so a channel may gain or lose one at the period's ends.
+        of_the_ends = (len(slots) / reads / Z / 2) ** 2
+        return Yield(rate, per_channel(whole_run).relative_variance + of_a_part + of_the_ends, len(slots))
 
-    def wanted_kept(target: float, ejected: float) -> float:
-        """The share of wanted reads kept, assuming that ejections hit unwanted reads while any remain."""
-        return min(1, (1 - ejected) / (1 - target if depletes else target))
-
-    def share_ratio(target: float, ejected: float) -> float:
-        target_kept = max(0, target - ejected) if depletes else min(target, 1 - ejected)
-        return target_kept / (1 - ejected) / target
-
-    target, ejected = share(sums.control_on_target, sums.control_judged), share(sums.ejected, sums.judged)
-    assert target and ejected
-    ratio = _combine(share_ratio, target, ejected)
-    yield_ratio = None
-    if rate_ratio := _read_rate_ratio(sums, reads_of_slot):
-        yield_ratio = _combine(lambda rate, *shares: rate * wanted_kept(*shares), rate_ratio, target, ejected)
-    return api.Enrichment(
-        basis=BASIS,
-        control_share=target.value,
-        kept_share=target.value * ratio.value,
-        share_ratio=ratio,
-        yield_ratio=yield_ratio,
-        control_reads=sums.control_reads,
-    )
+    if not sums.control_slots:
+        entry.no_enrichment = "no control channels"
+    elif min(len(sums.slots), len(sums.control_slots)) < MIN_CHANNELS:
+        entry.no_enrichment = f"needs {MIN_CHANNELS} channels on each side"
+    elif sums.reads < max(MIN_READS, len(sums.slots)) or sums.control_reads < max(
+        MIN_READS, len(sums.control_slots)
+    ):
+        entry.no_enrichment = "too few reads"
+    else:
+        treated = side(sums.slots, sums.reads, sums.reads / sums.expected_reads)
+        ratio = gain(treated, side(sums.control_slots, sums.control_reads, 1))
+        assert ratio
+        found = api.Enrichment(basis=BASIS, yield_ratio=_message(ratio), control_reads=sums.control_reads)
+        entry.enrichment.CopyFrom(found)
 
 
-def _read_rate_ratio(sums: _Comparison, reads_of_slot: Sequence[int]) -> Estimate | None:
-    """Reads per channel, relative to control. The interval includes the variation between channels."""
-    group, *controls = sums.latest
-    by_channel = [reads_of_slot[slot] for one in controls for slot in one.slots.tolist()]
-    if sums.control_reads < len(by_channel):
-        return None
-    mean = sum(by_channel) / len(by_channel)
-    beyond_chance = max(0, float(np.var(by_channel)) - mean) / mean**2 if mean else 0
-    between_channels = beyond_chance * (1 / len(group.slots) + 1 / len(by_channel))
-    # Control reads are decided later, so each channel may gain or lose one at the ends of the period.
-    at_the_edges = (len(by_channel) / sums.control_reads / Z) ** 2
-    variance = 1 / sums.reads + 1 / sums.control_reads + between_channels + at_the_edges
-    factor = math.exp(Z * math.sqrt(variance))
-    ratio = sums.reads / sums.expected_reads
-    return Estimate(ratio, ratio / factor, ratio * factor)
-
-
-def _combine(function: Callable[..., float], *inputs: Estimate) -> api.Estimate:
-    """Move each independent input to its limits in turn, and add the effects in quadrature."""
-    values = [value for value, _, _ in inputs]
-    centre = function(*values)
-    effects = [
-        [0, *(function(*values[:index], limit, *values[index + 1 :]) - centre for limit in limits)]
-        for index, (_, *limits) in enumerate(inputs)
-    ]
-    below, above = math.hypot(*map(min, effects)), math.hypot(*map(max, effects))
-    return api.Estimate(value=centre, low=max(0, centre - below), high=centre + above)
+def _message(estimate: Estimate) -> api.Estimate:
+    return api.Estimate(value=estimate.value, low=estimate.low, high=estimate.high)

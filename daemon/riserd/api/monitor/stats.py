@@ -8,8 +8,8 @@ import numpy as np
 
 from riser_models.errors import InputError
 from riser_protos.v1 import monitor_pb2 as api
-from riserd.api.monitor.cells import MAX_ROWS, Cells, cells_within, requested_range
-from riserd.api.monitor.enrichment import enrichments
+from riserd.api.monitor.cells import MAX_ROWS, Cells, TimeRange, cells_by_gene, cells_within, requested_range
+from riserd.api.monitor.enrichment import add_effects
 from riserd.journal.schema import RecordedGroup
 from riserd.run import Run
 
@@ -20,7 +20,12 @@ KEYS = {
     "group": {"group_name": "group", "target": "target"},
     "barcode": {"barcode": "barcode"},
     "class": {"leaf": "leaf"},
+    "gene": {"gene": "gene"},
 }
+CLASS_NOTE = (
+    "A read's class here is the model's likeliest. A rare class that resembles a common one is seldom the "
+    "likeliest, so few reads, or none, does not mean that the sample lacks it."
+)
 LATENCY_PERCENTILES = {
     "latency_p50_ms": 50,
     "latency_p90_ms": 90,
@@ -33,27 +38,29 @@ def get_stats(run: Run | None, request: api.GetStatsRequest) -> api.Stats:
     now = time.time()
     by = _look_up("breakdown", request.by, {key: [key] for key in KEYS})
     within = requested_range(request, "time" in by, now)
+    if "gene" in by and within != TimeRange():
+        raise InputError("genes are counted by revision and not by time; use --revision, or export the reads")
     stats = api.Stats(total=api.Counts(), at=now, since=within.since, until=within.until)
     if run is None:
         return stats
 
     cells, step_seconds = cells_within(run.journal, within)
     groups = {number: revision.groups for number, revision in run.journal.revisions.items()}
-    cells = cells.only("revision", request.revisions)
-    enriched = enrichments(cells, groups, run.journal.activity.reads)
     all_groups = [group for members in groups.values() for group in members]
     names = _look_up("group", request.groups, {group.name: [group.name] for group in all_groups})
-    cells = _of_classes_and_barcodes(cells.only("group_name", names), request, all_groups)
+
+    def selected(cells: Cells) -> Cells:
+        cells = cells.only("revision", request.revisions).only("group_name", names)
+        return _of_classes_and_barcodes(cells, request, all_groups)
 
     current = [group for group in groups.get(run.revision.number, ()) if not names or group.name in names]
-    _add_groups(stats, cells, current, all_groups)
-    for entry in stats.groups:
-        if enrichment := enriched.get((entry.group.name, entry.group.target)):
-            entry.enrichment.CopyFrom(enrichment)
+    _add_groups(stats, chosen := selected(cells), current, all_groups)
+    add_effects(stats.groups, cells, groups, run.journal, set(request.revisions))
     if by:
-        _add_rows(
-            stats, cells, {name: field for key in KEYS if key in by for name, field in KEYS[key].items()}
-        )
+        fields = {name: field for key in KEYS if key in by for name, field in KEYS[key].items()}
+        _add_rows(stats, selected(cells_by_gene(run.journal)) if "gene" in by else chosen, fields)
+    if request.classes or "class" in by:
+        stats.notes.append(CLASS_NOTE)
     _add_channels(stats, run, current, request.with_channels)
     latencies = run.gauges.latencies_ms(list(LATENCY_PERCENTILES.values()))
     gauges: dict[str, Any] = dict(zip(LATENCY_PERCENTILES, latencies, strict=False))
@@ -115,13 +122,27 @@ def _add_groups(
 
 def _add_rows(stats: api.Stats, cells: Cells, fields: Mapping[str, str]) -> None:
     keys, part_of_cell = cells.partition(list(fields))
-    if len(keys) > MAX_ROWS:
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    if "gene" in fields:
+        reads = np.bincount(part_of_cell, cells.reads).tolist()
+        order.sort(key=lambda part: -reads[part])
+        if len(keys) > MAX_ROWS:
+            stats.notes.append(
+                f"These are the {MAX_ROWS:,} largest of {len(keys):,} rows. An export has every match."
+            )
+        elif not keys:
+            stats.notes.append("None of these reads matched a gene. Only a target of sequences names genes.")
+    elif len(keys) > MAX_ROWS:
         raise InputError(
             f"that is {len(keys):,} rows, and the limit is {MAX_ROWS:,}; "
             "break down by less, choose a longer step, or export the reads"
         )
-    rows = {key: stats.rows.add(**dict(zip(fields.values(), key, strict=True))) for key in sorted(keys)}
-    cells.count(part_of_cell, [rows[key].counts for key in keys])
+    row_of_part = np.argsort(order)[part_of_cell]
+    shown = row_of_part < MAX_ROWS
+    rows = [
+        stats.rows.add(**dict(zip(fields.values(), keys[part], strict=True))) for part in order[:MAX_ROWS]
+    ]
+    cells.where(shown).count(row_of_part[shown], [row.counts for row in rows])
 
 
 def _add_channels(stats: api.Stats, run: Run, current: Sequence[RecordedGroup], each: bool) -> None:
