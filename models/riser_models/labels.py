@@ -11,7 +11,7 @@ from riser_models.errors import InputError
 from riser_models.io.split_reads import PIECE_COLUMNS, as_in_signal_files, first_pieces, origin_of_row
 from riser_models.io.tables import Columns, Row, is_placeholder, read_table
 
-__all__ = ["READ_ID_COLUMN", "as_in_signal_files", "cells_by_read", "gather_labels", "read_labels"]
+__all__ = ["READ_ID_COLUMN", "as_in_signal_files", "cells_by_read", "folded", "gather_labels", "read_labels"]
 
 READ_ID_COLUMN = {"read_id": ("read_name", "qname")}
 
@@ -40,15 +40,16 @@ def gather_labels(
         if not read_id or means_none(label):
             continue
         earlier = labels.setdefault(read_id, sys.intern(label))
-        if earlier != label and _folded(earlier) != _folded(label):
+        if earlier != label and folded(earlier) != folded(label):
             raise InputError(f"{row.place}: {subject} {read_id} is both {earlier} and {label}")
     if not labels:
         raise InputError(f"{path} has no {subject} with anything in its {column} column")
     commonest: dict[str, str] = {}
     spellings = Counter(labels.values()).most_common()
-    usual = {label: commonest.setdefault(_folded(label), label) for label, _ in spellings}
+    usual = {label: commonest.setdefault(folded(label), label) for label, _ in spellings}
     return {read_id: usual[label] for read_id, label in labels.items()}
 
 
-def _folded(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+def folded(label: str) -> str:
+    """The label as a disk that ignores case and trailing dots would compare it."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(". ")

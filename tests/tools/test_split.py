@@ -2,6 +2,7 @@ import csv
 import gzip
 import os
 import random
+import re
 import uuid
 from array import array
 from functools import partial
@@ -117,10 +118,14 @@ def test_fastq_is_cut_between_records_wherever_a_block_ends(tmp_path, monkeypatc
         assert (tmp_path / str(block_bytes) / "bc_1.fastq").read_bytes() == whole.encode()
 
 
-def test_a_bad_fastq_record_is_named_by_its_line(tmp_path, capsys):
-    good = "".join(fastq_record(*call) for call in basecalls())
-    (tmp_path / "reads.fq").write_text(f"{good}@short\nACGU\n+\n@@@\n{good}")
-    assert_refused(tmp_path, capsys, "reads.fq, line 193", "reads.fq", "--threads", "2")
+@pytest.mark.parametrize("bad", ["@short\nACGU\n+\n@@@\n", "@cut\nACGU\n", "stray\n"])
+def test_a_bad_fastq_record_is_skipped_and_named_by_its_line(tmp_path, capsys, bad):
+    good = [fastq_record(*call) for call in basecalls()]
+    (tmp_path / "reads.fq").write_text("".join([*good[:20], bad, *good[20:]]))
+    assert split("reads.fq", "--threads", "2") == 4
+    assert "Skipped 1 read:\n  reads.fq, line 81" in capsys.readouterr().err
+    files = {name: "".join(records) for name, records in expected(fastq_record, ".fastq").items()}
+    assert outputs(tmp_path / "out", lambda path: path.read_text()) == files
 
 
 @pytest.mark.parametrize("note", ["plain", f'"{"-" * 99}\n{IDS[39]};bc_9;\n{"-" * 99}"'])
@@ -158,19 +163,27 @@ def test_a_bam_record_that_will_not_compress_spans_blocks(tmp_path):
         file.write(record)
     assert split("reads.bam") == 0
     with pysam.AlignmentFile("out/bc_1.bam", check_sq=False) as file:
-        assert [one.to_string() for one in file] == [record.to_string()]
+        assert [one.to_string() for one in file] == [record.to_string() + "\tRG:Z:bc_1\tBC:Z:bc_1"]
 
 
-def test_bam_files_are_joined_and_follow_the_parent(tmp_path):
+def test_bam_files_are_joined_follow_the_parent_and_name_their_sample(tmp_path):
     calls = list(basecalls())
     (tmp_path / "in").mkdir()
     write_bam(tmp_path / "in" / "a.bam", calls[:20])
     write_bam(tmp_path / "in" / "b.bam", calls[20:], group="b")
-    assert split("in", "--threads", "2") == 0
+    (tmp_path / "sheet.csv").write_text("barcode,alias\nbarcode01,liver\n")
+    assert split("in", "--threads", "2", "--samples", "sheet.csv") == 0
     line_of = {line.split()[0]: line for name in "ab" for line in sam_lines(f"in/{name}.bam")}
-    assert outputs(tmp_path / "out", sam_lines) == expected(lambda name, *_: line_of[name], ".bam")
-    with pysam.AlignmentFile("out/bc_1.bam") as file:
-        assert [group["ID"] for group in file.header.to_dict()["RG"]] == ["a", "b"]
+    files = expected(lambda name, *_: line_of[name], ".bam")
+    for barcode, sample in ("bc_1", "liver"), ("bc_2", "bc_2"):
+        lines = files.pop(f"{barcode}.bam")
+        files[f"{sample}.bam"] = [
+            re.sub("(RG:Z:.)", rf"\1_{sample}", one) + f"\tBC:Z:{barcode}" for one in lines
+        ]
+    assert outputs(tmp_path / "out", sam_lines) == files
+    with pysam.AlignmentFile("out/liver.bam") as file:
+        groups = [line for line in str(file.header).splitlines() if line.startswith("@RG")]
+    assert groups == [f"@RG\tID:{name}_liver\tSM:bc_1\tal:liver" for name in "ab"]
 
 
 def columns_of(path):
@@ -187,7 +200,7 @@ def pod5_reads(path, columns=None):
         ]
 
 
-def test_pod5_keeps_a_read_whose_id_comes_twice(tmp_path, monkeypatch):
+def test_pod5_keeps_the_first_read_of_an_id_that_comes_twice(tmp_path, monkeypatch):
     monkeypatch.setattr(pod5_repacking, "split_inputs", partial(split_inputs, part_reads=7))
     write_pod5(
         tmp_path / "reads.pod5", [level_read(number % 40, samples=99 + number) for number in range(41)]
@@ -195,9 +208,11 @@ def test_pod5_keeps_a_read_whose_id_comes_twice(tmp_path, monkeypatch):
     assert split("reads.pod5", "--threads", "2") == 0
     written = outputs(tmp_path / "out", pod5_reads)
     assert {name: len(reads) for name, reads in written.items()} == {
-        "bc_1.pod5": 13, "bc_2.pod5": 12, "unclassified.pod5": 12, "unlisted.pod5": 4,
+        "bc_1.pod5": 12, "bc_2.pod5": 12, "unclassified.pod5": 12, "unlisted.pod5": 4,
     }  # fmt: skip
-    assert sorted(read for reads in written.values() for read in reads) == sorted(pod5_reads("reads.pod5"))
+    assert sorted(read for reads in written.values() for read in reads) == sorted(
+        pod5_reads("reads.pod5")[:40]
+    )
 
 
 def test_real_pod5_keeps_every_field(tmp_path, data_dir):
@@ -284,21 +299,31 @@ def test_bad_tables_are_refused(tmp_path, capsys, table, cause):
     assert_refused(tmp_path, capsys, cause, "reads.fq")
 
 
-@pytest.mark.parametrize("name", ["reads.fq", "reads.fq.gz", "reads.bam", "reads.pod5"])
-def test_a_truncated_input_leaves_nothing(tmp_path, capsys, name):
+@pytest.mark.parametrize("name", ["reads.bam", "reads.pod5"])
+def test_a_lone_truncated_input_leaves_nothing(tmp_path, capsys, name):
     path = tmp_path / name
     write_input(path)
     path.write_bytes(path.read_bytes()[:-15])
     assert_refused(tmp_path, capsys, name, name)
 
 
-@pytest.mark.parametrize("name", ["reads.fq.gz", "reads.bam"])
-def test_damage_within_a_compressed_input_leaves_nothing(tmp_path, capsys, name):
-    write_input(tmp_path / name)
-    content = bytearray((tmp_path / name).read_bytes())
-    content[len(content) // 2] ^= 0xFF
-    (tmp_path / name).write_bytes(content)
-    assert_refused(tmp_path, capsys, name, name, "--threads", "2")
+@pytest.mark.parametrize("suffix", [".fq.gz", ".bam", ".pod5"])
+@pytest.mark.parametrize("fault", ["empty", "cut", "flipped"])
+def test_a_run_folder_is_split_past_a_bad_file_and_a_copy(tmp_path, capsys, suffix, fault):
+    (tmp_path / "run").mkdir()
+    write_input(good := tmp_path / "run" / f"a{suffix}")
+    content = bytearray(good.read_bytes())
+    for name in f"b{suffix}", f".c{suffix}", f"d{suffix}.tmp":
+        (tmp_path / "run" / name).write_bytes(content if name[0] == "b" else b"unfinished")
+    content[-40 if suffix == ".bam" else -6] ^= 0xFF
+    (tmp_path / "run" / f"e{suffix}").write_bytes(
+        {"empty": b"", "cut": content[:-15], "flipped": content}[fault]
+    )
+    assert split("run", "--threads", "2") == 4
+    messages = capsys.readouterr().err
+    assert f"Skipped 1 file:\n  run/e{suffix}" in messages
+    assert "repeated" in messages
+    assert f"{40 if suffix == '.pod5' else 48} records in out" in messages
 
 
 def test_inputs_that_do_not_go_together_are_refused(tmp_path, capsys):

@@ -11,6 +11,7 @@ import pysam
 from riser_models.errors import InputError
 from riser_models.io.barcode_names import barcode_of_folder, standard_barcode
 from riser_models.io.folders import ALIGNMENTS, find_files
+from riser_models.io.outputs import is_disk_full
 from riser_models.io.skipping import from_each_file
 from riser_models.io.split_reads import Origin, origin_of_record
 
@@ -33,6 +34,8 @@ def open_alignments(path: Path, with_bases: bool = True) -> Iterator[pysam.Align
             file.add_hts_options(_WITHOUT_BASES)
         yield file
     except (OSError, ValueError) as error:
+        if is_disk_full(error):  # The block may write, too.
+            raise
         if file is not None and file.is_cram and with_bases and file.nreferences:
             raise InputError(
                 f"cannot decode {path}: its reference has moved, or else it is damaged; "

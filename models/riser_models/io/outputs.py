@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all, and never replace a file of another kind."""
 
+import errno
 import re
 import shutil
 import tempfile
@@ -66,6 +67,10 @@ def require_replaceable(path: Path, new_start: bytes) -> None:
             f"{path} holds {old.description}, and will not be replaced with {new.description}; "
             "name another file to write, or remove this one"
         )
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_stream(path: Path) -> bool:

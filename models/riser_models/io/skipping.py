@@ -89,7 +89,7 @@ def from_each_file(paths: Iterable[Path], read: Callable[[Path], Iterable[Item]]
                 raise
             faults.append(InputError(f"cannot read {path}: {error.strerror}"))
         except InputError as error:
-            faults.append(InputError(f"{error} (what comes before that was used)") if count else error)
+            faults.append(InputError(f"{error} (an earlier part of it was used)") if count else error)
     for fault in faults[empty:]:
         skip(fault)
     if faults and empty:

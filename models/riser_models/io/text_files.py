@@ -13,12 +13,20 @@ from riser_models.errors import InputError
 GZIP_MAGIC = b"\x1f\x8b"
 
 
+def is_gzipped(file: io.BufferedReader, path: Path) -> bool:
+    """Going by its content, since browsers unpack files and keep their names."""
+    start = file.peek(len(GZIP_MAGIC))
+    if not start and path.suffix.lower() == ".gz":
+        raise EOFError("it is empty")
+    return start.startswith(GZIP_MAGIC)
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     """UTF-8 text, gzipped or not, with any line ending."""
     try:
         with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
+            stream = gzip.GzipFile(fileobj=file) if is_gzipped(file, path) else file
             with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
                 yield text
     except UnicodeDecodeError as error:

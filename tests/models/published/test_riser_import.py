@@ -51,7 +51,7 @@ def released(tmp_path_factory):
     """An unsure mRNA network, in torch's older file format, and an mtRNA one that always says no."""
     folder = tmp_path_factory.mktemp("riser")
     states = [random_state(1), random_state(2, lean=-8.0)]
-    files = [folder / f"{name}_model_RNA002_R9.4.1.pth" for name in ("mRNA", "mtRNA")]
+    files = [folder / f"{name}_model_R9.4.1.pth" for name in ("mRNA", "mtRNA")]
     torch.save(states[0], files[0], _use_new_zipfile_serialization=False)
     torch.save(states[1], files[1])
     assert import_riser(*files, "-o", folder / "bundle") == 0

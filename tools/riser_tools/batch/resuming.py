@@ -1,6 +1,5 @@
 """Output files that grow in a hidden folder, with a checkpoint from which an interrupted command resumes."""
 
-import errno
 import fcntl
 import hashlib
 import json
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from riser_models.errors import InputError
-from riser_models.io.outputs import whole_file
+from riser_models.io.outputs import is_disk_full, whole_file
 from riser_models.io.skipping import InputNotes, pass_on
 
 # Given a number of pieces of work, it returns a text that changes whenever their results could.
@@ -49,14 +48,12 @@ class PartialOutput:
             path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def add(
-        self, contents: Mapping[str, bytes], counts: Mapping[str, int], header_of: Callable[[str], bytes]
-    ) -> None:
-        """Finish the next piece of work: append to each named file, after its header if it is new."""
+    def add(self, contents: Mapping[str, bytes], counts: Mapping[str, int], header: bytes = b"") -> None:
+        """Finish the next piece of work: append to each named file, after `header` if the file is new."""
         sizes = dict(self.progress.file_sizes)
         for name, content in contents.items():
             with self.path_of(name).open("ab") as file:
-                file.writelines((b"" if name in sizes else header_of(name), content))
+                file.writelines((b"" if name in sizes else header, content))
                 sizes[name] = file.tell()
         # Replaced in one step, so that an interruption never finds it half changed.
         self.progress = Progress(self.progress.pieces_done + 1, self.progress.counts + Counter(counts), sizes)
@@ -128,7 +125,7 @@ def resumable(output: Path, fingerprint: Fingerprint, checkpoint_seconds: float)
                 shutil.rmtree(folder, ignore_errors=True)
             raise
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if not is_disk_full(error):
                 raise
             advice = "free some space, and the same command carries on"
             raise InputError(f"cannot write {output}: {error.strerror}; {advice}") from error

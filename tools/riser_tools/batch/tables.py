@@ -61,7 +61,7 @@ def write_read_table(
                     with skipping() as notes:
                         rows = next(results)
                     partial.note(notes)
-                    partial.add({"table": rows}, count_calls(rows), lambda _: header)
+                    partial.add({"table": rows}, count_calls(rows), header)
                     advance(unit.read_count)
             if not partial.progress.counts.total():
                 partial.discard()

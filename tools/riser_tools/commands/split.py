@@ -10,14 +10,21 @@ from riser_tools.splitting.split import split_reads
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", type=Path, nargs="+", metavar="INPUT", help="FASTQ, BAM or POD5 files, or folders of them")
+    add(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="FASTQ, BAM, SAM, CRAM or POD5 files, or folders",
+    )
     add(
         "--calls",
         action=Several,
         type=Path,
         required=True,
         metavar="TABLE",
-        help="from 'riser demux', 'riser classify', 'riserctl export' or another tool",
+        help="tables, or folders of them, from 'riser demux', 'riser classify', 'riserctl export' or "
+        "another tool, and the sequencing summary",
     )
     add_output(parser, "DIR", "a new folder to fill")
     add(
@@ -29,6 +36,7 @@ def configure(parser: ArgumentParser) -> None:
         "(default: whichever of those four the table has)",
     )
     add("--samples", type=Path, metavar="SHEET", help="a table of barcode and sample, to name the files")
+    add("--mix-ejected", action="store_true", help="do not set the ejected reads of each barcode apart")
     add_threads(parser)
 
 
@@ -40,6 +48,7 @@ def run(arguments: Namespace) -> None:
         arguments.by,
         arguments.samples,
         arguments.threads,
+        arguments.mix_ejected,
     )
     for name, count in counts.items():
         print(f"{count:>12,}  {name}")

@@ -1,22 +1,30 @@
-"""BAM records, copied byte for byte. Compressed blocks can be joined, so any thread can make them."""
+"""BAM, SAM and CRAM, split into BAM. Compressed blocks can be joined, so any thread can make them."""
 
 import itertools
 import struct
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import pysam
 from isal import igzip, isal_zlib
 
+from riser_models.arrays import Bools
 from riser_models.errors import InputError
+from riser_models.io.alignment_files import all_records, open_alignments
+from riser_models.io.repeats import keys_of_uuids
+from riser_models.io.skipping import from_each_file
+from riser_tools.splitting import bam_records
+from riser_tools.splitting.bam_records import SampleTagger, ids_of, record_bounds
+from riser_tools.splitting.columns import keys_of
 from riser_tools.splitting.routing import Router
 from riser_tools.splitting.splitter import (
     BLOCK_BYTES,
     COMPRESSION_LEVEL,
     DAMAGE,
     Block,
+    Outcome,
     Records,
     Splitter,
     by_output,
@@ -27,75 +35,129 @@ BGZF_CONTENT_BYTES = 0xFF00  # As in htslib, so that a block fits in 64 KiB even
 # A gzip header with the extra field "BC", to be followed by the block's size minus one.
 _BGZF_START = bytes.fromhex("1f8b0804 00000000 00ff 0600 4243 0200")
 _GZIP_HEADER_BYTES = 10
-_DAMAGE = (OSError, ValueError, *DAMAGE)
-_SIZE = struct.Struct("<I")
-# The lengths of the name, the CIGAR and the sequence, out of a record's fixed fields.
-_LENGTHS = struct.Struct("<12xB3xH2xI12x")
-_VALUE_BYTES = dict(zip(b"AcCsSiIf", (1, 1, 1, 2, 2, 4, 4, 4), strict=True))
+CONVERTED_RECORDS = 20_000  # SAM and CRAM pass through a temporary BAM, this many records at a time.
 
 
 class BamSplitter(Splitter):
     suffix = ".bam"
 
     def __init__(self, paths: Sequence[Path], router: Router) -> None:
-        pysam.set_verbosity(0)  # htslib would print what our errors say.
-        self._paths, self._router = paths, router
-        with tempfile.NamedTemporaryFile() as scratch:
-            pysam.AlignmentFile(scratch.name, "wb", header=_joint_header(paths)).close()
-            empty = scratch.read()
-        self.header, self.footer = empty[:-EOF_MARKER_BYTES], empty[-EOF_MARKER_BYTES:]
+        self._router = router
+        self._header, self._paths = _joint_header(from_each_file(paths, _header))
+        self._lines = list(filter(None, str(self._header).splitlines()))
+        self._tagger_of = cache(self._make_tagger)
+        self.footer = _empty_bam(self._header)[-EOF_MARKER_BYTES:]
+
+    def header_of(self, output: int) -> bytes:
+        header = self._header
+        if tagger := self._tagger_of(output):
+            header = pysam.AlignmentHeader.from_text("\n".join([*tagger.header_lines, ""]))
+        return _empty_bam(header)[:-EOF_MARKER_BYTES]
 
     def pieces(self) -> Iterator[Block]:
-        for path in self._paths:
-            with _opened(path) as bam, path.open("rb") as packed, igzip.open(packed) as file:
-                block_start, header_bytes = divmod(bam.tell(), 2**16)
-                packed.seek(block_start)
-                file.read(header_bytes)
-                records_before, content = 0, b""
-                while more := file.read(BLOCK_BYTES):
-                    content += more
-                    bounds = _record_bounds(content)
-                    if bounds[-1]:
-                        yield Block(path, records_before, content[: bounds[-1]])
-                    records_before, content = records_before + len(bounds) - 1, content[bounds[-1] :]
-                if content:
-                    raise ValueError("its last record is cut short")
+        return from_each_file(self._paths, _blocks)
 
-    def split(self, block: Block) -> dict[int, Records]:
-        bounds = _record_bounds(block.content)
-        records = [block.content[start:end] for start, end in itertools.pairwise(bounds)]
+    def split(self, block: Block, wanted: Bools | None = None) -> Outcome:
+        records, parent_ids, faults = [], [], []
+        names: list[bytes] = []
+        sharing_names: dict[int, bytes] = {}
+        for number, (start, end) in enumerate(
+            itertools.pairwise(record_bounds(block.content)), block.before + 1
+        ):
+            record = block.content[start:end]
+            try:
+                name, parent_id, tags_at, shares_name = ids_of(record)
+            except bam_records.DAMAGE:
+                faults.append(f"{block.path}: record {number:,} is damaged")
+                continue
+            if shares_name:
+                sharing_names[len(names)] = record
+            records.append((record, tags_at))
+            names.append(name)
+            parent_ids.append(parent_id)
+        keys = keys_of(names)
+        grouped = by_output(records, self._router.route(keys, parent_ids), wanted)
         try:
-            ids = [_ids(record) for record in records]
-        except (struct.error, LookupError, ValueError) as error:
-            raise InputError(
-                f"{block.path} has a damaged record after number {block.records_before}"
-            ) from error
-        outputs = self._router.route([own for own, _ in ids], [parent for _, parent in ids])
-        grouped = by_output(records, outputs)
-        return {
-            output: Records(len(group), _compressed(b"".join(group))) for output, group in grouped.items()
-        }
+            packed = {
+                output: Records(len(group), self._packed(output, group)) for output, group in grouped.items()
+            }
+        except bam_records.DAMAGE as error:
+            raise InputError(f"{block.path} has damaged tags after record {block.before:,}") from error
+        keys = keys.copy()  # A read's further alignments are repeats only if they are wholly alike.
+        keys[list(sharing_names)] = keys_of(sharing_names.values())
+        return Outcome(block, packed, keys_of_uuids(keys.tobytes()), faults)
+
+    def _packed(self, output: int, records: Sequence[tuple[bytes, int]]) -> bytes:
+        tagger = self._tagger_of(output)
+        return _compressed(
+            b"".join(itertools.starmap(tagger, records) if tagger else (one for one, _ in records))
+        )
+
+    def _make_tagger(self, output: int) -> SampleTagger | None:
+        sample = self._router.sample_of(output)
+        return sample and SampleTagger(sample, self._lines)
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[pysam.AlignmentFile]:
-    path.open("rb").close()
-    try:
-        with pysam.AlignmentFile(str(path), check_sq=False) as bam:
-            if not bam.is_bam:
-                raise ValueError(f"it holds {bam.format}")
-            yield bam
-    except _DAMAGE as error:
-        raise InputError(f"{path} is truncated, damaged or not BAM: {error}") from error
+def _header(path: Path) -> Iterator[tuple[Path, pysam.AlignmentHeader]]:
+    with open_alignments(path, with_bases=False) as file:
+        yield path, file.header.copy()
 
 
-def _joint_header(paths: Sequence[Path]) -> pysam.AlignmentHeader:
-    """One header for all the files. Records give their reference by number, so those lists must agree."""
+def _blocks(path: Path) -> Iterator[Block]:
+    records_before = 0
+    for content, count in _contents(path):
+        yield Block(path, records_before, content)
+        records_before += count
+
+
+def _contents(path: Path) -> Iterator[tuple[bytes, int]]:
+    """Runs of whole records, each with their number."""
+    with open_alignments(path) as source:
+        if source.is_bam:
+            yield from _unpacked(path, source.tell())
+            return
+        records = all_records(source)
+        for first in records:
+            with tempfile.NamedTemporaryFile() as scratch:
+                with pysam.AlignmentFile(scratch.name, "wb0", header=source.header) as bam:
+                    for record in itertools.chain([first], itertools.islice(records, CONVERTED_RECORDS)):
+                        bam.write(record)
+                yield from _contents(Path(scratch.name))
+
+
+def _unpacked(path: Path, virtual_offset: int) -> Iterator[tuple[bytes, int]]:
+    block_start, header_bytes = divmod(virtual_offset, 2**16)
+    with path.open("rb") as packed, igzip.open(packed) as file:
+        packed.seek(block_start)
+        try:
+            file.read(header_bytes)
+            content = b""
+            while more := file.read(BLOCK_BYTES):
+                content += more
+                bounds = record_bounds(content)
+                if bounds[-1]:
+                    yield content[: bounds[-1]], len(bounds) - 1
+                content = content[bounds[-1] :]
+        except DAMAGE as error:
+            raise ValueError(error) from error
+    if content:
+        raise ValueError("its last record is cut short")
+
+
+def _empty_bam(header: pysam.AlignmentHeader) -> bytes:
+    with tempfile.NamedTemporaryFile() as scratch:
+        pysam.AlignmentFile(scratch.name, "wb", header=header).close()
+        return scratch.read()
+
+
+def _joint_header(
+    headers: Iterable[tuple[Path, pysam.AlignmentHeader]],
+) -> tuple[pysam.AlignmentHeader, list[Path]]:
+    """A header for all the files, and their paths. Records give references by number, so those must agree."""
     lines: dict[str, str] = {}
-    references = None
-    for path in paths:
-        with _opened(path) as bam:
-            header = bam.header.copy()
+    references, paths = None, []
+    for path, header in headers:
+        paths.append(path)
         references = references or (header.references, header.lengths)
         if references != (header.references, header.lengths):
             raise InputError(
@@ -106,40 +168,9 @@ def _joint_header(paths: Sequence[Path]) -> pysam.AlignmentHeader:
             names = (field for field in fields if field.startswith(("ID:", "SN:")) and kind != "@CO")
             lines.setdefault(kind + next(names, line), line)
     if len(paths) == 1:
-        return header
+        return header, paths
     kept = [line for line in lines.values() if not line.startswith("@HD")]
-    return pysam.AlignmentHeader.from_text("\n".join(["@HD\tVN:1.6\tSO:unknown", *kept, ""]))
-
-
-def _record_bounds(content: bytes) -> list[int]:
-    """0, and the offset at which each whole record ends."""
-    bounds = [0]
-    while (start := bounds[-1] + _SIZE.size) <= len(content):
-        if (end := start + _SIZE.unpack_from(content, bounds[-1])[0]) > len(content):
-            break
-        bounds.append(end)
-    return bounds
-
-
-def _ids(record: bytes) -> tuple[bytes, bytes]:
-    """The read's name, and its `pi` tag: the id of the read that Dorado cut it from, or else empty."""
-    name_bytes, operations, bases = _LENGTHS.unpack_from(record)
-    name = record[_LENGTHS.size : _LENGTHS.size + name_bytes - 1]
-    at = _LENGTHS.size + name_bytes + 4 * operations + (bases + 1) // 2 + bases
-    if record.find(b"piZ", at) < 0:
-        return name, b""
-    while at < len(record):  # Those bytes may also lie within another tag's value.
-        tag, kind, at = record[at : at + 2], record[at + 2], at + 3
-        if kind in b"ZH":
-            end = record.index(0, at)
-            if tag == b"pi":
-                return name, record[at:end]
-            at = end + 1
-        elif kind == ord("B"):
-            at += 1 + _SIZE.size + _VALUE_BYTES[record[at]] * _SIZE.unpack_from(record, at + 1)[0]
-        else:
-            at += _VALUE_BYTES[kind]
-    return name, b""
+    return pysam.AlignmentHeader.from_text("\n".join(["@HD\tVN:1.6\tSO:unknown", *kept, ""])), paths
 
 
 def _compressed(records: bytes) -> bytes:

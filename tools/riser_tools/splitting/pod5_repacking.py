@@ -1,5 +1,6 @@
 """POD5, through the library's repacker, which copies compressed signal and every field of a read."""
 
+import errno
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -9,14 +10,17 @@ import numpy as np
 import pod5
 import pod5.repack
 
+from riser_models.arrays import Bools
 from riser_models.errors import InputError
 from riser_models.signal_files import Part, split_inputs
 from riser_models.signal_files.pod5_files import DAMAGE, end_reasons
 from riser_models.signal_files.pod5_writer import SOFTWARE
+from riser_tools.splitting.columns import keys_of
 from riser_tools.splitting.routing import Router
-from riser_tools.splitting.splitter import Records, Splitter
+from riser_tools.splitting.splitter import Outcome, Records, Splitter
 
 POLL_SECONDS = 0.001
+_REPEATED = -1
 
 
 class Pod5Splitter(Splitter):
@@ -27,18 +31,27 @@ class Pod5Splitter(Splitter):
     def __init__(self, paths: Sequence[Path], router: Router, path_of: Callable[[str], Path]) -> None:
         self._router, self._path_of = router, path_of
         self._outputs = {
-            part: router.route([read_id.encode() for read_id, _ in end_reasons(part)]).astype(np.int32)
+            part: router.route(keys_of(read_id.encode() for read_id, _ in end_reasons(part))).astype(np.int32)
             for part in split_inputs(paths)
         }
+        for part, outputs in self._outputs.items():
+            outputs[list(part.repeats)] = _REPEATED
 
     def pieces(self) -> Iterator[int]:
-        return iter(
-            sorted({output for each in self._outputs.values() for output in np.unique(each).tolist()})
-        )
+        used = {output for each in self._outputs.values() for output in np.unique(each).tolist()}
+        return iter(sorted(used - {_REPEATED}))
 
-    def split(self, output: int) -> dict[int, Records]:
+    def split(self, output: int, wanted: Bools | None = None) -> Outcome:
+        path = self._path_of(self._router.stem_of(output) + self.suffix)
+        try:
+            copied = self._write(output, path)
+        except RuntimeError as error:  # The library's own, which is how it reports a full disk.
+            raise OSError(errno.ENOSPC, f"the disk may be full ({error})") from error
+        return Outcome(output, {output: Records(copied, b"")}, np.empty(0, np.uint64))
+
+    def _write(self, output: int, path: Path) -> int:
         repacker = pod5.repack.Repacker()
-        with pod5.Writer(self._path_of(self._router.stem_of(output) + self.suffix), SOFTWARE) as writer:
+        with pod5.Writer(path, SOFTWARE) as writer:
             target = repacker.add_output(writer, check_duplicate_read_ids=False)
             try:
                 for part, outputs in self._outputs.items():
@@ -55,11 +68,11 @@ class Pod5Splitter(Splitter):
             copied = written.num_reads
         if copied != sum(np.count_nonzero(outputs == output) for outputs in self._outputs.values()):
             raise OSError(f"the POD5 library did not copy every read to {writer.path.name}")
-        return {output: Records(copied, b"")}
+        return int(copied)
 
 
 def _copy(repacker: pod5.repack.Repacker, target: object, part: Part, rows: np.ndarray) -> None:
-    """Rows are chosen by number, not by id, so that both reads survive where a file has an id twice."""
+    """Rows are chosen by number, not by id, so that one read is copied where a file has an id twice."""
     try:
         with pod5.Reader(part.path) as file:
             counts = np.zeros(file.batch_count, np.uint32)

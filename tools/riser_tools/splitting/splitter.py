@@ -1,17 +1,21 @@
 """What each file format provides, so that one loop can split them all."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from threading import Event
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from isal import igzip, isal_zlib
 
-from riser_models.arrays import Ints
+from riser_models.arrays import Bools, Ints
+from riser_models.io.repeats import Keys
 
+Item = TypeVar("Item")
 BLOCK_BYTES = 2**20
 PIECES_AHEAD_PER_THREAD = 2
 COMPRESSION_LEVEL = 2  # Of ISA-L. Its highest, 3, is slower and compresses reads no better.
@@ -25,11 +29,18 @@ class Records(NamedTuple):
     content: bytes
 
 
+class Outcome(NamedTuple):
+    piece: Any
+    records: dict[int, Records]  # By the router's number for their output.
+    keys: Keys  # One for each sound record, equal only for repeats.
+    faults: Sequence[str] = ()  # One for each record that was skipped.
+
+
 class Splitter(ABC):
-    """Splits one file format. An output file is `header`, its records from each piece, then `footer`."""
+    """Splits one file format. An output file is its header, its records from each piece, then `footer`."""
 
     suffix: str
-    header = footer = b""
+    footer = b""
     stopped = False  # Set when no more results are wanted, so that a long `split` can give up.
 
     @abstractmethod
@@ -37,21 +48,22 @@ class Splitter(ABC):
         """The work, cut the same way each time, so that a resumed run can skip the finished pieces."""
 
     @abstractmethod
-    def split(self, piece: Any) -> dict[int, Records]:
-        """A piece's records, by the router's number for their output. Several threads call this at once."""
+    def split(self, piece: Any, wanted: Bools | None = None) -> Outcome:
+        """`wanted` chooses among the keys of an earlier outcome. Several threads call this at once."""
+
+    def header_of(self, output: int) -> bytes:
+        return b""
 
 
 class Block(NamedTuple):
     """Whole records of one file, uncompressed."""
 
     path: Path
-    records_before: int
+    before: int  # The records of BAM, or the lines of FASTQ, that come before these.
     content: bytes
 
 
-def split_in_order(
-    splitter: Splitter, pieces: Iterator[Any], threads: int
-) -> Generator[dict[int, Records], None, None]:
+def split_in_order(splitter: Splitter, pieces: Iterator[Any], threads: int) -> Generator[Outcome, None, None]:
     """The result of each piece, in order.
 
     Threads suffice, since compression releases the GIL. They take turns to read a piece, and each splits
@@ -61,15 +73,17 @@ def split_in_order(
         yield from map(splitter.split, pieces)
         return
 
-    def read_and_split(turn: Event, next_turn: Event) -> dict[int, Records] | None:
+    context = copy_context()  # So that a file can be skipped from any thread.
+
+    def read_and_split(turn: Event, next_turn: Event) -> Outcome | None:
         turn.wait()
         try:
-            piece = None if splitter.stopped else next(pieces, None)
+            piece = None if splitter.stopped else context.run(next, pieces, None)
         finally:
             next_turn.set()
         return None if piece is None else splitter.split(piece)
 
-    ahead: deque[Future[dict[int, Records] | None]] = deque()
+    ahead: deque[Future[Outcome | None]] = deque()
     turn = Event()
     turn.set()
     with ThreadPoolExecutor(threads) as pool:
@@ -84,8 +98,9 @@ def split_in_order(
             splitter.stopped = True
 
 
-def by_output(records: Sequence[bytes], outputs: Ints) -> dict[int, list[bytes]]:
+def by_output(records: Sequence[Item], outputs: Ints, wanted: Bools | None) -> dict[int, list[Item]]:
+    pairs = zip(records, outputs.tolist(), strict=True)
     grouped = defaultdict(list)
-    for record, output in zip(records, outputs.tolist(), strict=True):
+    for record, output in pairs if wanted is None else itertools.compress(pairs, wanted):
         grouped[output].append(record)
     return grouped
