@@ -51,7 +51,7 @@ SHAPE = Shape(
 _framing = partial(Framing, window_samples=5, min_samples=6, frames_per_step=SHAPE.frames_per_step)
 RECIPES = {
     RNA002: Recipe(
-        _framing(max_samples=48, min_step_score=1.6, typical_level_pa=86.0), cpu_minutes=14, real_share=0.55
+        _framing(max_samples=48, min_step_score=1.6, typical_level_pa=86.0), cpu_minutes=10, real_share=0.55
     ),
     RNA004: Recipe(
         _framing(max_samples=40, min_step_score=2.0, typical_level_pa=77.0), cpu_minutes=9, real_share=0
