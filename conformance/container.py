@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 DEBIAN_RELEASE, DEBIAN_PYTHON = "bookworm", (3, 11)
-DEBIAN_PACKAGES = "systemd,systemd-sysv,dbus,python3,python3-venv"
+DEBIAN_PACKAGES = "systemd,systemd-sysv,dbus,python3-venv,python3-dev,gcc,zlib1g-dev"
 # With a /run and a cgroup tree of its own, systemd-nspawn needs no systemd on the host and leaves no trace.
 ISOLATE = """
 echo $$ > "$0/cgroup.procs" && exec unshare --mount --cgroup --pid --fork --mount-proc sh -c '

@@ -33,12 +33,15 @@ class Workstation:
         self.run(f"PIP_NO_INDEX=1 PIP_FIND_LINKS=/mnt/wheels /mnt/{checkout}/deploy/install.sh")
         self.run(f"usermod --append --groups riserd {MEMBER}")
 
-    def start_sequencing(self):
+    def start_sequencing(self, sample="--composition mRNA=50,mt_rRNA=50"):
         """Like MinKNOW, the simulator has a user of its own, and keeps its token in /tmp."""
-        self.run("""
+        simulate = f"riser simulate --dir /tmp/minknow --kit RNA004 --channels 32 --wait-seconds 0.5 {sample}"
+        self.run(f"""
+            systemctl stop minknow || true
             rm -rf /tmp/minknow
-            systemd-run --unit minknow --uid minknow --collect riser simulate --dir /tmp/minknow \
-                --kit RNA004 --channels 32 --wait-seconds 0.5 --composition mRNA=50,mt_rRNA=50
+            printf '%s\\n' [Service] User=minknow 'ExecStart={simulate}' > /etc/systemd/system/minknow.service
+            systemctl daemon-reload
+            systemctl start minknow
         """)
         wait_until(lambda: self.attempt("test -f /tmp/minknow/env").returncode == 0)
         self.run("""
@@ -240,7 +243,7 @@ def test_a_staged_install_replaces_an_environment_on_python_3_10(tmp_path):
     assert not version().startswith("Python 3.10")
     assert [path.name for path in (staging / "opt").iterdir()] == ["riserd"]
     assert "/opt/riserd/bin/python" in (scripts / "riserd").read_text()
-    written = [path for path in scripts.iterdir() if not path.is_symlink()]
+    written = [path for path in scripts.iterdir() if path.is_file() and not path.is_symlink()]
     assert [path for path in written if os.fsencode(staging) in path.read_bytes()] == []
     subprocess.run([scripts / "python", scripts / "riserd", "--version"], check=True)
     shutil.rmtree(staging)  # pytest would keep its gigabyte.

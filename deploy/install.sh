@@ -57,15 +57,18 @@ choose_python() {
         "Then install again. To name an interpreter: sudo PYTHON=/path/to/python3 $0"
 }
 
-install_packages() {
-    "$environment/bin/python" -m pip install --quiet --constraint "$checkout/constraints.txt" \
-        "$checkout${EXTRAS:+[$EXTRAS]}" ||
-        fail "pip could not install riserd, for the reason above. It needs to reach a package index, and to" \
-            "compile mappy: sudo apt install gcc zlib1g-dev $(python_name "$environment/bin/python")-dev"
+# mappy is published only as source.
+require_compiler() {
+    headers=$("$python" -I -c 'import sysconfig; print(sysconfig.get_path("include"))')
+    name=$("$python" -I -c 'import sys; print("python{}.{}".format(*sys.version_info))')
+    printf '#include <%s>\n' Python.h zlib.h | ${CC:-gcc} -E -I "$headers" - >/dev/null 2>&1 ||
+        fail "riserd needs a C compiler, and the headers of zlib and Python. Nothing was changed. Get them with:" \
+            "  sudo apt install gcc zlib1g-dev $name-dev"
 }
 
-python_name() {
-    "$1" -I -c 'import sys; print("python{}.{}".format(*sys.version_info))'
+install_packages() {
+    "$environment/bin/python" -m pip install --quiet --constraint "$checkout/constraints.txt" \
+        "$checkout${EXTRAS:+[$EXTRAS]}" || fail "pip could not install riserd, for the reason above."
 }
 
 real_interpreter() {
@@ -108,6 +111,7 @@ install_environment() {
     else
         choose_python "$environment/bin/python" python3 python3.11 python3.12 python3.13 python3.14
     fi
+    require_compiler
     interpreter=$(real_interpreter "$python")
     if [ "$(real_interpreter "$environment/bin/python")" = "$interpreter" ] &&
         "$environment/bin/python" -m pip --version >/dev/null 2>&1; then

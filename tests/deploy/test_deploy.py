@@ -80,6 +80,14 @@ def test_an_old_python_is_refused_with_advice_before_anything_changes(tmp_path, 
     assert not (tmp_path / "root").exists()
 
 
+def test_a_missing_compiler_is_named_before_anything_changes(tmp_path):
+    variables = os.environ | {"DESTDIR": str(tmp_path), "PYTHON": sys.executable, "CC": "no-such-compiler"}
+    refusal = subprocess.run([ROOT / "deploy/install.sh"], env=variables, capture_output=True, text=True)
+    assert refusal.returncode == 1
+    assert "apt install gcc zlib1g-dev python3." in refusal.stderr
+    assert not any(tmp_path.iterdir())
+
+
 @needs("systemd-analyze", "systemd")
 def test_systemd_accepts_the_unit_and_finds_it_hardened(tmp_path):
     install(tmp_path)
