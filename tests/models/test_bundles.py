@@ -10,6 +10,8 @@ import pytest
 from riser_models.bundle import KNOWN_ANSWER_FILE, default_bundle, load_bundle, save_bundle, shipped_names
 from riser_models.bundle.calibration import calibrate
 from riser_models.bundle.card import card
+from riser_models.bundle.notes import loss_notes
+from riser_models.bundle.seen_reads import record_seen_reads
 from riser_models.errors import InputError
 from riser_models.inference.calling import Call
 from riser_models.inference.manifest import PRESETS
@@ -114,6 +116,32 @@ def test_calibration_predicts_what_the_live_rule_does(copy):
                 )
         lost.append(sum(loss.share for loss in (*target.loss_if_enriched, *target.loss_if_depleted)))
     assert lost[0] < lost[1]
+
+
+def test_two_targets_that_lose_different_shares_of_one_class_say_why():
+    bundle = load_bundle(RELEASED / "classes")
+    (wide,) = bundle.calibration.targets
+    careful = wide.presets["careful"]
+    narrow = wide.model_copy(update={"classes": ("mt_mRNA",), "presets": {"careful": careful.model_copy()}})
+    lossy = careful.model_copy(update={"called_off": careful.called_off | {"mt_mRNA": 0.04}})
+    targets = narrow, wide.model_copy(update={"presets": {"careful": lossy}})
+    bundle = replace(bundle, calibration=bundle.calibration.model_copy(update={"targets": targets}))
+    (note,) = loss_notes(bundle, bundle.target(["mtRNA"]))
+    assert note.startswith("enriching mt_mRNA instead would lose 0.2% of mt_mRNA, not 4.0%: each target")
+    (note,) = loss_notes(bundle, bundle.target(["mt_mRNA"]))
+    assert note.startswith("enriching mtRNA instead would lose 4.0% of mt_mRNA, not 0.2%")
+    assert not loss_notes(bundle, bundle.target(["mtRNA"], threshold=0.9))
+
+
+def test_a_bundle_knows_the_reads_that_it_and_its_parent_saw(tmp_path):
+    parent, child = (shutil.copytree(RELEASED / "classes", tmp_path / name) for name in ("parent", "child"))
+    assert not load_bundle(parent).records_seen_reads
+    assert not load_bundle(parent).has_seen(["a"]).any()
+    record_seen_reads(parent, ["a"])
+    record_seen_reads(child, ["b", "c"], parent)
+    bundle = save_bundle(load_bundle(child))
+    assert bundle.records_seen_reads
+    assert bundle.has_seen("abcd").tolist() == [True, True, True, False]
 
 
 RELEASED = Path(__file__).with_name("bundles_0_2_0")  # Small bundles, each written by riserd 0.2.0.

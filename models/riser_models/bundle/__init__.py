@@ -8,15 +8,16 @@ import hashlib
 import importlib
 import importlib.util
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from riser_models.arrays import Adc
+from riser_models.arrays import Adc, Bools
 from riser_models.bundle.known_answer import KNOWN_ANSWER_FILE, KnownAnswer, agree
+from riser_models.bundle.seen_reads import SEEN_READS_FILE, were_seen
 from riser_models.errors import InputError
 from riser_models.inference.calling import Caller
 from riser_models.inference.manifest import FORMAT_VERSION, Calibration, Manifest
@@ -68,6 +69,15 @@ class Bundle:
         return resolve_target(
             self.manifest, self.calibration, names, preset, threshold, spare_other, sequences
         )
+
+    @property
+    def records_seen_reads(self) -> bool:
+        """False for imported models, and for those of format 1."""
+        return SEEN_READS_FILE in self.manifest.sha256
+
+    def has_seen(self, read_ids: Iterable[str]) -> Bools:
+        """Whether each read shaped the weights or thresholds. All False unless `records_seen_reads`."""
+        return were_seen(self.folder, read_ids)
 
     def updated(self, **fields: object) -> "Bundle":
         """Save the bundle in its folder with these fields of its manifest changed."""

@@ -29,14 +29,16 @@ from riser_models.signal_files.reads import calibrations_of
 
 # Stored, for users who set their own threshold.
 THRESHOLD_GRID = (0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
-# The thresholds to try. They are densest from 0.88 to 0.95, where mRNA separates from lncRNA and a small step
-# changes many calls.
-_LOG_ODDS = np.concatenate([np.geomspace(0.5, 9, 36), np.linspace(2, 3, 21)])
+# The thresholds to try, evenly spaced in log odds. Where mRNA separates from lncRNA, a small step changes
+# many calls.
+_LOG_ODDS = np.concatenate([np.arange(0.5, 7, 0.07), np.arange(7, 9.1, 0.25)])
 THRESHOLDS = np.union1d(THRESHOLD_GRID, np.round(1 / (1 + np.exp(-_LOG_ODDS)), 4))
 # The cost of a wrong call, where a right call earns 1.
 WRONG_CALL_COST: dict[Preset, float] = {"careful": 20, "balanced": 1}
-# The largest share of any one class's reads that may be called wrongly, however rare the class is.
-CLASS_LOSS_LIMIT: dict[Preset, float] = {"careful": 0.18, "balanced": 1}
+# The largest shares that may be called wrongly: of any one class's reads, however rare the class is; and of
+# all reads inside the target, or all outside it. `careful` aims at 5% and 2%, and keeps a margin.
+CLASS_LOSS_LIMIT: dict[Preset, float] = {"careful": 0.04, "balanced": 1}
+TOTAL_LOSS_LIMIT: dict[Preset, float] = {"careful": 0.015, "balanced": 1}
 # The reward falls in proportion to the read's age at the call, by this much at the age limit.
 LATENESS_COST = 0.5
 # A run gains little unless at least half of the target reads, and half of the others, are called. So until
@@ -130,6 +132,26 @@ def _first_crossings(probability: Floats, reads: np.ndarray, ages: np.ndarray, r
     return np.minimum.accumulate(first[:, :0:-1], axis=1)[:, ::-1].astype(np.float32)
 
 
+def _calls_made_first(ages: Floats, rival_ages: Floats) -> tuple[np.ndarray, np.ndarray]:
+    """The share of reads that cross a threshold before a rival one, and those calls' mean reward if right.
+
+    The arguments are as `_first_crossings` gives them. The results are (thresholds, rival thresholds).
+    """
+    read_count, size = ages.shape
+    # Ages rise along each row. Setting the rows apart lets one search count the rival crossings so far.
+    apart = 4.0 * np.arange(read_count)[:, None]
+    rivals_crossed = np.searchsorted(
+        (rival_ages.clip(max=3) + apart).ravel(), ages.clip(max=3) + apart, "right"
+    )
+    rivals_crossed -= size * np.arange(read_count)[:, None]
+    cells = (np.arange(size) * (size + 1) + rivals_crossed).ravel()
+    share, reward = (
+        np.bincount(cells, values.ravel(), size * (size + 1)).reshape(size, -1).cumsum(axis=1)[:, :-1]
+        for values in (np.ones(ages.shape), 1 - LATENESS_COST * ages.clip(max=1))
+    )
+    return share / read_count, reward / read_count
+
+
 def _choose_thresholds(
     manifest: Manifest,
     classes: Sequence[str],
@@ -146,21 +168,22 @@ def _choose_thresholds(
     present = [name for index, name in enumerate(manifest.classes) if index in truth]
     shares: dict[str, np.ndarray] = {}  # By class, the shares called on and off.
     reward, error_rate, worst_loss = np.zeros((3, len(THRESHOLDS), len(THRESHOLDS)))
-    found = np.zeros((2, *reward.shape))  # The share called rightly: outside the target, then inside it.
+    # The shares called rightly and wrongly: outside the target, then inside it.
+    found, lost = np.zeros((2, 2, *reward.shape))
     for name in present:
         rows, inside = truth == manifest.classes.index(name), name in classes
-        on_age, off_age = on_ages[rows, :, None], off_ages[rows, None, :]
-        calls = np.stack([on_age < off_age, off_age < on_age])
-        shares[name] = calls.mean(axis=1)
-        right, wrong = calls if inside else calls[::-1]
+        on_share, on_reward = _calls_made_first(on_ages[rows], off_ages[rows])
+        off_share, off_reward = (each.T for each in _calls_made_first(off_ages[rows], on_ages[rows]))
+        shares[name] = np.stack([on_share, off_share])
+        right, wrong = shares[name] if inside else shares[name][::-1]
         weight = weights[name] / sum(weights[other] for other in present if (other in classes) == inside)
-        age = np.minimum(on_age, off_age).clip(max=1)
-        reward += weight * (right * (1 - LATENESS_COST * age)).mean(axis=0)
-        found[int(inside)] += weight * right.mean(axis=0)
-        worst_loss = np.maximum(worst_loss, wrong.mean(axis=0))
+        reward += weight * (on_reward if inside else off_reward)
+        found[int(inside)] += weight * right
+        lost[int(inside)] += weight * wrong
+        worst_loss = np.maximum(worst_loss, wrong)
         implied_error = 1 - (THRESHOLDS[None, :] if inside else THRESHOLDS[:, None])
-        wrong_count = wrong.sum(axis=0) + PSEUDOCOUNT_READS * implied_error
-        error_rate += weight * wrong_count / (len(wrong) + PSEUDOCOUNT_READS)
+        wrong_count = wrong * rows.sum() + PSEUDOCOUNT_READS * implied_error
+        error_rate += weight * wrong_count / (rows.sum() + PSEUDOCOUNT_READS)
     reward += FIRST_HALF_BONUS * found.clip(max=0.5).sum(axis=0)
 
     def point(on: int, off: int) -> OperatingPoint:
@@ -175,7 +198,10 @@ def _choose_thresholds(
         )
 
     def score(preset: Preset) -> np.ndarray:
-        allowed = worst_loss <= max(CLASS_LOSS_LIMIT[preset], worst_loss.min())
+        excess = np.maximum(
+            worst_loss / CLASS_LOSS_LIMIT[preset], lost.max(axis=0) / TOTAL_LOSS_LIMIT[preset]
+        )
+        allowed = excess <= max(1 + 1e-9, excess.min())
         return np.where(allowed, reward - WRONG_CALL_COST[preset] * error_rate, -np.inf)
 
     calibration = TargetCalibration(

@@ -50,6 +50,7 @@ def card(bundle: Bundle) -> str:
         f"A {manifest.task} model for {manifest.kit} at {manifest.sample_rate_hz} Hz. "
         f"Architecture: {manifest.architecture}. Organism: {manifest.organism}.",
         *[_SYNTHETIC] * manifest.synthetic,
+        *manifest.caveats,
         f"Barcodes: {', '.join(manifest.targets)}."
         if barcodes
         else _aligned_table([("Target", "Classes"), *targets]),

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 has no caveats, and no record of the reads trained on.
 OTHER = "other"  # The class of RNA that is unlike all the rest.
 # The JSON keys that differ from their attribute's name.
 STORED_KEYS = {
@@ -78,6 +78,8 @@ class Manifest(Stored):
     synthetic: bool = False  # Trained on synthetic barcodes, and so refused on real signal.
     validation: tuple[Validation, ...] = ()
     findings: tuple[str, ...] = ()  # Further measurements for the card. They validate no target.
+    # Sentences that head the card, and that a user is told on choosing the model.
+    caveats: tuple[str, ...] = Field((), exclude_if=lambda caveats: not caveats)
     sha256: dict[FileName, str] = {}  # Of the bundle's other files.
 
     @model_validator(mode="after")
