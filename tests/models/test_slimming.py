@@ -26,7 +26,7 @@ from tests.cuda_operators import unsupported_operators
 def test_the_eight_bit_graph_says_what_the_trained_network_does(tmp_path):
     shipped = default_bundle(RNA002)
     networks = StreamingNetworks.of(shipped)
-    graph = networks.export(shipped.manifest, tmp_path).folder / "reader.onnx"
+    graph = networks.export(shipped.manifest, tmp_path, 160).folder / "reader.onnx"
     with np.load(tmp_path / "weights.npz") as written, np.load(shipped.folder / "weights.npz") as read:
         np.testing.assert_equal(dict(written), dict(read))
     weights = onnx.load(graph).graph.initializer

@@ -1,7 +1,7 @@
 """Measures a shipped class model for its card, on reads that played no part in making it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,17 +23,23 @@ SHORT_CHUNK_SECONDS = 0.4
 
 
 def measure(
-    bundle: Bundle, data: Path, synthetic: TrialReads, lncrna: TrialReads
+    bundle: Bundle, data: Path, synthetic: TrialReads, lncrna: TrialReads, hek293t: TrialReads
 ) -> tuple[list[Validation], list[str]]:
-    """Validation entries and further findings. `lncrna` has reads of genes that were left out of training."""
+    """Validation entries and further findings.
+
+    `lncrna` has reads of genes left out of training, and `hek293t` mRNA reads that start as held-out ones do.
+    """
     reads = data / "reads"
-    entries = validations(
-        evaluate(bundle, list(synthetic), synthetic.labels), "fresh reads of the training genes"
+    source = "fresh reads of varied quality, with lncRNA only from genes never trained on"
+    entries = validations(evaluate(bundle, list(synthetic), synthetic.labels), source)
+    lost, ejected = (
+        _call_shares(bundle, list(each), "noncoding")[Call.OFF_TARGET] for each in (lncrna, hek293t)
     )
-    kept = 1 - _call_shares(bundle, list(lncrna), "noncoding")[Call.OFF_TARGET]
     findings = [
-        f"Synthetic: enriching noncoding keeps {kept:.1%} of {len(lncrna.labels):,} reads "
-        "of lncRNA genes never trained on."
+        f"Synthetic: enriching noncoding ejects {lost:.1%} of {len(lncrna.labels):,} reads "
+        "of lncRNA genes never trained on.",
+        f"Synthetic: it ejects {ejected:.1%} of {len(hek293t.labels):,} mRNA reads made from the genes and "
+        "3' ends of the HEK293T reads held out of training.",
     ]
     if bundle.kit == RNA002:
         hela, labels = _test_part(reads / "hela_rna002.pod5"), read_labels(reads / "hela_rna002.labels.tsv")
@@ -42,6 +48,7 @@ def measure(
         findings += [
             f"Real: with {SHORT_CHUNK_SECONDS} s chunks, the median HeLa mtRNA read is called "
             f"{quick.figures['target_call_seconds'].value:.1f} s after its start.",
+            _balanced(bundle, hela, labels),
             _tails(
                 bundle,
                 list(read_signals([reads / "tails_rna002.fast5"])),
@@ -69,6 +76,15 @@ def _test_part(path: Path) -> list[SignalRead]:
 def _call_shares(bundle: Bundle, reads: Sequence[SignalRead], target: str) -> dict[Call, float]:
     counts = Counter(read.call for read in Player(bundle).play(reads, bundle.target([target]).rule))
     return {call: counts[call] / len(reads) for call in Call}
+
+
+def _balanced(bundle: Bundle, reads: Sequence[SignalRead], labels: Mapping[str, str]) -> str:
+    figures = evaluate(bundle, reads, labels, ["noncoding"], preset="balanced").of("noncoding").figures
+    return (
+        "Real: with the preset balanced, enriching noncoding ejects "
+        f"{figures['other_called_off'].value:.1%} of the coding HeLa reads "
+        f"and {figures['target_called_off'].value:.1%} of the non-coding ones."
+    )
 
 
 def _tails(bundle: Bundle, reads: Sequence[SignalRead], table: Path) -> str:

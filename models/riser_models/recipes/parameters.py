@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from riser_models.arrays import Ints
 from riser_models.inference.frames import points_of
 from riser_models.io.outputs import whole_file
 from riser_models.kits import RNA002, RNA004, Kit
@@ -49,6 +50,16 @@ def refit_pore(data: Path, kit: Kit, run: AlignedRun) -> list[SegmentedRead]:
     pore, starts = fit_pore(run.reads, prior, transcript, samples_per_base)
     with whole_file(pore_file(kit)) as staged:
         pore.save(staged)
+    return _segmented(run, starts)
+
+
+def segmented_reads(kit: Kit, run: AlignedRun) -> list[SegmentedRead]:
+    """The reads that `refit_pore` returns, aligned with the shipped parameters, which stay as they are."""
+    transcript, samples_per_base = Pore.of(kit).transcript, kit.sample_rate_hz / kit.bases_per_second
+    return _segmented(run, fit_pore(run.reads, transcript.kmer_effects, transcript, samples_per_base)[1])
+
+
+def _segmented(run: AlignedRun, starts: list[Ints]) -> list[SegmentedRead]:
     return [
         SegmentedRead(points_of(read.signal_pa[: found[-1]]), found, read.bases[: len(found) - 2])
         for read, found in zip(run.reads, starts, strict=True)

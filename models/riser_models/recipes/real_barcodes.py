@@ -1,141 +1,131 @@
-"""Tests on real reads whether the barcode model learns barcodes, or only differences between libraries.
+"""Makes the shipped model of DeePlexiCon's barcodes 1 to 3, and measures it for its card.
 
-One library has two custom barcodes, and three others have the stock adapter. In each of three folds, a model
-learns "custom" against "stock" without a third of the custom reads and one whole stock library, and is scored
-on those. If it relies on the barcode, cutting the barcode out should drop it to chance. That alone might just
-confuse it, so a second model is also trained with the barcode cut out.
+One E. coli run has all three barcodes, and its reads are too few to hold any out. So they are scored by
+cross-validation. Barcode 1 is also the stock adapter, so other laboratories' libraries add to it, in training
+and in testing.
 """
 
-import argparse
 import itertools
-import os
 import tempfile
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
-from riser_models.bundle import default_bundle
-from riser_models.evaluation.estimates import Estimate, auroc, mean_of_two, share
-from riser_models.inference.barcodes import UNCLASSIFIED
-from riser_models.inference.frames import FRAME_SAMPLES
-from riser_models.inference.targets import CONTROL_RULE
+from riser_models.arrays import Ints
+from riser_models.bundle import Bundle
+from riser_models.bundle.card import write_card
+from riser_models.evaluation.estimates import share
+from riser_models.evaluation.recovery import CurvePoint
+from riser_models.inference.barcodes import BARCODE_PRESETS, UNCLASSIFIED
 from riser_models.kits import RNA002
-from riser_models.labelling.holdout import hashed
-from riser_models.playback import LIVE_SAMPLES, BarcodeCalls, BarcodePlayer, Player
+from riser_models.labelling.holdout import hashed, part_of
+from riser_models.labels import read_labels
+from riser_models.playback import LIVE_SAMPLES, BarcodePlayer
 from riser_models.signal_files import SignalRead, read_signals
-from riser_models.training.barcodes.train import train_barcodes
+from riser_models.training.barcodes.train import fit_barcodes
 from riser_models.training.loop import TrainingSchedule
-from riser_models.training.training_set import TrainingRequest, from_labels
+from riser_models.training.training_set import TrainingRequest, TrainingSet
 
-CUSTOM_FILE = "two_barcodes_rna002.pod5"
-STOCK_FILES = ("hela_rna002.pod5", "rice_ivt_rna002.pod5", "actb_rna001.pod5")
-READS_PER_LIBRARY = 200
-STEPS = 500  # Each custom read is then seen about 700 times.
-CUSTOM, STOCK = 0, 1
-NAMES = ("custom", "stock")
-# How much signal before the tail counts as the barcode. It takes about 0.6 s, but some reads are slow.
-STRETCH_SAMPLES = RNA002.sample_rate_hz
-# For each version of the reads that a model trains on, the versions that it is scored on.
-TRIALS = {"whole": ("whole", "barcode only", "barcode masked"), "barcode masked": ("barcode masked",)}
+NAME = "deeplexicon3-rna002"
+BARCODES = ("bc_1", "bc_2", "bc_3")
+FOLDS = 3
+STOCK_TRAINING_RUNS = ("rice_ivt_rna002", "synthetic_ivt_rna002")
+STOCK_TRAINING_READS = 100  # Of each run. With many more, barcode 1 would take in every unclear read.
+CAVEATS = (
+    "DeePlexiCon's barcode 4 is not covered: its reads may stay unclassified, or be called as another.",
+    "Barcodes 2 and 3 were learnt from only 23 and 20 real reads of one run, and tested on no other run.",
+)
+_TRAINED_ON = (
+    "One pooled run of E. coli rRNA transcribed in vitro (bhargava-morampalli/rnamods-nf and drnaseq-nf): "
+    "28, 23 and 20 real reads of barcodes 1, 2 and 3. The labels are their author's split of the run, "
+    "presumably a demultiplexer's calls, and that the barcodes are DeePlexiCon's is inferred",
+    f"As barcode 1, which is the stock adapter: {STOCK_TRAINING_READS} real reads each of the rice and "
+    "ELIGOS libraries of yulab2021/TandemMod",
+)
 
-Versions = dict[str, SignalRead]  # One read: whole, with only its barcode, and with its barcode masked.
+
+def rebuild_real_barcodes(data: Path, folder: Path) -> Bundle:
+    reads = data / "reads"
+    labels = read_labels(reads / "barcoded_ecoli_rna002.labels.tsv", "barcode")
+    files = sorted((reads / "barcoded_ecoli_rna002").glob("*.fast5"))
+    pooled_files = [path for path in files if path.match("ivt_[123]_*")]
+    pooled = sorted(_read(*pooled_files), key=lambda read: (labels[read.read_id], hashed(read.read_id)))
+    stock = [
+        read
+        for run in STOCK_TRAINING_RUNS
+        for read in _read(reads / f"{run}.pod5", count=STOCK_TRAINING_READS)
+    ]
+    labels = dict.fromkeys((read.read_id for read in stock), BARCODES[0]) | labels
+
+    bundle = _trained([*pooled, *stock], labels, folder)
+    stock_libraries = {
+        "two other E. coli runs with barcode 1": _read(*(path for path in files if path not in pooled_files)),
+        "HeLa, test part": [
+            read for read in _read(reads / "hela_rna002.pod5") if part_of(read.read_id) == "test"
+        ],
+        "rice on a PromethION": _read(reads / "rice_promethion_rna002.pod5"),
+        "human ACTB on RNA001": _read(reads / "actb_rna001.pod5"),
+    }
+    custom = _calls(bundle, _read(reads / "two_barcodes_rna002.pod5"))
+    findings = (
+        *_cross_validated(pooled, stock, labels),
+        *(_stock_finding(name, _calls(bundle, library)) for name, library in stock_libraries.items()),
+        f"Real, never trained on: of {len(custom)} reads of two barcodes that the model does not know "
+        f"(LuChenLab/DEMINERS), {np.sum(custom == UNCLASSIFIED)} stay unclassified.",
+        "The figures are for the default preset, unless they name another. They are not wholly blind: "
+        "the training settings were chosen with some of these reads in view.",
+    )
+    bundle = bundle.updated(findings=findings, caveats=CAVEATS)
+    write_card(bundle)
+    return bundle
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """For each scored read: whether it is custom, its call, and the log odds of custom against stock."""
+def _read(*files: Path, count: int | None = None) -> list[SignalRead]:
+    return list(itertools.islice(read_signals(files, LIVE_SAMPLES), count))
 
-    custom: np.ndarray
-    calls: np.ndarray
-    log_odds: np.ndarray
 
-    @classmethod
-    def of(cls, calls: BarcodeCalls, custom_count: int) -> Self:
-        shares = calls.probabilities.astype(np.float64) + 1e-30
-        log_odds = np.log(shares[:, CUSTOM] / shares[:, STOCK])
-        return cls(np.arange(len(log_odds)) < custom_count, calls.barcodes, log_odds)
+def _trained(reads: Sequence[SignalRead], labels: Mapping[str, str], folder: Path) -> Bundle:
+    data = TrainingSet(RNA002, BARCODES, {"train": reads, "calibration": [], "test": []}, labels, _TRAINED_ON)
+    return fit_barcodes(data, TrainingRequest(NAME), TrainingSchedule(1, checks=1), folder)
 
-    @classmethod
-    def pooled(cls, outcomes: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(outcome).values() for outcome in outcomes), strict=True)))
 
-    def cells(self) -> list[str]:
-        """The table's columns. In balanced accuracy, a read with no adapter found counts as half right."""
-        sides = self.log_odds[self.custom], -self.log_odds[~self.custom]
-        chosen = (share(int((side > 0).sum() + (side == 0).sum() // 2), len(side)) for side in sides)
-        called = self.calls != UNCLASSIFIED
-        right = self.calls == np.where(self.custom, CUSTOM, STOCK)
-        tallies = (
-            f"{right[side].sum()}, {(called & ~right)[side].sum()}, {(~called)[side].sum()}"
-            for side in (self.custom, ~self.custom)
+def _calls(bundle: Bundle, reads: Sequence[SignalRead], preset: str = "accuracy") -> Ints:
+    return BarcodePlayer(bundle, preset).play(reads).barcodes
+
+
+def _cross_validated(
+    pooled: Sequence[SignalRead], stock: Sequence[SignalRead], labels: Mapping[str, str]
+) -> list[str]:
+    """Each of the pooled run's reads is called by a model that was trained without it."""
+    calls = {preset: np.empty(len(pooled), np.int64) for preset in BARCODE_PRESETS}
+    for fold in range(FOLDS):
+        others = [read for number, read in enumerate(pooled) if number % FOLDS != fold]
+        with tempfile.TemporaryDirectory() as folder:
+            bundle = _trained([*others, *stock], labels, Path(folder))
+            for preset, found in calls.items():
+                found[fold::FOLDS] = _calls(bundle, pooled[fold::FOLDS], preset)
+    truth = np.array([BARCODES.index(labels[read.read_id]) for read in pooled])
+    findings = []
+    for preset, found in calls.items():
+        called, right = found != UNCLASSIFIED, found == truth
+        point = CurvePoint(
+            0, share(int(called.sum()), len(truth)), share(int(right.sum()), int(called.sum()))
         )
-        return [_text(mean_of_two(*chosen)), _text(auroc(sides[0], -sides[1])), *tallies]
-
-
-def _text(estimate: Estimate | None) -> str:
-    return estimate.as_number(2) if estimate else ""
-
-
-def _versions(path: Path) -> list[Versions]:
-    """Masking cuts the barcode out. Flattening it would do much the same, since flat signal is one event."""
-    reads = list(itertools.islice(read_signals([path], LIVE_SAMPLES), READS_PER_LIBRARY))
-    tails = Player(default_bundle(RNA002), full_window=True).play(reads, CONTROL_RULE)
-    versions = []
-    for read, tail in zip(reads, tails, strict=True):
-        tail_start = tail.tail_start or 0
-        start = max(tail_start - STRETCH_SAMPLES, 0)
-        masked = np.delete(read.adc, slice(start, tail_start + FRAME_SAMPLES))
-        cuts = {"whole": read.adc, "barcode only": read.adc[start:], "barcode masked": masked}
-        versions.append({name: replace(read, adc=adc) for name, adc in cuts.items()})
-    return sorted(versions, key=lambda read: hashed(read["whole"].read_id))
-
-
-def _trained(custom: Sequence[SignalRead], stock: Sequence[SignalRead], seed: int) -> BarcodePlayer:
-    sides = zip(NAMES, (custom, stock), strict=True)
-    labels = {read.read_id: name for name, reads in sides for read in reads}
-    data = from_labels([*custom, *stock], labels, Path("library"), RNA002)
-    with tempfile.TemporaryDirectory() as folder:
-        return BarcodePlayer(
-            train_barcodes(
-                data,
-                TrainingRequest("fold", steps=STEPS),
-                TrainingSchedule(1, seed=seed, checks=1),
-                Path(folder),
-            )
+        tallies = "; ".join(
+            f"{name} {right[own].sum()}, {(called & ~right)[own].sum()}, {(~called)[own].sum()}"
+            for name, own in zip(BARCODES, truth == np.arange(len(BARCODES))[:, None], strict=True)
         )
+        findings.append(
+            f"Real, preset {preset}: {point}, by {FOLDS}-fold cross-validation on the pooled run's "
+            f"{len(truth)} reads (right, wrong, unclassified: {tallies}). The shipped weights trained on all "
+            "of these reads, so this scores models made in the same way without the reads scored."
+        )
+    return findings
 
 
-def main(data: Path, seed: int) -> None:
-    custom = _versions(data / "reads" / CUSTOM_FILE)
-    libraries = {name: _versions(data / "reads" / name) for name in STOCK_FILES}
-    outcomes: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
-    for fold, left_out in enumerate(STOCK_FILES):
-        scored = custom[fold :: len(STOCK_FILES)]
-        known_custom = [read for number, read in enumerate(custom) if number % len(STOCK_FILES) != fold]
-        known_stock = [read for name in STOCK_FILES if name != left_out for read in libraries[name]]
-        for trained_on, scored_on in TRIALS.items():
-            player = _trained(
-                [read[trained_on] for read in known_custom], [read[trained_on] for read in known_stock], seed
-            )
-            for version in scored_on:
-                calls = player.play(read[version] for read in (*scored, *libraries[left_out]))
-                outcomes[trained_on, version].append(Outcome.of(calls, len(scored)))
-
-    tally = "right, wrong, unclassified"
-    header = "Trained on", "Scored on", "Stock left out", "Balanced accuracy", "AUROC"
-    print(*header, f"Custom: {tally}", f"Stock: {tally}", sep=" | ")
-    for trial, folds in outcomes.items():
-        for name, outcome in zip((*STOCK_FILES, "all folds"), (*folds, Outcome.pooled(folds)), strict=True):
-            print(*trial, name, *outcome.cells(), sep=" | ")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    data = os.environ.get("RISER_DATA")
-    parser.add_argument("data", type=Path, nargs="?" if data else None, default=data, help="The public data.")
-    parser.add_argument("--seed", type=int, default=0)
-    main(**vars(parser.parse_args()))
+def _stock_finding(library: str, calls: Ints) -> str:
+    return (
+        f"Real, never trained on: of {len(calls):,} reads of {library}, {np.mean(calls == 0):.1%} are called "
+        f"bc_1 and {np.mean(calls > 0):.1%} another barcode."
+    )

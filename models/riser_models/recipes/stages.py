@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from riser_models.kits import RNA002, Kit, kit_named
-from riser_models.recipes.human import CLASSES, PRIORS
+from riser_models.recipes.human import CLASSES, TRAINING_SHARES
 from riser_models.synthesis.pore import Pore
 from riser_models.synthesis.transcriptome import Transcriptome
 from riser_models.training.classes.fit import BatchSchedule, fit_classifier, fit_detector, fit_student
@@ -26,7 +26,7 @@ from riser_models.training.loop import TrainingSchedule
 DETECTOR_READS = 64
 DETECTOR_REAL_SHARE = 0.25  # Of the reads in the adapter detector's batches.
 REAL_SHARE = 0.06  # Of those in the classifier's.
-OVERSAMPLED_SHARE = 0.55
+OVERSAMPLED_SHARE = 0.75  # Of the mRNA reads in a stage that oversamples.
 # The shipped shape. Convolutions run in 8 bits and LSTMs do not, so it has one more convolution and half as
 # many steps of the first LSTM.
 SLIM = ClassifierShape(front=(32, 64, 64), steps_per_frame=2)
@@ -41,12 +41,15 @@ class Stage:
     batches: BatchSchedule
     parent: "Stage | None" = None
     detector_steps: int = 0
-    left_out: tuple[str, ...] = ()  # Classes that this stage never sees.
     oversampled_mrnas: int = 0  # How many of the most abundant mRNAs to oversample.
     distillation_steps: int = 0  # If any, the parent's classifier is first distilled into a SLIM one.
 
     def then(self, name: str, steps: int, rate: float, batches: BatchSchedule, **more: Any) -> "Stage":
         return Stage(name, steps, rate, batches, parent=self, **more)
+
+    def weights_file(self, work: Path) -> Path:
+        """Where the finished stage is kept."""
+        return work / f"{self.name}.pt"
 
     @property
     def kit(self) -> Kit:
@@ -54,8 +57,8 @@ class Stage:
 
     @property
     def uses_real_reads(self) -> bool:
-        """Real RNA004 reads are too few, and the real RNA002 reads include the classes left out."""
-        return self.kit == RNA002 and not self.left_out
+        """Real RNA004 reads are too few."""
+        return self.kit == RNA002
 
     @property
     def lineage(self) -> tuple["Stage", ...]:
@@ -67,24 +70,27 @@ _SHORT = BatchSchedule(
     160, frames=44, long_frames=160, long_every=12, bases_weight=0.2, transcript_weight=0.6
 )
 _LONG = replace(_USUAL, long_frames=160, long_every=4, transcript_weight=0)
+_TUNING = BatchSchedule(
+    64, frames=48, long_frames=128, long_every=6, bases_weight=0.25, transcript_weight=0.15
+)
 
 # Each stage gives its name, the classifier's steps, the learning rate and the batches.
-NO_MT = Stage("no-mt-rna002", 3000, 4e-3, _USUAL, detector_steps=6600, left_out=("mt_mRNA", "mt_rRNA"))
-GENERAL = NO_MT.then("general-rna002", 15_000, 2.5e-3, _USUAL)
+FIRST = Stage("first-rna002", 3000, 4e-3, _USUAL, detector_steps=6600)
+GENERAL = FIRST.then("general-rna002", 15_000, 2.5e-3, _USUAL)
 HUMAN_RNA002 = (
     GENERAL.then("oversampled-rna002", 9700, 2.5e-3, _SHORT, oversampled_mrnas=260)
     .then("annealed-rna002", 3200, 7e-4, _LONG)
     .then("slim-rna002", 26_000, 2e-3, _SHORT, oversampled_mrnas=360, distillation_steps=10_000)
-    .then("slim-annealed-rna002", 12_000, 1e-3, _LONG)
-    .then("human-rna002", 3000, 5e-4, _LONG)
+    .then("slim-annealed-rna002", 15_000, 1e-3, _LONG)
+    .then("human-rna002", 4200, 7e-4, _TUNING, oversampled_mrnas=340)
 )
 HUMAN_RNA004 = (
     GENERAL.then("general-rna004", 5900, 2.5e-3, replace(_USUAL, frames=48), detector_steps=2000)
     .then("slim-rna004", 21_000, 2.5e-3, _SHORT, oversampled_mrnas=260, distillation_steps=6000)
-    .then("annealed-rna004", 10_000, 1.2e-3, _LONG)
-    .then("human-rna004", 3000, 5e-4, _LONG)
+    .then("annealed-rna004", 13_000, 1.2e-3, _LONG)
+    .then("human-rna004", 7000, 1.5e-3, _TUNING, oversampled_mrnas=300)
 )
-RECIPES = {stage.name: stage for stage in (HUMAN_RNA002, HUMAN_RNA004, NO_MT)}
+RECIPES = {stage.name: stage for stage in (HUMAN_RNA002, HUMAN_RNA004)}
 
 
 def untrained() -> torch.nn.ModuleDict:
@@ -102,7 +108,7 @@ def train_stage(
     work: Path,
 ) -> None:
     """Train `networks` in place. If `work` holds this stage's finished weights, only load them."""
-    detector, inherited, result = networks["detector"], networks["classifier"], work / f"{stage.name}.pt"
+    detector, inherited, result = networks["detector"], networks["classifier"], stage.weights_file(work)
     assert isinstance(detector, AdapterDetector) and isinstance(inherited, RnaClassifier)
     torch.manual_seed(0)
     classifier = networks["classifier"] = (
@@ -111,9 +117,9 @@ def train_stage(
     if result.exists():
         networks.load_state_dict(torch.load(result, map_location="cpu", weights_only=True))
         return
-    transcriptome = transcriptome.with_shares(np.where(np.isin(CLASSES, stage.left_out), 0, PRIORS).tolist())
     if stage.oversampled_mrnas:
         transcriptome = _oversample(transcriptome, stage.oversampled_mrnas)
+    transcriptome = transcriptome.with_shares(TRAINING_SHARES)
     synthetic = SyntheticSource(stage.kit, Pore.of(stage.kit), transcriptome)
     source: Source = synthetic
     if stage.uses_real_reads:
@@ -125,7 +131,7 @@ def train_stage(
 
     if stage.detector_steps:
         adapters: Source = synthetic
-        if stage.kit == RNA002:  # Real RNA004 reads are too few.
+        if stage.uses_real_reads:
             adapters = MixedSource(synthetic, RecordedSource(real_reads), DETECTOR_REAL_SHARE)
         fit_detector(detector, adapters, DETECTOR_READS, schedule("detector", stage.detector_steps))
     if stage.distillation_steps:
@@ -146,7 +152,6 @@ def _oversample(transcriptome: Transcriptome, count: int) -> Transcriptome:
     is_mrna = transcriptome.class_indices == CLASSES.index("mRNA")
     abundance = np.bincount(owners, sites["weight"]) * is_mrna
     chosen = np.isin(owners, np.argsort(-abundance)[:count]) & (sites["span"] <= 40)
-    sites["weight"][is_mrna[owners] & ~chosen] *= 0.3
-    for part, share in ((chosen, OVERSAMPLED_SHARE), (~chosen, 1 - OVERSAMPLED_SHARE)):
+    for part, share in ((chosen, OVERSAMPLED_SHARE), (is_mrna[owners] & ~chosen, 1 - OVERSAMPLED_SHARE)):
         sites["weight"][part] *= share / sites["weight"][part].sum()
     return replace(transcriptome, sites=sites)

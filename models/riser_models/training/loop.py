@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from riser_models.io.progress import error_console
 WARM_UP_SHARE = 0.03  # The learning rate rises linearly over this first share of a run,
 COOL_DOWN_SHARE = 0.6  # and falls linearly to zero over this last share.
 MAX_GRADIENT_NORM = 1.0
+MUON_MOMENTUM = 0.95
 MIN_STEPS_PER_CHECK = 40
 VALIDATION_STEP = 1 << 40  # Seeds validation batches. No training step has so high a number.
 
@@ -56,6 +57,35 @@ class _TrainingState:
     best_check: int = 0
 
 
+class Muon(torch.optim.Optimizer):
+    """Momentum whose updates are made orthogonal, and scaled to suit AdamW's learning rates.
+
+    torch's own computes in bfloat16. Most CPUs only emulate that, and a step then takes 20 times as long.
+    """
+
+    def __init__(self, matrices: Sequence[torch.nn.Parameter], rate: float, weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": rate, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
+            momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
+            update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MUON_MOMENTUM), MUON_MOMENTUM)
+            update = _orthogonal(update.T).T if update.shape[0] > update.shape[1] else _orthogonal(update)
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            matrix.sub_(update, alpha=group["lr"] * 0.2 * math.sqrt(max(matrix.shape)))
+
+
+def _orthogonal(wide: torch.Tensor) -> torch.Tensor:
+    """Newton-Schulz iterations, with the coefficients published for Muon."""
+    wide = wide / (wide.norm() + 1e-12)
+    for _ in range(5):
+        gram = wide @ wide.T
+        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445)
+    return wide
+
+
 def optimizers_for(network: torch.nn.Module, schedule: TrainingSchedule) -> list[torch.optim.Optimizer]:
     """Muon for the hidden layers' matrices, which learn several times faster with it; AdamW for the rest."""
     trainable = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
@@ -66,8 +96,8 @@ def optimizers_for(network: torch.nn.Module, schedule: TrainingSchedule) -> list
     ]
     matrices, rate = [trainable.pop(name) for name in hidden], schedule.learning_rate
     return [
-        torch.optim.Muon(matrices, rate, schedule.weight_decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(trainable.values(), rate, (0.9, 0.98), weight_decay=0),
+        Muon(matrices, rate, schedule.weight_decay),
+        torch.optim.AdamW(trainable.values(), rate, (0.9, 0.98), weight_decay=0, fused=True),
     ]
 
 

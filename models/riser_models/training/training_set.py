@@ -51,6 +51,10 @@ class TrainingSet:
             **fields,
         )
 
+    def seen_read_ids(self) -> list[str]:
+        """The reads that shape a model's weights or its thresholds."""
+        return [read.read_id for read in (*self.parts["train"], *self.parts["calibration"])]
+
     def fingerprint(self) -> bytes:
         """A digest of the training reads' ids and labels, so that a checkpoint is not resumed on others."""
         labelled = [(read.read_id, self.labels[read.read_id]) for read in self.parts["train"]]

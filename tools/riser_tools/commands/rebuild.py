@@ -1,8 +1,12 @@
-"""Make a shipped model again from the public data. It also refits the synthesiser's files in place."""
+"""Make a shipped model again from the public data.
+
+Without --start-from, rebuilding a class model also refits the synthesiser's files in place.
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from riser_models.bundle import load_bundle
 from riser_models.errors import InputError
 from riser_models.io.outputs import whole_folder
 from riser_models.io.progress import busy
@@ -10,9 +14,12 @@ from riser_tools.commands import options
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="human-rna002, human-rna004 or no-mt-rna002")
+    parser.add_argument("name", metavar="NAME", help="human-rna002, human-rna004 or deeplexicon3-rna002")
     options.add_output(parser, "BUNDLE", "the model's folder, which must be new")
     options.add_data(parser)
+    parser.add_argument(
+        "--start-from", metavar="NAME|PATH", help="train only the last stage, from this class model's weights"
+    )
     parser.add_argument(
         "--work",
         type=Path,
@@ -23,13 +30,21 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from riser_models.recipes import real_barcodes
     from riser_models.recipes.shipped import rebuild
     from riser_models.recipes.stages import RECIPES
 
-    if arguments.name not in RECIPES:
-        raise InputError(f"no recipe is named {arguments.name!r}; choose from {', '.join(RECIPES)}")
+    name, names = arguments.name.lower(), (*RECIPES, real_barcodes.NAME)
+    if name not in names:
+        raise InputError(f"no recipe is named {arguments.name!r}; choose from {', '.join(names)}")
+    if arguments.start_from and name not in RECIPES:
+        raise InputError("--start-from is for class models")
     if arguments.data is None:
         raise InputError("this needs real reads: set RISER_DATA or --data, as docs/data.md describes")
+    start_from = load_bundle(arguments.start_from) if arguments.start_from else None
     with whole_folder(arguments.output) as folder, busy("Rebuilding"):
-        rebuild(RECIPES[arguments.name], arguments.data, arguments.work, folder)
+        if name in RECIPES:
+            rebuild(RECIPES[name], arguments.data, arguments.work, folder, start_from)
+        else:
+            real_barcodes.rebuild_real_barcodes(arguments.data, folder)
     print(f"Wrote {arguments.output}. 'riser models {arguments.output}' shows its card.")

@@ -5,7 +5,6 @@ barcodes that the model does not know; and a window that does not end at the ada
 the adapter detector's mistakes.
 """
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,38 +12,28 @@ from typing import Self
 import numpy as np
 
 from riser_models.arrays import Floats, Ints
-from riser_models.bundle import CPU, Bundle
-from riser_models.errors import InputError
 from riser_models.inference.adapter_events import (
     POINT_SAMPLES_OF_KIT,
     WINDOW_POINTS,
     AdapterWindows,
     event_features,
     event_starts,
-    measure_points,
 )
-from riser_models.inference.architectures.events import TailDetector
-from riser_models.inference.architectures.streaming import DETECTOR_FILE
 from riser_models.inference.frames import FRAME_SAMPLES
-from riser_models.inference.targets import CONTROL_RULE
-from riser_models.playback import BATCH_READS, Player
-from riser_models.signal_files import SignalRead
-from riser_models.signal_files.reads import calibrations_of
+from riser_models.kits import Kit
+from riser_models.training.barcodes.adapters import Adapter
 
-SHUFFLED_SHARE, FALSE_CANDIDATE_SHARE = 0.4, 0.12
+SHUFFLED_SHARE, FALSE_CANDIDATE_SHARE = 0.33, 0.12
 SHUFFLED_EVENTS = (14, 32)  # The range for the number of events shuffled in a window.
-MIN_ADAPTER_POINTS = 100
-LATEST_CANDIDATE_SAMPLES = 2000  # A candidate up to this far after the tail's start is a true one.
-KEPT_SAMPLES = 6000  # Signal kept after the tail's start, for windows that end in the transcript.
 WARP_POINTS = 8  # Time is stretched by a different factor for each run of this many points.
 
 
 @dataclass(frozen=True)
 class AdapterSignals:
-    """The start of each training read, as points: means of a few samples each.
+    """The fields of many `Adapter`s as arrays.
 
-    The first two arrays hold all reads end to end. The others have a value for each read, and `firsts` is
-    where it begins in those two. Other positions count from the read's first point.
+    The first two hold all reads end to end. The others have a value for each read, and `firsts` is where it
+    begins in those two.
     """
 
     level_pa: Floats
@@ -53,33 +42,22 @@ class AdapterSignals:
     lengths: Ints
     tail_start: Ints
     tail_end: Ints
-    candidate: Ints  # Where the adapter detector found the adapter's end, or 0 if it did not.
-    false_candidate: Ints  # An earlier place that it took for the end, or 0.
+    candidate: Ints
+    false_candidate: Ints
     barcodes: Ints
     frame_points: int
 
     @classmethod
-    def of(cls, reads: Sequence[SignalRead], barcodes: Sequence[int], base: Bundle) -> Self:
-        """The class model `base` locates the tails. Reads with no adapter before a tail are left out."""
-        size = POINT_SAMPLES_OF_KIT[base.kit]
-        tails = Player(base, full_window=True).play(reads, CONTROL_RULE)
-        points, rows = [], []
-        for read, barcode, tail, found in zip(reads, barcodes, tails, _candidates(reads, base), strict=True):
-            if (start := tail.tail_start or 0) < MIN_ADAPTER_POINTS * size:
-                continue
-            adc = read.adc[: min(start + KEPT_SAMPLES, len(read.adc)) // size * size]
-            offset, scale = np.array([[read.offset], [read.scale]], np.float32)
-            points.append(np.concatenate(measure_points(adc[None], offset, scale, size), dtype=np.float16))
-            timely = [sample for sample in found if start <= sample <= start + LATEST_CANDIDATE_SAMPLES]
-            early = [sample for sample in found if sample < start - 2 * FRAME_SAMPLES]
-            places = len(adc), start, tail.tail_end or len(adc), min(timely, default=0), max(early, default=0)
-            rows.append((*(place // size for place in places), barcode))
-        if not rows:
-            raise InputError("no read shows an adapter before a poly(A) tail; were the reads trimmed?")
-        lengths, starts, ends, true, false, kept = np.array(rows).T
-        level, roughness = np.concatenate(points, axis=1)
-        firsts = lengths.cumsum() - lengths
-        return cls(level, roughness, firsts, lengths, starts, ends, true, false, kept, FRAME_SAMPLES // size)
+    def of(cls, adapters: Sequence[Adapter], kit: Kit) -> Self:
+        level, roughness = np.concatenate([adapter.points for adapter in adapters], axis=1)
+        lengths, starts, ends, true, false, barcodes = np.array(
+            [
+                (len(a.points[0]), a.tail_start, a.tail_end, a.candidate, a.false_candidate, a.barcode)
+                for a in adapters
+            ]
+        ).T
+        firsts, frame_points = lengths.cumsum() - lengths, FRAME_SAMPLES // POINT_SAMPLES_OF_KIT[kit]
+        return cls(level, roughness, firsts, lengths, starts, ends, true, false, barcodes, frame_points)
 
     def batch(self, rng: np.random.Generator, count: int, barcode_count: int) -> tuple[Floats, Ints]:
         """Event features for `count` windows, and their labels in the order of `BarcodeClassifier`'s logits.
@@ -123,25 +101,12 @@ class AdapterSignals:
 
     def _false_ends(self, rng: np.random.Generator, reads: Ints) -> Ints:
         """The detector's own mistake, a random place in the adapter, or one well into the transcript."""
-        early = rng.integers(self.frame_points, self.tail_start[reads] - 2 * self.frame_points)
+        latest = np.maximum(self.tail_start[reads] - 2 * self.frame_points, self.frame_points)
+        early = rng.integers(self.frame_points, latest, endpoint=True)
         draw = rng.random(len(reads))
         deep = (draw > 0.8) & (self.lengths[reads] > self.tail_end[reads] + WINDOW_POINTS // 2)
         early = np.where(self.false_candidate[reads] * (draw < 0.3), self.false_candidate[reads], early)
         return np.where(deep, self.lengths[reads], early)
-
-
-def _candidates(reads: Sequence[SignalRead], base: Bundle) -> list[list[int]]:
-    """For each read, the samples at which the adapter detector proposes that the adapter ends."""
-    detector = TailDetector(base.folder / DETECTOR_FILE, BATCH_READS, CPU)
-    found: list[list[int]] = []
-    remaining = iter(reads)
-    while batch := list(itertools.islice(remaining, BATCH_READS)):
-        slots = np.arange(len(batch))
-        offset, scale = calibrations_of(batch)
-        detector.begin(slots)
-        owners, samples = detector.detect(slots, [read.adc for read in batch], offset, scale)
-        found += [samples[owners == slot].tolist() for slot in slots]
-    return found
 
 
 def _warped_offsets(rng: np.random.Generator, count: int) -> Ints:

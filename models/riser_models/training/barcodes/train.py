@@ -1,25 +1,27 @@
 """From reads labelled by barcode to a calibrated, evaluated barcode model."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from riser_models.bundle import Bundle, export_bundle
+from riser_models.bundle.seen_reads import record_seen_reads
 from riser_models.errors import InputError
 from riser_models.evaluation.evidence import MAX_WRONG_CALLS, MIN_READS_EACH_SIDE
 from riser_models.evaluation.recovery import RecoveryCurve
 from riser_models.inference.architectures.events import ARCHITECTURE, BARCODE_CLASSIFIER_FILE
 from riser_models.inference.architectures.streaming import DETECTOR_FILE
 from riser_models.inference.barcodes import BARCODE_PRESETS, DEFAULT_PRESET, NONE_OF_THESE
-from riser_models.inference.manifest import Manifest, Signal, Validation
+from riser_models.inference.manifest import Manifest, Preset, Signal, Validation
 from riser_models.kits import Kit
 from riser_models.labelling.holdout import Part
 from riser_models.playback import BarcodePlayer
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recorded
+from riser_models.training.barcodes.adapters import Adapter, find_adapters
 from riser_models.training.barcodes.augmentation import AdapterSignals
 from riser_models.training.barcodes.network import (
     LEARNING_RATE,
@@ -27,19 +29,32 @@ from riser_models.training.barcodes.network import (
     export_classifier,
     fit_classifier,
 )
+from riser_models.training.barcodes.splicing import with_spliced
 from riser_models.training.loop import TrainingSchedule
 from riser_models.training.training_set import TrainingRequest, TrainingSet
 
 CURVE_TABLE, CURVE_PICTURE = "accuracy_recovery.tsv", "accuracy_recovery.png"
 # By default there is one step for each training read, within these limits.
 MIN_STEPS, MAX_STEPS = 1500, 40_000
+WANTED_READS = 3000  # A barcode with fewer is brought up to this many by splicing.
 KNOWN_INPUT_CANDIDATES = 32
+# With fewer calibration reads, luck would decide when training stops and where the thresholds lie. Training
+# then runs to its end, and the presets are fixed.
+MIN_CALIBRATION_READS = 100
+FIXED_PRESETS = {"accuracy": 0.8, "recovery": 0.501}
 
 
 def train_barcodes(
     data: TrainingSet, request: TrainingRequest, schedule: TrainingSchedule, folder: Path
 ) -> Bundle:
     """Write the bundle to `folder`. The number of steps comes from the request, not from the schedule."""
+    return _calibrated(fit_barcodes(data, request, schedule, folder), data)
+
+
+def fit_barcodes(
+    data: TrainingSet, request: TrainingRequest, schedule: TrainingSchedule, folder: Path
+) -> Bundle:
+    """As `train_barcodes`, but with the fixed presets and no test."""
     manifest = data.manifest(
         request.name,
         architecture=ARCHITECTURE,
@@ -49,7 +64,13 @@ def train_barcodes(
         # A model that saw any synthetic read is marked, so that it is refused on real signal.
         synthetic=any(read.synthetic for part in data.parts.values() for read in part),
     )
-    return _calibrated((request.trainer or _train_streaming)(data, request, schedule, manifest, folder), data)
+    bundle = (request.trainer or _train_streaming)(data, request, schedule, manifest, folder)
+    record_seen_reads(folder, data.seen_read_ids(), request.base_model(data.kit).folder)
+    return bundle.updated(default_thresholds=_stored(FIXED_PRESETS))
+
+
+def _stored(presets: Mapping[str, float]) -> dict[Preset, float]:
+    return {BARCODE_PRESETS[preset]: threshold for preset, threshold in presets.items()}
 
 
 def _train_streaming(
@@ -57,16 +78,20 @@ def _train_streaming(
 ) -> Bundle:
     barcodes, base = data.classes, request.base_model(data.kit)
 
-    def adapters(part: Part) -> AdapterSignals:
+    def adapters(part: Part) -> list[Adapter]:
         reads = list(data.parts[part])
-        return AdapterSignals.of(reads, list(map(data.class_index, reads)), base)
+        return find_adapters(reads, list(map(data.class_index, reads)), base)
 
-    training = adapters("train")
-    if missing := [name for index, name in enumerate(barcodes) if index not in training.barcodes]:
-        raise InputError(f"no read of {', '.join(missing)} shows an adapter before a poly(A) tail")
-    steps = request.steps or min(max(len(training.barcodes), MIN_STEPS), MAX_STEPS)
+    real = adapters("train")
+    if missing := set(barcodes) - {barcodes[adapter.barcode] for adapter in real}:
+        raise InputError(f"no read of {', '.join(sorted(missing))} shows an adapter before a poly(A) tail")
+    steps = request.steps or min(max(len(real), MIN_STEPS), MAX_STEPS)
+    # A short training cannot use many made reads.
+    wanted = min(WANTED_READS, 2 * steps)
+    training = AdapterSignals.of(with_spliced(real, wanted, np.random.default_rng(schedule.seed)), data.kit)
     schedule = replace(schedule, steps=steps, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY)
-    classifier = fit_classifier(len(barcodes), training, adapters("calibration"), schedule)
+    held_out = AdapterSignals.of(adapters("calibration"), data.kit) if _can_calibrate(data) else training
+    classifier = fit_classifier(len(barcodes), training, held_out, schedule)
     export_classifier(classifier, folder / BARCODE_CLASSIFIER_FILE)
     shutil.copyfile(base.folder / DETECTOR_FILE, folder / DETECTOR_FILE)
     changes = {
@@ -74,6 +99,10 @@ def _train_streaming(
         "trained_on": (*manifest.trained_on, f"The adapter detector is that of {base.manifest.name}"),
     }
     return _export(folder, manifest.model_copy(update=changes), data.kit)
+
+
+def _can_calibrate(data: TrainingSet) -> bool:
+    return len(list(data.parts["calibration"])) >= MIN_CALIBRATION_READS
 
 
 def _export(folder: Path, manifest: Manifest, kit: Kit) -> Bundle:
@@ -94,13 +123,13 @@ def _calibrated(bundle: Bundle, data: TrainingSet) -> Bundle:
         RecoveryCurve.of(player.play(reads), {read.read_id: data.class_index(read) for read in reads})
         for reads in (data.parts["calibration"], data.parts["test"])
     )
-    presets = calibration.presets()
+    presets = calibration.presets() if _can_calibrate(data) else FIXED_PRESETS
     signal: Signal = "synthetic" if bundle.manifest.synthetic else "real"
     source = f"{len(test.truth):,} {signal} reads held out of training"
     (bundle.folder / CURVE_TABLE).write_text(test.table(), "utf-8")
     test.draw(presets, source, bundle.folder / CURVE_PICTURE)
     return bundle.updated(
-        default_thresholds={BARCODE_PRESETS[preset]: threshold for preset, threshold in presets.items()},
+        default_thresholds=_stored(presets),
         validation=_validations(test, presets[DEFAULT_PRESET], data.classes, signal),
         findings=tuple(
             f"Preset {preset} (threshold {threshold:g}), by the labels of {source}: {test.at(threshold)}"

@@ -1,5 +1,6 @@
 """Writes the streaming class model as a bundle, and loads a bundle's weights to train it further."""
 
+import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -20,7 +21,6 @@ from riser_models.training.classes.networks import AdapterDetector, ClassifierSh
 from riser_models.training.export import export_graph, quantise
 
 WEIGHTS_FILE = "weights.npz"  # The weights before quantisation, for further training.
-HORIZON_FRAMES = 160  # How many frames after the adapter a read is classified for.
 KNOWN_INPUT_SAMPLES = 14_000
 TYPICAL_READS, TYPICAL_FRAMES = 100, 128
 
@@ -29,6 +29,8 @@ TYPICAL_READS, TYPICAL_FRAMES = 100, 128
 class StreamingNetworks:
     detector: AdapterDetector
     classifier: RnaClassifier
+    # The detector's graph, if it is that of another bundle. Only identical graphs can share their work.
+    detector_graph: Path | None = None
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
@@ -37,7 +39,8 @@ class StreamingNetworks:
             raise InputError(f"cannot start from {manifest.name}, which has no {WEIGHTS_FILE}")
         shape = manifest.settings["shape"]
         assert isinstance(shape, dict)
-        networks = cls(AdapterDetector(), RnaClassifier(len(manifest.classes), ClassifierShape(**shape)))  # type: ignore[arg-type]
+        classifier = RnaClassifier(len(manifest.classes), ClassifierShape(**shape))  # type: ignore[arg-type]
+        networks = cls(AdapterDetector(), classifier, bundle.folder / DETECTOR_FILE)
         with np.load(bundle.folder / WEIGHTS_FILE) as stored:
             whole = networks._whole()
             whole.load_state_dict(
@@ -45,10 +48,14 @@ class StreamingNetworks:
             )
         return networks
 
-    def export(self, manifest: Manifest, folder: Path, horizon_frames: int = HORIZON_FRAMES) -> Bundle:
+    def export(self, manifest: Manifest, folder: Path, horizon_frames: int) -> Bundle:
+        """`horizon_frames` is how many frames after the adapter a read is classified for."""
         kit = kit_named(manifest.kit)
         classifier = _ClassifierStep(self.classifier)
-        _export_step(_DetectorStep(self.detector), ["segments"], folder / DETECTOR_FILE)
+        if self.detector_graph:
+            shutil.copyfile(self.detector_graph, folder / DETECTOR_FILE)
+        else:
+            _export_step(_DetectorStep(self.detector), ["segments"], folder / DETECTOR_FILE)
         _export_step(classifier, ["leaves", "segments"], folder / RNA_CLASSIFIER_FILE)
         quantise(folder / RNA_CLASSIFIER_FILE, _typical_input(kit, classifier.state_width))
         weights = {_stored(name): value.half().numpy() for name, value in self._whole().state_dict().items()}

@@ -156,6 +156,9 @@ class _TranscriptHead(nn.Module):
         )
         self.labels = nn.Buffer(torch.as_tensor(labels), persistent=False)
         self.linear = nn.Linear(classifier.shape.memory, int(labels.max()) + 1)
+        nn.init.zeros_(
+            self.linear.weight
+        )  # Random weights would disturb a classifier that is already trained.
 
     def forward(self, memory: Tensor, batch: Batch) -> Tensor:
         asked = slice(IDENTIFY_EVERY_FRAMES - 1, None, IDENTIFY_EVERY_FRAMES)

@@ -9,6 +9,7 @@ import torch
 
 from riser_models.bundle import Bundle
 from riser_models.bundle.calibration import calibrate
+from riser_models.bundle.seen_reads import record_seen_reads
 from riser_models.errors import InputError
 from riser_models.evaluation import Evaluation, evaluate, record, validations
 from riser_models.inference.frames import POINT_SAMPLES, points_of
@@ -43,6 +44,7 @@ def train_classes(
         targets={name: (name,) for name in data.classes if name != OTHER},
     )
     bundle = (request.trainer or _fine_tune)(data, request, schedule, manifest, folder)
+    record_seen_reads(folder, data.seen_read_ids(), request.base_model(data.kit).folder)
     bundle = calibrate(bundle, data.parts["calibration"], data.labels)
     evaluation = evaluate(bundle, list(data.parts["test"]), data.labels)
     return record(bundle, validations(evaluation, "reads held out of training")), evaluation
@@ -80,7 +82,7 @@ def _fine_tune(
     inherited = "adapter detector" if request.from_scratch else "weights"
     origin = f"Started from the {inherited} of {base.manifest.name}"
     manifest = manifest.model_copy(update={"trained_on": (*manifest.trained_on, origin)})
-    return StreamingNetworks(networks.detector, classifier).export(manifest, folder, HORIZON_FRAMES)
+    return replace(networks, classifier=classifier).export(manifest, folder, HORIZON_FRAMES)
 
 
 def _inherit_classes(

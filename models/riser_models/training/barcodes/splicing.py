@@ -1,0 +1,158 @@
+"""Makes new adapters for barcodes that have few training reads, by splicing and re-timing the real ones.
+
+Two reads of a barcode are aligned event by event, where an event is a stretch of steady current. The new read
+follows one of them and crosses over to the other here and there. Each event then gets a new duration and a
+slightly different level. Positions in an alignment count back from the tail, which the barcode adjoins.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from riser_models.arrays import Floats, Ints
+from riser_models.inference.adapter_events import EVENT_COUNT, AdapterWindows, event_starts
+from riser_models.training.barcodes.adapters import Adapter
+
+MAX_MADE_READS = 12_000  # Of all barcodes.
+KEPT_EVENTS = 96  # A made read has at most this many before its tail.
+KEPT_TAIL_POINTS = 128
+ALIGNED_EVENTS = 56
+# The costs of moving on by 0, 1, 2 and 3 events of one read for an event of the other. A difference in level
+# of one standard deviation costs 1.
+MOVE_COSTS = np.array([0.35, 0, 0.4, 0.9], np.float32)
+MAX_LEVEL_COST = 1.5
+# Pairs that align worse than this, for each event, are not spliced: one may be mislabelled or mostly a stall.
+MAX_MEAN_COST = 0.62
+CROSSOVER_SHARE = 0.15  # Of the events at which two reads agree.
+AGREEMENT_SD = 0.5
+LEVEL_SCATTER_PA, TAIL_SCATTER_PA, GAIN_SCATTER = 1.0, 4.0, 0.12
+DWELL_SCATTER = 0.6  # The standard deviation of the log of each event's change in duration.
+MERGED_SHARE = 0.04  # Of events, those left out, as when the motor steps too fast to see.
+
+
+@dataclass(frozen=True)
+class _Events:
+    """An adapter's last events, from the tail backwards."""
+
+    adapter: Adapter
+    starts: Ints
+    lengths: Ints
+    mean_pa: float
+    spread_pa: float
+    levels: Floats  # In standard deviations from the mean.
+
+
+def with_spliced(adapters: Sequence[Adapter], wanted: int, rng: np.random.Generator) -> list[Adapter]:
+    """The real adapters, followed by made ones for each barcode that has fewer than `wanted`."""
+    barcodes = sorted({adapter.barcode for adapter in adapters})
+    made = []
+    for barcode in barcodes:
+        real = [adapter for adapter in adapters if adapter.barcode == barcode]
+        count = min(wanted - len(real), MAX_MADE_READS // len(barcodes))
+        if count > 0:
+            made += _made([_events_of(adapter) for adapter in real], count, rng)
+    return [*adapters, *made]
+
+
+def _events_of(adapter: Adapter) -> _Events:
+    level_pa, roughness_pa = adapter.points[:, None, : adapter.tail_start].astype(np.float32)
+    starts = np.flatnonzero(event_starts(AdapterWindows(level_pa, roughness_pa, np.zeros(1, np.int64))))
+    lengths = np.diff(starts, append=adapter.tail_start)
+    last_first = slice(None, -KEPT_EVENTS - 1, -1)
+    levels = (np.add.reduceat(level_pa[0], starts) / lengths)[last_first]
+    mean, spread = levels[:EVENT_COUNT].mean(), levels[:EVENT_COUNT].std() + 1
+    return _Events(adapter, starts[last_first], lengths[last_first], mean, spread, (levels - mean) / spread)
+
+
+def _made(reads: Sequence[_Events], count: int, rng: np.random.Generator) -> list[Adapter]:
+    firsts, seconds = rng.integers(len(reads), size=(2, count))
+    levels = np.array([np.resize(read.levels, KEPT_EVENTS) for read in reads], np.float32)
+    paths, costs = _align(levels[firsts, :ALIGNED_EVENTS], levels[seconds])
+    return [
+        _retimed(reads[first], *_crossed(reads[first], reads[second], path, cost, rng), rng)
+        for first, second, path, cost in zip(firsts, seconds, paths, costs, strict=True)
+    ]
+
+
+def _align(firsts: Floats, seconds: Floats) -> tuple[Ints, Floats]:
+    """For each pair of rows: the second's event at each event of the first, and the mean cost of that."""
+    (count, length), longest_move = firsts.shape, len(MOVE_COSTS) - 1
+    cost = np.full((count, longest_move + seconds.shape[1]), np.inf, np.float32)
+    cost[:, longest_move] = 0
+    moves = np.empty((length, *seconds.shape), np.int8)
+    for event in range(length):
+        windows = np.lib.stride_tricks.sliding_window_view(cost, len(MOVE_COSTS), axis=1)
+        options = windows[..., ::-1] + MOVE_COSTS
+        moves[event] = options.argmin(axis=2)
+        mismatch = np.abs(seconds - firsts[:, event, None]).clip(max=MAX_LEVEL_COST)
+        cost[:, longest_move:] = np.take_along_axis(options, moves[event, ..., None], 2)[..., 0] + mismatch
+    paths = np.empty((count, length), np.int64)
+    place = cost[:, longest_move:].argmin(axis=1)
+    for event in reversed(range(length)):
+        paths[:, event] = place
+        place = place - moves[event, np.arange(count), place]
+    return paths, cost.min(axis=1) / length
+
+
+def _crossed(
+    first: _Events, second: _Events, path: Ints, cost: float, rng: np.random.Generator
+) -> tuple[Floats, Ints, Ints]:
+    """Both reads' points on the first one's scale, and the starts and lengths there of the events chosen."""
+    own = first.adapter.points[:, : first.adapter.tail_start].astype(np.float32)
+    path = path[: len(first.levels)]
+    path = path[path < len(second.levels)]
+    if cost > MAX_MEAN_COST or len(path) < ALIGNED_EVENTS // 4:
+        return own, first.starts, first.lengths
+    ours, theirs = first.levels[: len(path)], second.levels[path]
+    gain = ours.std() / (theirs.std() + 1e-3)
+    agree = np.abs((theirs - theirs.mean()) * gain - (ours - ours.mean())) < AGREEMENT_SD
+    crossovers = np.flatnonzero(agree & (rng.random(len(path)) < CROSSOVER_SHARE))
+    borrowed = second.adapter.points[:, : second.adapter.tail_start].astype(np.float32)
+    standard = (borrowed[0] - second.mean_pa) / second.spread_pa
+    borrowed[0] = ((standard - theirs.mean()) * gain + ours.mean()) * first.spread_pa + first.mean_pa
+
+    # The second read's events are numbered after the first's.
+    bounds = (
+        [0, *crossovers, len(first.levels)],
+        len(first.levels) + np.array([0, *path[crossovers], len(second.levels)]),
+    )
+    pieces = [np.arange(*bounds[piece % 2][piece : piece + 2]) for piece in range(len(crossovers) + 1)]
+    chosen = np.concatenate(pieces)
+    starts = np.concatenate([first.starts, second.starts + own.shape[1]])
+    lengths = np.concatenate([first.lengths, second.lengths])
+    return np.concatenate([own, borrowed], axis=1), starts[chosen], lengths[chosen]
+
+
+def _retimed(
+    first: _Events, points: Floats, starts: Ints, lengths: Ints, rng: np.random.Generator
+) -> Adapter:
+    """An adapter of these events, with the tail of `first`."""
+    kept = rng.random(len(starts)) >= MERGED_SHARE
+    kept[0] = True
+    starts, lengths = starts[kept][::-1], lengths[kept][::-1]
+    # Durations move towards those of other events, so that no read is known by where it stalled.
+    own_weight = rng.uniform(0.5, 1)
+    typical = lengths**own_weight * rng.permutation(lengths) ** (1 - own_weight)
+    new_lengths = np.maximum(typical * rng.lognormal(rng.normal(0, 0.2), DWELL_SCATTER, len(lengths)), 2)
+    new_lengths = new_lengths.round().astype(np.int64)
+    event = np.repeat(np.arange(len(starts)), new_lengths)
+    within = np.arange(len(event)) - (new_lengths.cumsum() - new_lengths)[event]
+    # An event's first point is often on the slope from the one before, so only the others are repeated.
+    within = np.where(within > 0, 1 + (within - 1) % np.maximum(lengths[event] - 1, 1), 0)
+    adapter = points[:, starts[event] + np.minimum(within, lengths[event] - 1)]
+    adapter[0] += rng.normal(0, LEVEL_SCATTER_PA, len(starts))[event]
+
+    real = first.adapter
+    tail = real.points[:, real.tail_start :][:, :KEPT_TAIL_POINTS].astype(np.float32)
+    tail[0] += rng.normal(0, TAIL_SCATTER_PA)
+    whole = np.concatenate([adapter, tail], axis=1) * rng.lognormal(0, GAIN_SCATTER)
+    shift = len(event) - real.tail_start
+    return replace(
+        real,
+        points=whole.astype(np.float16),
+        tail_start=len(event),
+        tail_end=real.tail_end + shift,
+        candidate=real.candidate and real.candidate + shift,
+        false_candidate=0,
+    )
