@@ -1,9 +1,12 @@
 """The client's methods that change a policy, or look at one. docs/control.md explains each."""
 
+import io
 import os
 import pwd
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any, Literal, TypedDict, Unpack, cast
 
 from riser_protos.durations import parse_duration
@@ -11,9 +14,14 @@ from riser_protos.v1 import control_pb2 as api
 from riserctl.connection import Connection, read_file
 from riserctl.errors import Refused
 
-Duration = str | timedelta  # Such as "24h" or "1h30m".
+Duration = str | timedelta | float  # Such as "24h" or "1h30m", or a number of seconds.
+File = str | os.PathLike[str]
 Mode = Literal["enrich", "deplete"]
 MAX_FILE_BYTES = 250 << 10
+MAX_TARGET_FILE_BYTES = 32_000_000
+PART_CHARACTERS = 60_000  # Even at four bytes each, these fit in a request.
+FILE_MARK = "@"
+TARGET_PATIENCE = 4  # Times the usual timeout: a new target may wait for the reference to be indexed.
 
 
 class Options(TypedDict, total=False):
@@ -39,21 +47,39 @@ class Options(TypedDict, total=False):
 class Steering(Connection):
     def set_target(
         self,
-        *classes: str,
+        *classes: str | Iterable[str],
+        genes: File | Iterable[str] | None = None,
+        fasta: File | Iterable[File] | None = None,
+        bed: File | None = None,
         channels: str | None = None,
         mode: Mode | None = None,
         group: str = "",
         per_barcode: Mapping[str, str] | None = None,
         **options: Unpack[Options],
     ) -> api.ChangeResponse:
-        """Enrich or deplete classes, barcodes or both; or make control channels with "none".
+        """Enrich or deplete classes, genes and barcodes; or make control channels with "none".
+
+        A name that is no class is a gene of the daemon's reference, and "@path" is a file of any kind.
+        `genes` is a list of names or a file of them. Genes and files need a `mode`.
 
         The channels are by default those of the existing `group`, or with no group, all. A new group enriches
         unless `mode` says otherwise, but to enrich only mtRNA, globin or rRNA it must be stated.
         `per_barcode` gives barcodes their own targets: {"bc_1": "coding", "bc_2": "deplete:mtRNA+rRNA"}.
         """
         own = {barcode: _target(target) for barcode, target in (per_barcode or {}).items()}
-        return self._set(channels, options, classes=classes, mode=mode, group=group, per_barcode=own)
+        lists = [[one] if isinstance(one, str) else list(one) for one in classes]
+        kinds = dict.fromkeys([fasta] if isinstance(fasta, str | os.PathLike) else fasta or (), "fasta")
+        if isinstance(genes, str | os.PathLike):
+            kinds[genes] = ""  # People give BED and FASTA files here too.
+        elif genes is not None:
+            lists.append(list(genes))
+        if not all(lists):  # With a group's name alone, it would be taken to mean the group's present target.
+            raise Refused("the list of names is empty")
+        if bed is not None:
+            kinds[bed] = "bed"
+        files = {f"{FILE_MARK}{path}": self._store_file(path, kind) for path, kind in kinds.items()}
+        names = [*chain.from_iterable(lists), *files]
+        return self._set(channels, options, files, classes=names, mode=mode, group=group, per_barcode=own)
 
     def balance(
         self,
@@ -75,7 +101,9 @@ class Steering(Connection):
             "warm_up_reads": warm_up_reads,
             "absent_fold": absent_fold,
         }
-        return self._set(channels, options, classes=_names(classes), mode=mode, group=group, balance=balance)
+        return self._set(
+            channels, options, {}, classes=_names(classes), mode=mode, group=group, balance=balance
+        )
 
     def split(
         self,
@@ -96,6 +124,7 @@ class Steering(Connection):
             else:
                 rule |= common | ({"eject_other": None} if rule["mode"] == "deplete" else {})
             rules.append(rule)
+        fields["files"] = self._store_files(rules, {})
         return self._change("Split", scheme=scheme, rules=rules, shares=shares, seed=seed, **fields)
 
     def apply(self, path: str | os.PathLike[str], *, if_revision: int | None = None) -> api.ChangeResponse:
@@ -107,7 +136,14 @@ class Steering(Connection):
             text = content.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise Refused(f"{path} is not UTF-8 text; save it as UTF-8") from None
-        return self._change("Apply", if_revision, toml=text)
+        import tomllib  # Only this command needs it.
+
+        table = {}
+        if FILE_MARK in text:
+            with suppress(ValueError, RecursionError):  # The daemon says what is wrong with it.
+                table = tomllib.loads(text)
+        files = self._store_files(table, {}, os.path.dirname(path))  # noqa: PTH120 (pathlib is slow to import)
+        return self._change("Apply", if_revision, toml=text, files=files)
 
     def show(self, revision: int | None = None) -> api.PolicyFile:
         """The policy in force, or the one that the next run will get, or an earlier revision."""
@@ -183,8 +219,38 @@ class Steering(Connection):
         options = {"barcode_preset": barcode_preset, "accept_unvalidated": accept_unvalidated}
         return self._change("UseModel", if_revision, model=name, groups=groups, **options)
 
-    def _set(self, channels: str | None, options: Options, **rule: Any) -> api.ChangeResponse:
+    def add_evidence(
+        self, model_sha256: Mapping[str, str], entries: Iterable[Mapping[str, Any]]
+    ) -> api.AddedEvidence:
+        """Give the daemon a model's results on a run's own basecalls, as `riser validate` does."""
+        request = api.AddEvidenceRequest(
+            author=_author(), model_sha256=model_sha256, entries=[api.Validation(**one) for one in entries]
+        )
+        return self._call(self._control.AddEvidence, request)
+
+    def _store_files(
+        self, rules: object, files: dict[str, api.StoredSequences], folder: str = ""
+    ) -> dict[str, api.StoredSequences]:
+        """Add to `files` each "@path" that some rules name. Relative paths start from `folder`."""
+        for name in _target_names(rules):
+            if name.startswith(FILE_MARK) and name not in files:
+                path = os.path.join(folder, os.path.expanduser(name[1:]))  # noqa: PTH111, PTH118
+                files[name] = self._store_file(path, "")
+        return files
+
+    def _store_file(self, path: File, kind: str) -> api.StoredSequences:
+        text = _read_target_file(path)
+        starts = range(0, len(text) or 1, PART_CHARACTERS)
+        parts = (
+            api.FilePart(name=str(path), kind=kind, text=text[at : at + PART_CHARACTERS]) for at in starts
+        )
+        return self._call(self._control.StoreSequences, parts, TARGET_PATIENCE)
+
+    def _set(
+        self, channels: str | None, options: Options, files: dict[str, api.StoredSequences], **rule: Any
+    ) -> api.ChangeResponse:
         common, fields = _split_options(options)
+        fields["files"] = self._store_files(rule, files)
         return self._change("SetTarget", rule=rule | common | {"channels": _channels(channels)}, **fields)
 
     def _change(self, method: str, if_revision: int | None = None, **fields: Any) -> api.ChangeResponse:
@@ -196,7 +262,8 @@ class Steering(Connection):
             request = getattr(api, f"{method}Request")(position=self.position, **fields)
         except ValueError as error:  # Such as a count below 0.
             raise Refused(str(error)) from None
-        return self._call(getattr(self._control, method), request)
+        patience = TARGET_PATIENCE if method in ("SetTarget", "Split", "Apply") else 1
+        return self._call(getattr(self._control, method), request, patience)
 
 
 def _split_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -225,9 +292,43 @@ def _split_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     return rule, fields
 
 
+def _target_names(value: object, is_target: bool = False) -> Iterator[str]:
+    """The names under the keys classes and genes, at any depth."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _target_names(item, key in ("classes", "genes"))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _target_names(item, is_target)
+    elif is_target and isinstance(value, str):
+        yield value
+
+
+def _read_target_file(path: File) -> str:
+    import gzip
+    import zlib
+
+    content = read_file(path, Refused, MAX_TARGET_FILE_BYTES + 1)
+    try:
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_TARGET_FILE_BYTES + 1)
+        if len(content) > MAX_TARGET_FILE_BYTES:
+            raise Refused(
+                f"{path} is too large: the limit is {MAX_TARGET_FILE_BYTES // 10**6} MB of text; "
+                "add it to the daemon's reference, and name its genes"
+            )
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refused(f"{path} is not UTF-8 text; save it as UTF-8 ('CSV UTF-8' in Excel)") from None
+    except (EOFError, OSError, zlib.error) as error:
+        raise Refused(f"{path} is truncated or damaged: {error}") from None
+
+
 def _target(text: str) -> dict[str, Any]:
     """Parse [MODE:]CLASS[+CLASS]."""
     mode, _, classes = text.rpartition(":")
+    if text.lower().startswith(("enrich:", "deplete:")):  # A gene's id, or a path, may have a colon too.
+        mode, _, classes = text.partition(":")
     return {"mode": mode.strip().lower(), "classes": [name.strip() for name in classes.split("+")]}
 
 
@@ -242,6 +343,8 @@ def _channels(channels: str | None) -> str | None:
 
 
 def _seconds(duration: Duration) -> float:
+    if isinstance(duration, int | float):
+        return duration
     try:
         return duration.total_seconds() if isinstance(duration, timedelta) else parse_duration(str(duration))
     except ValueError as error:

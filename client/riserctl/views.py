@@ -26,6 +26,8 @@ def change_lines(reply: api.ChangeResponse) -> Iterator[str]:
         scope = policy.position
     yield f"Revision {reply.revision}: {reply.summary} ({scope})"
     yield from reply.effects
+    for group in (group for group in groups if group.waiting and not group.dry_run):
+        yield f"{group.name} starts by {group.waiting} (see riserctl status)"
     if len(groups) > 1:
         yield from _group_table(groups)
     yield from (f"{group.name} ends at {local_time(group.ends_at)}" for group in groups if group.ends_at)
@@ -48,6 +50,8 @@ def status_lines(status: api.Status) -> Iterator[str]:
     link = "connected" if status.minknow_connected else "not connected"
     yield f"riserd {status.version}: {health}; MinKNOW {link}; revision {status.revision}"
     yield from _alarm_lines(status.alarms)
+    if status.reference.description:
+        yield f"  reference {status.reference.description}: {status.reference.state}"
     for position in status.positions:
         yield from _position_lines(position)
     for policy in status.waiting:
@@ -139,15 +143,16 @@ def model_lines(listed: api.ModelList) -> list[str]:
         rows.append(
             (model.name, task, model.kit, ", ".join(model.groups), model.problem or ", ".join(model.names))
         )
-    return table(("model", "task", "kit", "used by groups", "classes or barcodes"), rows)
+    lines = table(("model", "task", "kit", "used by groups", "classes or barcodes"), rows)
+    return [*lines, f"To add a model, put its folder in {' or '.join(listed.folders)}."]
 
 
 def diagnosis_lines(diagnosis: doctor_pb2.Diagnosis) -> Iterator[str]:
     for check in diagnosis.checks:
         outcome = check.outcome.upper() if check.outcome == "failed" else check.outcome
-        yield f"{outcome:8}{check.name:9}{check.finding}"
+        yield f"{outcome:8}{check.name:10}{check.finding}"
         if check.fix:
-            yield f"{'':17}fix: {check.fix}"
+            yield f"{'':18}fix: {check.fix}"
 
 
 def run_lines(recorded: monitor_pb2.RecordedRuns) -> list[str]:

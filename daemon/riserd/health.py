@@ -1,7 +1,7 @@
 """Alarms for a decision loop that runs but achieves nothing: no chunks, no calls, or no ejections."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 from riserd.decisions import Answer, Reason
 from riserd.run import Run
@@ -23,6 +23,11 @@ CALLED = (
 )
 FAULTS = (Reason.MISSED_START, Reason.GAP, Reason.LATE, Reason.WITHDRAWN, Reason.JOINED_LATE)
 INTERRUPTED = (Reason.NOT_SEQUENCING, Reason.POLICY_CHANGED, Reason.STREAM_ENDED)  # These are not counted.
+
+
+def _hardly_called(reasons: Counter[str]) -> bool:
+    total = reasons.total()
+    return total >= MIN_WINDOW_READS and sum(reasons[one] for one in CALLED) < total * MIN_CALLED_SHARE
 
 
 class HealthCheck:
@@ -55,17 +60,22 @@ class HealthCheck:
         totals = Counter(self._run.journal.totals())
         reasons: Counter[str] = Counter()
         answers: Counter[str] = Counter()
+        by_group: dict[str, Counter[str]] = defaultdict(Counter)
         for kind, reads in (totals - self._totals_before_window).items():
             if kind.reason not in INTERRUPTED:
                 reasons[kind.reason] += reads
                 answers[kind.answer] += reads
+                by_group[kind.group_name][kind.reason] += reads
         if (total := reasons.total()) < MIN_WINDOW_READS:
             return
         self._totals_before_window = totals
-        called, faults = (sum(reasons[reason] for reason in some) for some in (CALLED, FAULTS))
+        faults = sum(reasons[reason] for reason in FAULTS)
         asked, problem = total - answers[Answer.NOT_ASKED], ""
-        if called < total * MIN_CALLED_SHARE or faults > total * MAX_FAULT_SHARE:
+        if _hardly_called(reasons) or faults > total * MAX_FAULT_SHARE:
             problem = f"most reads are kept without a decision ({reasons.most_common(1)[0][0]})"
+        elif undecided := [name for name, own in by_group.items() if _hardly_called(own)]:
+            cause = by_group[undecided[0]].most_common(1)[0][0]
+            problem = f"most reads of {undecided[0]} are kept without a decision ({cause})"
         elif asked >= MIN_WINDOW_READS and answers[Answer.SUCCESS] < asked * MIN_CONFIRMED_SHARE:
             problem = "most requests to eject fail"
         self._run.events.alarm_if(bool(problem), "not_deciding", problem)

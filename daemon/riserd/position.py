@@ -153,7 +153,12 @@ class Position:
     def _follow_run(self, queries: Queries, watch: RunWatch) -> None:
         run = self.run
         if run is None or run.ended:
-            run = self.run = Run(queries.run_info(self.info), self._settings.state_dir, self.events)
+            settings = self._settings
+            info = queries.run_info(self.info, settings.kit)
+            run = self.run = Run(info, settings.state_dir, self.events, settings.reference)
+            if info.stated_kit:
+                message = f"the run names {info.stated_kit}, but the setting kit says {settings.kit}"
+                self.events.emit("kit_overridden", message, "warning")
             self._guards = GuardMonitor(run, self._policies, self._settings)
             self.events.emit("run_found", f"following run {run.info.run_id}")
         self._policies.attach(run)

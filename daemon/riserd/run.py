@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +13,7 @@ from riserd.events import EventLog
 from riserd.gauges import Gate, Gauges
 from riserd.journal.schema import run_folder
 from riserd.journal.writer import Journal
+from riserd.policy.groups import Treatment
 from riserd.policy.plan import Plan
 from riserd.policy.store import Revision
 from riserd.run_info import RunInfo
@@ -20,7 +22,9 @@ from riserd.run_info import RunInfo
 class Run:
     """A run lasts through any number of connections to MinKNOW, and of streams of reads."""
 
-    def __init__(self, info: RunInfo, state_dir: Path, events: EventLog) -> None:
+    def __init__(
+        self, info: RunInfo, state_dir: Path, events: EventLog, reference: Sequence[Path] = ()
+    ) -> None:
         self.info = info
         self.events = events
         self.gauges = Gauges()
@@ -39,6 +43,9 @@ class Run:
         kit = info.kit.name if info.kit else ""
         described = vars(info) | {"kit": kit, "first_seen_at": time.time(), "riserd": version("riserd")}
         described["layout"] = json.dumps(info.layout)
+        described["barcode_aliases"] = json.dumps(dict(info.barcode_aliases))
+        if reference:  # A restart without one leaves the record as it is.
+            described["reference"] = json.dumps(list(map(str, reference)))
         for key, value in described.items():
             self.journal.note("run", {"key": key, "value": value})
 
@@ -76,6 +83,11 @@ class Run:
         self._resources.close()
 
 
+def _describe_treatment(treatment: Treatment) -> dict[str, object]:
+    leaves = treatment.target.classes if treatment.target else ()
+    return {"eject": treatment.eject, "mode": treatment.mode, "leaves": leaves, "genes": treatment.genes}
+
+
 def _describe_groups(plan: Plan) -> list[dict[str, object]]:
     return [
         {
@@ -83,7 +95,13 @@ def _describe_groups(plan: Plan) -> list[dict[str, object]]:
             "target": group.label,
             "role": group.role,
             "mode": group.mode,
-            "classes": group.rule.classes,
+            "classes": group.classes,
+            "genes": Treatment(group.target).genes,
+            "sequence_classes": [
+                name for name in group.classes if group.target and name not in group.target.names
+            ],
+            "sequences": dict(group.sequences),
+            "unvalidated": group.unvalidated,
             "preset": None if group.rule.is_control or group.rule.threshold else group.rule.preset,
             "dry_run": group.rule.dry_run,
             "held": group.held,
@@ -96,6 +114,7 @@ def _describe_groups(plan: Plan) -> list[dict[str, object]]:
             "barcode_model": group.barcode_model_name,
             "barcode_model_sha256": group.barcode_bundle.manifest.sha256 if group.barcode_bundle else {},
             "barcodes": group.barcodes,
+            "by_barcode": {barcode: _describe_treatment(one) for barcode, one in group.by_barcode.items()},
             "selects_barcodes": group.rule.uses_barcodes,
         }
         for index, group in enumerate(plan.groups)

@@ -32,6 +32,8 @@ class RunInfo:
     layout: tuple[tuple[float, float], ...] = ()  # Each channel's x and y, if MinKNOW gives them.
     output_folder: str = ""  # Where MinKNOW writes the run's files, on its own host.
     synthetic: bool = False  # The simulator says that no read of it is real.
+    barcode_aliases: tuple[tuple[str, str], ...] = ()  # From the sample sheet: each alias, and its barcode.
+    stated_kit: str = ""  # What the run names, if the setting `kit` overrides that.
 
 
 @dataclass(frozen=True)

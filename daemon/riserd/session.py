@@ -3,6 +3,8 @@
 import threading
 import time
 
+from riser_models.errors import InputError
+from riser_models.kits import kit_at_rate
 from riserd.guards.monitor import GuardMonitor
 from riserd.health import HealthCheck
 from riserd.loop.decider import Decider
@@ -35,8 +37,14 @@ class ReadUntilSession:
         """Raises InputError if the models do not suit the acquisition. Sets `ended` when the loop ends."""
         assert run.plan is not None and run.info.kit is not None
         rate_hz = queries.sample_rate_hz()
-        for model in run.plan.models:
-            model.bundle.require_chemistry(run.info.kit, rate_hz, f"the run on {run.info.position}")
+        try:
+            for model in run.plan.models:
+                model.bundle.require_chemistry(run.info.kit, rate_hz, f"the run on {run.info.position}")
+        except InputError as refusal:
+            if likely := kit_at_rate(rate_hz):
+                advice = f'if this is an {likely.name} run, set kit = "{likely.name}" in riserd.toml'
+                raise InputError(f"{refusal}; {advice}") from refusal
+            raise
         max_age_seconds = settings.max_age_seconds or run.info.kit.max_age_seconds
         acquisition = AcquisitionInfo(acquisition_id, rate_hz, max(1, round(max_age_seconds * rate_hz)))
         self._run, self._watch = run, watch

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from riser_models.errors import InputError
+from riser_models.kits import identify_kit
 from riser_protos.locations import SOCKET_NAME, USER_STATE_DIR
 
 STRAND_CLASSES = ("adapter", "strand", "unknown_positive")
@@ -23,6 +24,12 @@ def _not_blank(value: object) -> object:
     if isinstance(value, str) and not value.strip():  # As a path it would mean the working folder.
         raise ValueError("give a path, or leave the setting out")
     return value
+
+
+def _kit_name(name: str) -> str:
+    if not (kit := identify_kit(name)):
+        raise ValueError("choose RNA002 or RNA004")
+    return kit.name
 
 
 Location = Annotated[
@@ -44,6 +51,8 @@ class Settings(BaseSettings):
     minknow_port: int = Field(9502, ge=1, le=65535)
     minknow_ca: Location | None = None
     positions: Names = ()
+    kit: Annotated[str, AfterValidator(_kit_name)] | None = None
+    reference: Locations = ()
     model_dirs: Locations = ()
     default_models: Names = ()
     threads: int = Field(1, ge=1, le=256)

@@ -111,7 +111,7 @@ def test_a_manager_that_withholds_the_token_is_given_up_on(link, monkeypatch):
     ],
 )
 def test_an_alarm_stands_while_too_few_reads_reach_a_call(reads, named):
-    kind, totals = namedtuple("Kind", "reason answer"), Counter()
+    kind, totals = namedtuple("Kind", "reason answer group_name", defaults=["all"]), Counter()
     run = SimpleNamespace(journal=SimpleNamespace(totals=lambda: totals), events=EventLog(), gauges=Gauges())
     health = HealthCheck(run, Settings(silence_seconds=1e-9))
 
@@ -123,3 +123,5 @@ def test_an_alarm_stands_while_too_few_reads_reach_a_call(reads, named):
     assert complaints() == ([f"most reads are kept without a decision ({named})"] if named else [])
     totals[kind("wanted", "")] += 50
     assert not complaints()
+    totals.update({kind("control", ""): 500, kind("unsure", "", "lost"): 50})
+    assert complaints() == ["most reads of lost are kept without a decision (unsure)"]

@@ -48,7 +48,7 @@ CHANNELS = option(
 GROUP = option("--group NAME", "name these channels, or change the group of that name", type=_group_name)
 MODE = option(
     "--mode",
-    "enrich ejects what is confidently not the target, and is the default for a new group; "
+    "enrich ejects what is confidently not the target, and is the default for most classes; "
     "deplete ejects the target",
     choices=("enrich", "deplete"),
 )
@@ -97,7 +97,12 @@ RULE_OPTIONS = (
 
 @command(
     change_lines,
-    option("classes CLASS", "such as coding or mtRNA; none makes control channels", nargs="*"),
+    option(
+        "classes NAME", "a class, such as coding or mtRNA, or a gene; none makes control channels", nargs="*"
+    ),
+    option("--genes FILE", "a list of genes of the daemon's reference", action="append"),
+    option("--fasta FILE", "sequences to match; needs no reference", action="append"),
+    option("--bed FILE", "regions, whose genes are the target; the reference needs a GTF or GFF3"),
     CHANNELS,
     GROUP,
     MODE,
@@ -110,16 +115,24 @@ RULE_OPTIONS = (
     *RULE_OPTIONS,
 )
 def set_target(client: Client, args: Namespace) -> api.ChangeResponse:
-    """Enrich or deplete RNA classes, barcodes or both. An existing group keeps the options left out."""
+    """Enrich or deplete RNA classes, genes or barcodes. An existing group keeps the options left out."""
     per_barcode = _pairs(args.per_barcode or (), str, "bc_1=coding")
-    return client.set_target(*args.classes, per_barcode=per_barcode, **_group_and_options(args))
+    names = [
+        name for word in args.classes for name in ([word] if word[:1] == "@" else word.strip(",").split(","))
+    ]
+    names += [f"@{path}" for path in args.genes or ()]
+    return client.set_target(
+        *names, per_barcode=per_barcode, **_pick(args, "fasta", "bed"), **_group_and_options(args)
+    )
 
 
 @command(
     change_lines,
     option("scheme", "modN (as in mod3), random, or x or y for bands across the flow cell"),
     option(
-        "targets TARGET", "such as coding, none, deplete:mtRNA+rRNA, enrich:mtRNA or NAME=coding", nargs="+"
+        "targets TARGET",
+        "such as coding, none, deplete:mtRNA+ACTB, enrich:@panel.txt or NAME=coding",
+        nargs="+",
     ),
     option("--shares 2,1,1", "the groups' relative sizes", type=shares, default=()),
     option("--seed", "for a random split (default: 0)", type=int, default=0),

@@ -78,6 +78,7 @@ def _checks(daemon: DaemonView, status: control_pb2.Status) -> Iterator[Check]:
     yield _version(manager)
     for name, run in runs.items():
         yield from _run(settings, name, run)
+    yield _reference(status)
     yield _gpu(status)
     yield _disk(settings)
     alarms = [*status.alarms, *(alarm for position in status.positions for alarm in position.alarms)]
@@ -151,6 +152,18 @@ def _run(settings: Settings, name: str, run: RunSetup | None) -> Iterator[Check]
         yield _failed("chunks", f"{finding}, too long to eject in time", fix)
     else:
         yield _ok("chunks", finding)
+
+
+def _reference(status: control_pb2.Status) -> Check:
+    reference = status.reference
+    for alarm in status.alarms:
+        if alarm.kind == "reference":
+            return _failed(
+                "reference", alarm.message, "correct the setting reference, or its files' permissions"
+            )
+    if reference.state == "indexing":
+        return _advice("reference", f"{reference.description} is being indexed", "wait before you name genes")
+    return _ok("reference", reference.description or "none, so targets cannot name genes")
 
 
 def _gpu(status: control_pb2.Status) -> Check:

@@ -20,11 +20,13 @@ def status_message(
     """Of the position named, or of all if `name` is empty."""
     name = name and policies.position_meant(name)
     shown = [position for position in positions if name in ("", position.info.name)]
+    reference = policies.reference
     status = api.Status(
         revision=policies.newest_number,
         version=VERSION,
         minknow_connected=connected,
         alarms=_alarms(events),
+        reference=api.Reference(state=reference.state, description=reference.description),
         positions=map(_position, shown),
         waiting=[policy_message(one) for one in policies.waiting() if name in ("", one.position)],
     )

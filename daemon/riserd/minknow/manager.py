@@ -57,7 +57,7 @@ def inspect_position(settings: Settings, position: PositionInfo) -> RunSetup | N
     with open_channel(settings, position.port) as channel:
         queries = Queries(channel)
         try:
-            return RunSetup(queries.run_info(position), queries.chunk_seconds())
+            return RunSetup(queries.run_info(position, settings.kit), queries.chunk_seconds())
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
                 return None

@@ -22,7 +22,7 @@ from minknow_api import (
 )
 
 from riser_models.errors import InputError
-from riser_models.kits import Kit, identify_kit
+from riser_models.kits import identify_kit, kit_named
 from riser_models.signal_files.reads import SYNTHETIC_TAG
 from riserd.events import Event
 from riserd.minknow.connection import CALL_SECONDS
@@ -38,15 +38,26 @@ class Queries:
         self._log = log_pb2_grpc.LogServiceStub(channel)
         self._protocol = protocol_pb2_grpc.ProtocolServiceStub(channel)
 
-    def run_info(self, position: PositionInfo) -> RunInfo:
+    def run_info(self, position: PositionInfo, configured_kit: str | None = None) -> RunInfo:
+        """`configured_kit` replaces any other direct RNA kit, and stands in where the run names no kit."""
         run = _ask(self._protocol.get_current_protocol_run, protocol_pb2.GetCurrentProtocolRunRequest())
         cell = _ask(self._device.get_flow_cell_info, device_pb2.GetFlowCellInfoRequest())
         if not cell.channel_count:
             raise InputError("MinKNOW reports a flow cell with no channels")
+        named = _named_kits(run)
+        # The flow cell's type counts only if the run names no kit, since an RNA flow cell can run a DNA kit.
+        kit = found = identify_kit(
+            *named or (run.protocol_id, cell.product_code, cell.user_specified_product_code)
+        )
+        if configured_kit and (found or not named):
+            kit = kit_named(configured_kit)
+        barcodes = run.user_info.barcode_user_info
         return RunInfo(
             position=position.name,
             run_id=run.run_id,
-            kit=_kit(run, cell),
+            kit=kit,
+            stated_kit=(found.name if found else "no kit") if kit != found else "",
+            barcode_aliases=tuple((one.alias, one.barcode_name) for one in barcodes if one.alias),
             channel_count=cell.channel_count,
             simulated=position.simulated,
             protocol_id=run.protocol_id,
@@ -119,9 +130,7 @@ def _ask(method: Any, request: Any) -> Any:
     return method(request, timeout=CALL_SECONDS)
 
 
-def _kit(run: Any, cell: Any) -> Kit | None:
-    """Use the flow cell's type only if the run names no kit, since an RNA flow cell can run a DNA kit."""
+def _named_kits(run: Any) -> list[str]:
     tagged = run.meta_info.tags["kit"].string_value if "kit" in run.meta_info.tags else ""
     in_protocol_id = run.protocol_id.split(":")[2:3]
-    stated = [kit for kit in (run.user_info.kit_info.sequencing_kit, tagged, *in_protocol_id) if kit]
-    return identify_kit(*stated or (run.protocol_id, cell.product_code, cell.user_specified_product_code))
+    return [kit for kit in (run.user_info.kit_info.sequencing_kit, tagged, *in_protocol_id) if kit]

@@ -1,14 +1,30 @@
 """The models that a policy may name: the shipped ones, and those in the configured folders."""
 
 import hashlib
-from collections.abc import Mapping
+import threading
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
 
 from riser_models.bundle import MANIFEST_FILE, Bundle, default_bundle, load_bundle, shipped_names
 from riser_models.errors import InputError
+from riser_models.inference.manifest import Stored, Validation
+from riser_models.io.outputs import whole_file
 from riser_models.kits import Kit
 from riserd.settings import Settings
+
+MAX_EVIDENCE_ENTRIES = 2000
+
+
+class Evidence(Stored):
+    """The file of a model's results on this laboratory's own runs, oldest first."""
+
+    format_version: Literal[1] = 1
+    validation: tuple[Validation, ...]
 
 
 def weights_digest(sha256: Mapping[str, str]) -> str:
@@ -21,13 +37,13 @@ class Catalogue:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.folders = (settings.state_dir / "models", *settings.model_dirs)
+        self._adding_evidence = threading.Lock()
 
     def sources(self) -> dict[str, str | Path]:
         """Each name, with what `load_bundle` takes for it. A user's model replaces a shipped namesake."""
         folders = [
-            manifest.parent
-            for root in self._settings.model_dirs
-            for manifest in sorted(root.glob(f"*/{MANIFEST_FILE}"))
+            manifest.parent for root in self.folders for manifest in sorted(root.glob(f"*/{MANIFEST_FILE}"))
         ]
         folders += [
             Path(path) for path in self._settings.default_models if Path(path, MANIFEST_FILE).exists()
@@ -39,11 +55,43 @@ class Catalogue:
         sources = self.sources()
         if name not in sources:
             raise InputError(f"unknown model {name[:64]!r}; choose from {', '.join(sources)}")
-        return load_bundle(sources[name])
+        return self.with_evidence(load_bundle(sources[name]))
 
     def configured(self, name_or_path: str) -> Bundle:
         """Settings, unlike requests, may name any folder."""
-        return load_bundle(self.sources().get(name_or_path, name_or_path))
+        return self.with_evidence(load_bundle(self.sources().get(name_or_path, name_or_path)))
+
+    def add_evidence(self, sha256: Mapping[str, str], entries: Sequence[Validation]) -> list[str]:
+        """Keep these results for the models whose files have these checksums. Returns those models' names."""
+        names = []
+        for name, source in self.sources().items():
+            with suppress(InputError):  # The list of models shows what is wrong with it.
+                names += [name] * (load_bundle(source).manifest.sha256 == sha256)
+        if not names:
+            raise InputError("the daemon has no model with these checksums; its files may have changed")
+        with self._adding_evidence:
+            kept = [*self._evidence(sha256), *entries][-MAX_EVIDENCE_ENTRIES:]
+            with whole_file(self._evidence_path(sha256)) as staged:
+                staged.write_text(Evidence(validation=tuple(kept)).model_dump_json(indent=1), "utf-8")
+        return names
+
+    def with_evidence(self, bundle: Bundle) -> Bundle:
+        """With the results from `add_evidence` last in its manifest. The same object if it has them."""
+        manifest, added = bundle.manifest, self._evidence(bundle.manifest.sha256)
+        validation = (*(entry for entry in manifest.validation if entry not in added), *added)
+        if validation == manifest.validation:
+            return bundle
+        return replace(bundle, manifest=manifest.model_copy(update={"validation": validation}))
+
+    def _evidence_path(self, sha256: Mapping[str, str]) -> Path:
+        return self._settings.state_dir / "evidence" / f"{weights_digest(sha256)}.json"
+
+    def _evidence(self, sha256: Mapping[str, str]) -> tuple[Validation, ...]:
+        path = self._evidence_path(sha256)
+        try:
+            return Evidence.model_validate_json(path.read_bytes()).validation if path.exists() else ()
+        except (OSError, ValidationError) as error:
+            raise InputError(f"{path} is damaged; remove it, and run riser validate again") from error
 
     def default_for(self, kit: Kit) -> Bundle:
         return self._configured_for(kit, "class") or self.named(default_bundle(kit).folder.name)
@@ -67,7 +115,7 @@ class Catalogue:
             return names[0]
         if names:
             raise InputError(f"say which barcodes are in the sample: --barcode-model {' or '.join(names)}")
-        raise InputError(f"there is no barcode model for {kit.name}; put one in the daemon's model_dirs")
+        raise InputError(f"there is no barcode model for {kit.name}; put one in {self.folders[0]}")
 
     def _configured_for(self, kit: Kit, task: str) -> Bundle | None:
         bundles = map(self.configured, self._settings.default_models)

@@ -3,22 +3,28 @@
 Compiling may take seconds. It changes nothing, so the loop goes on with the plan in force meanwhile.
 """
 
+import math
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import barcode_names, refuse_synthetic_model
 from riser_models.kits import KITS
 from riserd.policy.catalogue import Catalogue
+from riserd.policy.edits import with_each_rule
 from riserd.policy.groups import Group, resolve_group
+from riserd.policy.matching import Search, TooCostly, require_affordable
 from riserd.policy.plan import Plan, open_models
 from riserd.policy.rules import REJECT_ALL, REST, Policy, Rule
 from riserd.policy.schedule import check_steps
-from riserd.policy.selectors import UNKNOWN_CELL, FlowCell
+from riserd.policy.selectors import UNKNOWN_CELL, FlowCell, select_channels
+from riserd.policy.sequences import SequenceStore
 from riserd.run_info import MAX_CHANNELS, PositionInfo, RunInfo
 
 MAX_POLICY_BYTES = 128 << 10  # Small enough that `apply` takes whatever `show` prints.
+MAX_JUDGED_CONTROL_CHANNELS = 256  # The loop judges the reads of this many under the other groups' targets.
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,14 @@ class Compiled:
     # By the name of each kit that can run the policy: a group for each rule, then for each rule of a step.
     groups: Mapping[str, Sequence[Group]] = field(default_factory=dict)
     refusals: Mapping[str, str] = field(default_factory=dict)  # Why the other kits cannot.
+    warnings: Sequence[str] = ()
 
 
 class Compiler:
     """Its methods raise InputError for a policy that cannot be run."""
 
-    def __init__(self, catalogue: Catalogue, threads: int) -> None:
+    def __init__(self, catalogue: Catalogue, sequences: SequenceStore, threads: int) -> None:
+        self._sequences = sequences
         self._catalogue = catalogue
         self._threads = threads
 
@@ -46,7 +54,10 @@ class Compiler:
         with_steps: bool = True,
     ) -> Compiled:
         """Models that are `in_force` are used again, but for the groups or barcode model in `reload`."""
-        resolver, cell = _Resolver(run, self._catalogue), FlowCell(run.channel_count, run.layout)
+        resolver, cell = (
+            _Resolver(run, self._catalogue, self._sequences),
+            FlowCell(run.channel_count, run.layout),
+        )
         policy = resolver.with_barcode_model(policy)
         _check_size(policy)
         groups, future = resolver.groups(policy, in_force, reload), []
@@ -56,7 +67,19 @@ class Compiler:
         already_open = in_force.plan.models if in_force.plan else ()
         models = open_models(groups, cell.channel_count, self._threads, already_open)
         by_kit = {resolver.kit.name: [*groups[1 : len(policy.rules) + 1], *future]}
-        return Compiled(policy, Plan(groups, models, cell, policy), by_kit)
+        plan = Plan(groups, models, cell, policy)
+        try:
+            if with_steps:  # Otherwise it passed before, and must not fail now because the machine is busy.
+                _check_cost(plan, in_force.plan, future)
+        except TooCostly as refusal:
+            cheaper = with_each_rule(
+                policy, lambda one: one if one in in_force.policy.rules else one.without_whole_reference
+            )
+            if cheaper == policy:
+                raise
+            warning = f"the class model selects on its own, without the reference, because {refusal}"
+            return replace(self.for_run(cheaper, run, in_force, reload), warnings=[warning])
+        return Compiled(policy, plan, by_kit)
 
     def for_any_kit(self, policy: Policy, position: PositionInfo | None) -> Compiled:
         """While the kit is unknown, a policy is refused only if no run could take it."""
@@ -77,7 +100,7 @@ class Compiler:
         groups, refusals = {}, {}
         for kit in KITS:
             run = RunInfo(position, "", kit, MAX_CHANNELS, simulated, synthetic=simulated)
-            resolver = _Resolver(run, self._catalogue)
+            resolver = _Resolver(run, self._catalogue, self._sequences)
             try:
                 full = resolver.with_barcode_model(policy)
                 groups[kit.name] = resolver.groups(full, Compiled(Policy()))[1:] + resolver.step_groups(full)
@@ -89,7 +112,7 @@ class Compiler:
 class _Resolver:
     """Finds the models for one policy on one run. It reads each from disk at most once, and opens none."""
 
-    def __init__(self, run: RunInfo, catalogue: Catalogue) -> None:
+    def __init__(self, run: RunInfo, catalogue: Catalogue, sequences: SequenceStore) -> None:
         if run.kit is None:
             raise InputError(
                 f"the run on {run.position} ({run.protocol_id}) is not RNA002 or RNA004 direct RNA"
@@ -99,6 +122,8 @@ class _Resolver:
         self._synthetic_signal = run.simulated and run.synthetic
         self._source = f"the run on {run.position}"
         self._catalogue = catalogue
+        self._sequences = sequences
+        self._aliases = dict(run.barcode_aliases)
         self._bundles: dict[str, Bundle] = {}
 
     def with_barcode_model(self, policy: Policy) -> Policy:
@@ -116,6 +141,10 @@ class _Resolver:
         earlier = dict(zip(_rules(before), earlier_groups, strict=False))
         if earlier and policy.barcode_model == before.barcode_model and policy.barcode_model not in reload:
             barcodes = earlier_groups[0].barcode_bundle
+            if barcodes and any(
+                one.uses_barcodes and not one.dry_run and one not in earlier for one in policy.rules
+            ):
+                barcodes = self._catalogue.with_evidence(barcodes)
         else:
             barcodes = self._barcode_bundle(policy)
         in_use = {rule.model or before.model: group.bundle for rule, group in earlier.items()}
@@ -143,7 +172,7 @@ class _Resolver:
         ]
 
     def _group(self, rule: Rule, bundle: Bundle, barcodes: Bundle | None) -> Group:
-        group = resolve_group(rule, bundle, self._real_device, barcodes)
+        group = resolve_group(rule, bundle, self._real_device, barcodes, self._sequences, self._aliases)
         if not rule.dry_run:
             group.require_sensitivity()
         return group
@@ -176,6 +205,41 @@ def _affects_steps(policy: Policy, before: Policy) -> bool:
     live = [rule for rule in policy.all_rules if not (rule.is_control or rule.dry_run)]
     triggers = [[step.but(rules=()) for step in one.steps] for one in (policy, before)]
     return triggers[0] != triggers[1] or any(rule not in before.all_rules for rule in live)
+
+
+def _check_cost(plan: Plan, before: Plan | None, future: Sequence[Group]) -> None:
+    """Only a change that adds matching is measured, so that none that ends ejections can be refused."""
+
+    def searches(group: Group, channel_count: int) -> list[Search]:
+        """A barcode's own target sees only some of the reads, but how many is unknown."""
+        rules = {one.target.rule: one.mode for one in group.treatments if one.target and one.genes}
+        share = math.ceil(channel_count / max(len(rules), 1))
+        return [Search(group.bundle, rule, mode, share) for rule, mode in rules.items()]
+
+    def of_plan(one: Plan) -> list[Search]:
+        controls = min(int(one.control.sum()), MAX_JUDGED_CONTROL_CHANNELS)
+        return [
+            each for group, count in one.groups_with_channels() for each in searches(group, count + controls)
+        ]
+
+    def channels_by_rule(one: Plan | None) -> Counter[object]:
+        pairs = one.groups_with_channels() if one else ()
+        return sum(
+            (Counter({each.rule: count for each in searches(group, count)}) for group, count in pairs),
+            Counter(),
+        )
+
+    if channels_by_rule(plan) - channels_by_rule(before):
+        require_affordable(of_plan(plan))
+    counts = {group.name.casefold(): count for group, count in plan.groups_with_channels()}
+    for group in future:
+        channels = group.rule.channels
+        count = (
+            int(select_channels(channels, plan.cell).sum())
+            if channels
+            else counts.get(group.name.casefold(), 0)
+        )
+        require_affordable(searches(group, count))
 
 
 def _check_size(policy: Policy) -> None:

@@ -1,7 +1,7 @@
 """Pure functions from one policy to the next."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -32,6 +32,12 @@ def with_steps(policy: Policy, added: Sequence[Step]) -> Policy:
     if len(policy.steps) + len(added) > MAX_STEPS:
         raise InputError(f"a schedule holds at most {MAX_STEPS} steps")
     return policy.but(steps=(*policy.steps, *added))
+
+
+def with_each_rule(policy: Policy, edit: Callable[[Rule], Rule]) -> Policy:
+    """Edit every rule, including those that are scheduled."""
+    steps = tuple(step.but(rules=tuple(map(edit, step.rules))) for step in policy.steps)
+    return policy.but(rules=tuple(map(edit, policy.rules)), steps=steps)
 
 
 def rule_named(policy: Policy, group: str) -> Rule:

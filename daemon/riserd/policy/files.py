@@ -63,6 +63,9 @@ def _group(table: Table) -> Rule:
 
 
 def _rule(table: Table) -> Rule:
+    table = _with_genes_as_classes(table)
+    if isinstance(own_tables := table.get("per_barcode"), dict):
+        table["per_barcode"] = {name: _with_genes_as_classes(own) for name, own in own_tables.items()}
     rule = parse_rule({"channels": ""} | _fields(table, Rule, GROUP_FIELDS))
     # A line that is lost or forgotten must not turn depleting into enriching, which ejects all else.
     targets = [(table, rule.classes or rule.barcodes)]
@@ -74,6 +77,15 @@ def _rule(table: Table) -> Rule:
     if any(names and "mode" not in stated for stated, names in targets):
         raise InputError('say mode = "enrich" or mode = "deplete"')
     return rule
+
+
+def _with_genes_as_classes(table: Any) -> Any:
+    """A rule has one list of names, but a file may keep its genes under a key of their own."""
+    if not isinstance(table, dict) or "genes" not in table:
+        return table
+    lists = (table.get("classes", []), table["genes"])
+    names = [name for one in lists for name in (one if isinstance(one, list) else [one])]
+    return {key: value for key, value in table.items() if key != "genes"} | {"classes": names}
 
 
 def _step(table: Table) -> Step:
@@ -132,7 +144,7 @@ def write_policy(revision: Revision) -> str:
 def _rule_text(rule: Rule, header: str) -> str:
     """Headers are written by hand, since tomli_w would write short tables inline, in one list."""
     fields = dict.fromkeys(("group", "channels", "classes", "mode"), "") | rule.as_stated()  # These lead.
-    tables: Table = {key: fields.pop(key) for key in ("per_barcode", "balance") if key in fields}
+    tables: Table = {key: fields.pop(key) for key in ("sequences", "per_barcode", "balance") if key in fields}
     stated = {name: value for name, value in fields.items() if value != ""}
     text = f"[[{header}]]\n{tomli_w.dumps(_keys(stated, GROUP_FIELDS))}"
     for key in reversed(header.split(".")) if tables else ():

@@ -3,18 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal
 
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
-from riser_models.inference.barcodes import barcode_indices, barcode_names
+from riser_models.inference.barcodes import barcode_names
 from riser_models.inference.calling import Call, CallRule
 from riser_models.inference.manifest import Manifest
 from riser_models.inference.organism import can_tell_organism
-from riser_models.inference.targets import CONTROL_RULE, ExpectedLoss, Target, has_real_evidence
+from riser_models.inference.targets import CONTROL_RULE, ExpectedLoss, Target, class_names, has_real_evidence
+from riser_models.reference.catalogue import SEQUENCE_CLASSES
+from riser_models.reference.targets import goes_by_sequence
 from riserd.gauges import Gate
+from riserd.policy.barcode_spelling import BarcodeSpelling
 from riserd.policy.catalogue import weights_digest
-from riserd.policy.rules import EACH_BARCODE, REJECT_ALL, Balance, BarcodeTarget, Rule
+from riserd.policy.rules import EACH_BARCODE, REJECT_ALL, Balance, BarcodeTarget, Rule, whole_reference_keys
+from riserd.policy.sequences import SequenceStore
 
 MIN_SENSITIVITY = 0.05
 ORGANISM, PANEL = "organism", "panel"  # The kinds of gate.
@@ -33,6 +37,7 @@ class Treatment:
     target: Target | None = None
     mode: str = "enrich"
     eject: bool = False  # Eject whatever the class.
+    sequences: tuple[tuple[str, str], ...] = ()  # The name and digest of each stored set in the target.
 
     @property
     def unwanted_call(self) -> Call | None:
@@ -47,8 +52,16 @@ class Treatment:
     @property
     def panel_gate(self) -> Gate | None:
         """Set if reads are ejected on the absence of a match."""
-        sequences = self.target and getattr(self.target.rule, "sequences", None)
-        return Gate(PANEL, sequences.digest) if sequences and self.mode == "enrich" else None
+        index = self.target and self.target.rule.sequences
+        return Gate(PANEL, index.digest) if index and self.mode == "enrich" and not index.has_others else None
+
+    @property
+    def sorts_whole_reference(self) -> bool:
+        return bool(self.target and self.target.rule.sequences and self.target.rule.sequences.has_others)
+
+    @property
+    def genes(self) -> tuple[str, ...]:
+        return self.target.rule.sequences.genes if self.target and self.target.rule.sequences else ()
 
     @property
     def expected_losses(self) -> tuple[ExpectedLoss, ...]:
@@ -64,6 +77,7 @@ class Group:
     target: Target | None  # Of the rule's own classes. None on control channels, and for barcodes alone.
     barcode_bundle: Bundle | None = None
     by_barcode: Mapping[str, Treatment] = field(default_factory=dict)  # Empty if barcodes do not matter.
+    sequences: tuple[tuple[str, str], ...] = ()  # Of the rule's own target, as in `Treatment`.
     held: str = ""  # Why it ejects nothing for now, if a user or a guard has stopped it.
     organism_vouched_for: bool = False  # A user has overridden the gate for the organism.
 
@@ -89,6 +103,12 @@ class Group:
         return self.rule.mode if self.rule.classes or self.rule.barcodes else ""
 
     @property
+    def classes(self) -> tuple[str, ...]:
+        """Those of the rule's names that are classes, whether they are called or matched."""
+        known = (*class_names(self.bundle.manifest), *SEQUENCE_CLASSES)
+        return tuple(name for name in self.rule.classes if name in known)
+
+    @property
     def label(self) -> str:
         """For display, and for the journal's column `target`."""
         if self.rejects_all:
@@ -97,8 +117,9 @@ class Group:
         return self.rule.describe_target() + (" (paused)" if paused else "")
 
     @property
-    def manifests(self) -> list[Manifest]:
-        return [bundle.manifest for bundle in (self.bundle, self.barcode_bundle) if bundle]
+    def model_files(self) -> list[tuple[str, dict[str, str]]]:
+        """The name and the checksums of each model."""
+        return [(one.manifest.name, one.manifest.sha256) for one in (self.bundle, self.barcode_bundle) if one]
 
     @property
     def barcodes(self) -> tuple[str, ...]:
@@ -109,7 +130,7 @@ class Group:
         """For each barcode, and last for unclassified reads, which are kept wherever barcodes matter."""
         if self.by_barcode:
             return [*self.by_barcode.values(), Treatment()]
-        return [Treatment(self.target, self.rule.mode)] * (len(self.barcodes) + 1)
+        return [Treatment(self.target, self.rule.mode, sequences=self.sequences)] * (len(self.barcodes) + 1)
 
     def treatment_of(self, barcode: str) -> Treatment:
         return self.by_barcode.get(barcode, Treatment()) if self.by_barcode else self.treatments[0]
@@ -158,6 +179,11 @@ class Group:
                     f"model {self.model_name} cannot tell its organism ({self.bundle.manifest.organism}) "
                     "from another, whose reads it may eject; be sure of the sample"
                 )
+            index = treatment.target.rule.sequences
+            if index and index.unmatchable_genes and not index.has_others:
+                found.append(f"too short or too repetitive to be matched: {some(index.unmatchable_genes)}")
+            if not treatment.uses_classes:
+                continue
             if not treatment.expected_losses:
                 found.append(
                     f"the loss of wanted reads was not measured for this target in {self.model_name}"
@@ -176,9 +202,16 @@ class Group:
         named = dict.fromkeys([*rule.barcodes, *rule.per_barcode, *balanced])
         return [name for name in named if bundle and not has_real_evidence(bundle.manifest, name)]
 
+    @property
+    def unvalidated(self) -> list[str]:
+        classes = (name for one in self.treatments if one.target for name in one.target.unvalidated)
+        return [*dict.fromkeys(classes), *self.unvalidated_barcodes]
+
     def require_sensitivity(self) -> None:
         """Refuse a class that the model, by its own calibration, hardly ever recognises."""
-        for name in {name for one in self.treatments if one.target for name in one.target.names}:
+        for name in {
+            name for one in self.treatments if one.uses_classes and one.target for name in one.target.names
+        }:
             target = self.bundle.target([name], self.rule.preset, self.rule.threshold)
             called = target.operating_point.called_on if target.operating_point else {}
             shares = [called[leaf] for leaf in target.classes if leaf in called]
@@ -198,34 +231,49 @@ class Group:
 
 
 def resolve_group(
-    rule: Rule, bundle: Bundle, real_device: bool, barcode_bundle: Bundle | None = None
+    rule: Rule,
+    bundle: Bundle,
+    real_device: bool,
+    barcode_bundle: Bundle | None = None,
+    store: SequenceStore | None = None,
+    aliases: Mapping[str, str] | None = None,
 ) -> Group:
-    """Raises InputError if the rule does not suit the models. The group's rule has their letter case."""
+    """Raises InputError if the rule does not suit the models. The group's rule has their letter case.
+
+    `aliases` are the sample sheet's names for barcodes, each with the name that MinKNOW has for it.
+    """
     if bundle.manifest.task != "class":
         raise InputError(f"model {bundle.manifest.name} tells barcodes apart, not RNA classes")
 
     def require_evidence(model: Bundle, unvalidated: Sequence[str]) -> None:
         if real_device and unvalidated and not (rule.dry_run or rule.accept_unvalidated):
+            matchable = model is bundle and [name for name in unvalidated if name in SEQUENCE_CLASSES]
+            remedy = (
+                matchable
+                and f"give riserd a reference that has {', '.join(matchable)} and set the target again, "
+            )
             raise InputError(
-                f"{_no_evidence(model, unvalidated)}, which a real device needs; try --dry-run, "
-                "add evidence from a pilot run with riser evaluate, or pass --accept-unvalidated"
+                f"{_no_evidence(model, unvalidated)}, which a real device needs; {remedy or ''}start with "
+                "--dry-run and run riser validate when the first basecalls come, or pass --accept-unvalidated"
             )
 
     def treat(wish: Rule | BarcodeTarget) -> Treatment:
         if not wish.classes:
             return Treatment()
         spare_other = not (rule.eject_other and wish.mode == "enrich")
-        target = bundle.target(wish.classes, rule.preset, rule.threshold, spare_other)
+        classes, pins, others = _sort_names(wish.classes, rule.sequences, bundle.manifest)
+        index = store.index(pins.values(), others) if pins and store else None
+        target = bundle.target(classes, rule.preset, rule.threshold, spare_other, index)
         require_evidence(bundle, target.unvalidated)
-        return Treatment(target, wish.mode)
+        return Treatment(target, wish.mode, sequences=tuple(pins.items()))
 
     usual = treat(rule)
-    spelled = rule.but(classes=usual.target.names) if usual.target else rule
+    spelled = rule.but(classes=usual.target.names) if usual.target and not usual.sequences else rule
     if not rule.uses_barcodes:
-        return Group(spelled, bundle, usual.target, barcode_bundle)
+        return Group(spelled, bundle, usual.target, barcode_bundle, sequences=usual.sequences)
     assert barcode_bundle is not None
-    named = _spelled(dict.fromkeys(rule.barcodes), barcode_bundle)
-    own = _spelled(rule.per_barcode, barcode_bundle)
+    spelling = BarcodeSpelling(barcode_bundle.manifest, aliases or {})
+    named, own = spelling.of(dict.fromkeys(rule.barcodes)), spelling.of(rule.per_barcode)
     # The target is the classes within the barcodes. Enriching ejects all else; depleting ejects just that.
     inside = usual if rule.classes or rule.mode == "enrich" else Treatment(eject=True)
     outside = Treatment(eject=rule.mode == "enrich") if named else usual
@@ -233,29 +281,32 @@ def resolve_group(
         barcode: treat(own[barcode]) if barcode in own else inside if barcode in named else outside
         for barcode in barcode_names(barcode_bundle.manifest)
     }
-    balance = rule.balance and _spelled_balance(rule.balance, barcode_bundle, by_barcode)
+    balance = rule.balance and _spelled_balance(rule.balance, spelling, by_barcode)
     spelled = spelled.but(barcodes=tuple(named), per_barcode=own, balance=balance)
-    group = Group(spelled, bundle, usual.target, barcode_bundle, by_barcode)
+    group = Group(spelled, bundle, usual.target, barcode_bundle, by_barcode, usual.sequences)
     require_evidence(barcode_bundle, group.unvalidated_barcodes)
     return group
 
 
-Setting = TypeVar("Setting")
+def _sort_names(
+    names: Sequence[str], pins: Mapping[str, str], manifest: Manifest
+) -> tuple[list[str], dict[str, str], str]:
+    """The names for the class model, the digests to match, and the digest of any genes that are unwanted."""
+    matched = {name: pins[name] for name in names if name in pins and goes_by_sequence(manifest, name)}
+    inside, outside = whole_reference_keys(names)
+    if inside in pins and outside in pins:
+        return [], matched | {inside: pins[inside]}, pins[outside]
+    return [name for name in names if name not in matched], matched, ""
 
 
-def _spelled(settings: Mapping[str, Setting], bundle: Bundle) -> dict[str, Setting]:
-    names, indices = barcode_names(bundle.manifest), barcode_indices(bundle.manifest, list(settings))
-    if twice := [names[index] for index in indices if indices.count(index) > 1]:
-        raise InputError(f"the barcode {twice[0]} is named twice")
-    return {names[index]: value for index, value in zip(indices, settings.values(), strict=True)}
-
-
-def _spelled_balance(balance: Balance, bundle: Bundle, by_barcode: Mapping[str, Treatment]) -> Balance:
+def _spelled_balance(
+    balance: Balance, spelling: BarcodeSpelling, by_barcode: Mapping[str, Treatment]
+) -> Balance:
     """The balance with an explicit share or quota for each barcode that takes part."""
     wanted = [barcode for barcode, treatment in by_barcode.items() if not treatment.eject]
     quotas = dict(balance.quotas)
     each = quotas.pop(EACH_BARCODE, None)
-    shares, quotas = _spelled(balance.shares, bundle), _spelled(quotas, bundle)
+    shares, quotas = spelling.of(balance.shares), spelling.of(quotas)
     if unwanted := [barcode for barcode in (*shares, *quotas) if barcode not in wanted]:
         raise InputError(f"{unwanted[0]} is not among the wanted barcodes, so it cannot be balanced")
     if len(shares) == 1:
@@ -263,6 +314,10 @@ def _spelled_balance(balance: Balance, bundle: Bundle, by_barcode: Mapping[str, 
     if each:
         quotas = dict.fromkeys(shares or wanted, each) | quotas
     return balance.but(shares=shares or ({} if quotas else dict.fromkeys(wanted, 1.0)), quotas=quotas)
+
+
+def some(names: Sequence[str], shown: int = 8) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 def _no_evidence(bundle: Bundle, names: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import share_adapter_detector
 from riser_models.inference.calling import Caller
+from riser_models.inference.manifest import Manifest
 from riser_models.inference.runtime import Runtime
 from riserd.gauges import Gate
 from riserd.policy.groups import ORGANISM, UNTIL_THE_BARCODE, Group
@@ -62,10 +63,10 @@ class Plan:
         self.channel_counts: list[int] = np.bincount(self.group_of_slot, minlength=len(groups)).tolist()
 
         manifests, class_models = (
-            [model.bundle.manifest for model in models],
-            [model.class_model for model in models],
+            [_as_run(model.bundle) for model in models],
+            [one.class_model for one in models],
         )
-        class_indices = [manifests.index(group.bundle.manifest) for group in groups]
+        class_indices = [manifests.index(_as_run(group.bundle)) for group in groups]
         barcode_indices = [
             class_models.index(models[class_index]) if self.barcodes else NO_MODEL
             for class_index in class_indices
@@ -163,17 +164,22 @@ class Plan:
         return np.asarray(same != other.group_of_slot)
 
 
+def _as_run(bundle: Bundle) -> Manifest:
+    """Without the evidence, which can be added to a model while it runs."""
+    return bundle.manifest.model_copy(update={"validation": ()})
+
+
 def open_models(
     groups: Sequence[Group], channel_count: int, threads: int, already_open: Sequence[OpenModel]
 ) -> list[OpenModel]:
     """The models that the groups need. Those that are already open are used again."""
-    if len({group.bundle.manifest.model_dump_json() for group in groups}) > MAX_CLASS_MODELS:
+    if len({_as_run(group.bundle).model_dump_json() for group in groups}) > MAX_CLASS_MODELS:
         raise InputError(f"a policy uses at most {MAX_CLASS_MODELS} class models at once")
     models: list[OpenModel] = []
 
     def use(bundle: Bundle, class_model: OpenModel | None = None) -> OpenModel:
         for model in (*models, *already_open):
-            if model.bundle.manifest == bundle.manifest and model.class_model is class_model:
+            if _as_run(model.bundle) == _as_run(bundle) and model.class_model is class_model:
                 break
         else:
             runtime = bundle.best_runtime(threads)
@@ -187,6 +193,8 @@ def open_models(
 
     for group in groups:
         class_model = use(group.bundle)
+        if any(treatment.genes for treatment in group.treatments):
+            group.bundle.enable_matching(class_model.caller)
         if group.barcode_bundle:
             use(group.barcode_bundle, class_model)
     return models

@@ -22,14 +22,21 @@ MAX_STEPS = 64
 MAX_NAME_LENGTH = 64
 MAX_SELECTOR_LENGTH = 16_000  # Room to list each channel of a PromethION flow cell.
 MAX_SECONDS = 30 * 86400
+MAX_TARGET_NAMES = 30_000  # About as many as fit in a request.
+FILE_MARK = "@"  # Begins the name of a file that the client has sent.
+PRINTABLE = r"^[^\x00-\x1f\x7f-\x9f]*$"
 
 Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
-Names = Annotated[
-    tuple[Name, ...],
-    Field(max_length=128),
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+OneOrSeveral = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=PRINTABLE)]
+Names = Annotated[tuple[Name, ...], Field(max_length=128), OneOrSeveral]
+# Classes, genes and files. Before a rule is stored, a file or a long list of genes gets one short name.
+TargetList = Annotated[
+    tuple[Annotated[str, Field(max_length=1024, pattern=PRINTABLE)], ...],
+    Field(max_length=MAX_TARGET_NAMES),
+    OneOrSeveral,
 ]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Mode = Annotated[Literal["enrich", "deplete"], Folded]
 Selector = Annotated[str, Field(max_length=MAX_SELECTOR_LENGTH), AfterValidator(tidy_selector)]
 Seconds = Annotated[float, Field(ge=0.001, le=MAX_SECONDS)]
@@ -47,7 +54,7 @@ class Value(BaseModel):
 
 
 class BarcodeTarget(Value):
-    classes: Names = ()  # With none, every read of the barcode is kept.
+    classes: TargetList = ()  # With none, every read of the barcode is kept.
     mode: Mode = "enrich"
 
 
@@ -63,7 +70,8 @@ class Rule(Value):
 
     group: Name = ""
     channels: Selector = "all"  # In a request or a step, empty means the channels that the group has.
-    classes: Names = ()
+    classes: TargetList = ()
+    sequences: dict[str, Digest] = {}  # For each name, here or in `per_barcode`, that is matched by sequence.
     mode: Mode = "enrich"
     preset: Annotated[Preset, Folded] = "careful"
     threshold: float | None = None
@@ -93,6 +101,12 @@ class Rule(Value):
     @property
     def is_control(self) -> bool:
         return not (self.classes or self.uses_barcodes)
+
+    @property
+    def without_whole_reference(self) -> Self:
+        targets = (self.classes, *(own.classes for own in self.per_barcode.values()))
+        keys = {key for names in targets for key in whole_reference_keys(names)}
+        return self.but(sequences={name: one for name, one in self.sequences.items() if name not in keys})
 
     def as_stated(self) -> dict[str, Any]:
         """The fields that differ from their defaults, in the form that `parse_rule` reads."""
@@ -242,7 +256,7 @@ def parse_rule(fields: Mapping[str, Any]) -> Rule:
     """A rule from what a user gave, checked as far as it can be without a model or a flow cell."""
     rule = parse(Rule, fields)
     if rule.is_control:
-        raise InputError(f"name at least one class or barcode, or {NO_CLASS} for control channels")
+        raise InputError(f"name at least one class, gene or barcode, or {NO_CLASS} for control channels")
     if rule.group.casefold() in (REST, REJECT_ALL):
         raise InputError(f"the group name {rule.group!r} is kept for riserd's own use")
     if not rule.channels and not rule.group:
@@ -270,6 +284,11 @@ def parse_step(fields: Mapping[str, Any]) -> Step:
     if [step.after_seconds, step.at, step.at_reads].count(None) != 2:
         raise InputError("a step needs exactly one of: a time, a delay, a count of reads")
     return step
+
+
+def whole_reference_keys(names: Sequence[str]) -> tuple[str, str]:
+    """The two keys in `Rule.sequences` of a target that divides all genes of the reference by class."""
+    return f"genes of {'+'.join(names)}", f"genes outside {'+'.join(names)}"
 
 
 def local_time(seconds: float) -> str:

@@ -96,12 +96,16 @@ def _unstated_mode(asked: Rule, previous: Rule, amends: bool) -> str:
 
 def _default_mode(classes: Sequence[str]) -> str:
     if classes and _folded(classes) <= USUALLY_DEPLETED:
-        names = "+".join(classes)
-        raise InputError(
-            f"say --mode deplete to eject {names}, or --mode enrich to eject everything else "
-            f"(in a split or --for, write deplete:{names} or enrich:{names})"
-        )
+        raise mode_is_needed(classes)
     return "enrich"
+
+
+def mode_is_needed(target: Sequence[str], typed: str = "") -> InputError:
+    names = "+".join(target)
+    return InputError(
+        f"say --mode deplete to eject {names}, or --mode enrich to eject everything else "
+        f"(in a split or --for, write deplete:{typed or names} or enrich:{typed or names})"
+    )
 
 
 def _ends_before(rule: Rule, step: Step | None) -> bool:

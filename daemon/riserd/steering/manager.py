@@ -14,15 +14,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from riser_models.errors import InputError
+from riser_models.kits import Kit
 from riserd.events import EventLog
 from riserd.gauges import Gate, GateState
 from riserd.policy import schedule
 from riserd.policy.catalogue import Catalogue
 from riserd.policy.compiler import Compiled, Compiler
 from riserd.policy.edits import merged
+from riserd.policy.naming import TargetNames
 from riserd.policy.plan import Plan
+from riserd.policy.reference import ReferenceLoader
 from riserd.policy.rules import Hold, Policy, Rule
 from riserd.policy.selectors import UNKNOWN_CELL, FlowCell
+from riserd.policy.sequences import SequenceStore
 from riserd.policy.store import ANY_POSITION, NEXT_RUN, NO_RUN, PolicyStore, Revision
 from riserd.retry import start_thread
 from riserd.run import Run
@@ -65,6 +69,10 @@ class Current:
         return self.plan.cell if self.plan else UNKNOWN_CELL
 
     @property
+    def kit(self) -> Kit | None:
+        return self.run.info.kit if self.run else None
+
+    @property
     def reads(self) -> int:
         return self.run.read_count() if self.run else 0
 
@@ -98,9 +106,12 @@ class PolicyManager:
     def __init__(self, store: PolicyStore, settings: Settings, events: EventLog) -> None:
         self.store = store
         self.catalogue = Catalogue(settings)
-        self._compiler = Compiler(self.catalogue, settings.threads)
+        self.reference = ReferenceLoader(settings, events)
+        sequences = SequenceStore(settings.state_dir)
+        self.names = TargetNames(self.catalogue, self.reference, sequences)
+        self._compiler = Compiler(self.catalogue, sequences, settings.threads)
         self._settings = settings
-        self._events = events
+        self.events = events
         self._lost_revisions = restore_from_journals(store, settings.state_dir)
         self._first_contact_by = time.monotonic() + FIRST_CONTACT_SECONDS
         # Held through a whole change, so that each position's changes are made one at a time.
@@ -260,7 +271,7 @@ class PolicyManager:
             problem = f"a change is in force, but a restart could lose it: {self.store.failure}"
         else:
             problem = self._lost_revisions
-        self._events.alarm_if(bool(problem), "policy_store", problem)
+        self.events.alarm_if(bool(problem), "policy_store", problem)
 
     def _expected(self, position: str, request: ChangeRequest) -> Current:
         current = self.current(position)
@@ -306,7 +317,7 @@ class PolicyManager:
             connected = revision.position in self._connected
             if request.by_user:
                 self._lost_revisions = ""
-                self._events.clear("policy_unplaced", "policy_store")
+                self.events.clear("policy_unplaced", "policy_store")
                 if revision.run_id and not connected:
                     self._set_while_disconnected[revision.position] = revision.number
         gates = current.run.gauges.gates if current.run else {}
@@ -337,6 +348,8 @@ class PolicyManager:
             withdrawn = Revision(0, info.position, info.run_id, DAEMON_AUTHOR, refusal=cause)
             return replace(withdrawn, policy=result.policy), result.plan, True
         revision = replace(revision, policy=result.policy)
+        for warning in result.warnings:
+            run.events.emit("policy_adjusted", warning, "warning")
         if names := changed_models(run, revision.number, result.plan):
             summary = f"the files of {', '.join(names)} have changed since revision {revision.number}"
             run.events.emit("models_changed", f"{summary}; the new ones are in use", "warning")
@@ -358,7 +371,7 @@ class PolicyManager:
             message = (
                 f"revision {number} went to run {last.run_id}, which has ended; the next run has no target"
             )
-            self._events.alarm("policy_unplaced", message)
+            self.events.alarm("policy_unplaced", message)
         self.store.queue_run_end(position, carried)
         self._start_writing()
         self._lock.notify_all()
@@ -374,7 +387,7 @@ class PolicyManager:
             return
         if waiting.policy.all_rules and not waiting.policy.carry_over:
             message = f"revision {waiting.number} applies to no position; set it again with --position"
-            self._events.alarm("policy_unplaced", f"{message}, one of {', '.join(self._positions)}")
+            self.events.alarm("policy_unplaced", f"{message}, one of {', '.join(self._positions)}")
         if waiting.position == ANY_POSITION:  # It must not go to whichever position is left one day.
             self._withdraw(waiting)
 
@@ -387,7 +400,7 @@ class PolicyManager:
                 message = (
                     f"revision {waiting.number} has lapsed: no run began on {where} in {LAPSE_HOURS} hours"
                 )
-                self._events.emit("policy_lapsed", message, "warning")
+                self.events.emit("policy_lapsed", message, "warning")
 
     def _withdraw(self, waiting: Revision) -> None:
         del self._revisions[waiting.position]
@@ -408,7 +421,7 @@ class PolicyManager:
         if run := self._runs.get(revision.position):
             run.put_in_force(revision, plan)
         elif revision.run_id == NEXT_RUN:
-            self._events.emit(
+            self.events.emit(
                 "policy_waiting", f"revision {revision.number} waits for a run: {revision.summary}"
             )
         self._lock.notify_all()

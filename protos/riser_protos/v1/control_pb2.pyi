@@ -47,6 +47,26 @@ class Rule(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class SequencesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     GROUP_FIELD_NUMBER: _builtins.int
     CHANNELS_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
@@ -64,6 +84,7 @@ class Rule(_message.Message):
     ENDS_AT_FIELD_NUMBER: _builtins.int
     NO_TIME_LIMIT_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
+    SEQUENCES_FIELD_NUMBER: _builtins.int
     group: _builtins.str
     """The name of the group in statistics and the journal. By default, the channel selector."""
     channels: _builtins.str
@@ -73,7 +94,8 @@ class Rule(_message.Message):
     """
     mode: _builtins.str
     """"enrich" ejects what is confidently none of the classes; "deplete" ejects what is confidently one of
-    them. A new group enriches by default, but enriching only mtRNA, globin or rRNA must be stated.
+    them. A new group enriches by default, but enriching only mtRNA, globin or rRNA must be stated,
+    and genes and files always need a mode.
     """
     preset: _builtins.str
     """"careful" (the default) protects wanted reads; "balanced" weighs both errors alike."""
@@ -98,7 +120,9 @@ class Rule(_message.Message):
     """In an answer, for display only: such as "deplete mtRNA (dry run) for 1h"."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Class names, in any case. ["none"] makes control channels: classified and counted, never ejected."""
+        """Class names, genes and transcripts of the daemon's reference, and keys of the request's `files`, in any
+        case. ["none"] makes control channels: classified and counted, never ejected.
+        """
 
     @_builtins.property
     def barcodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -113,6 +137,10 @@ class Rule(_message.Message):
 
     @_builtins.property
     def balance(self) -> Global___Balance: ...
+    @_builtins.property
+    def sequences(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The digest of the stored sequences of each name that is matched by sequence. The daemon fills this in."""
+
     def __init__(
         self,
         *,
@@ -133,10 +161,11 @@ class Rule(_message.Message):
         ends_at: _builtins.float | None = ...,
         no_time_limit: _builtins.bool = ...,
         description: _builtins.str = ...,
+        sequences: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated", "_dry_run", b"_dry_run", "_duration_seconds", b"_duration_seconds", "_eject_other", b"_eject_other", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "accept_unvalidated", b"accept_unvalidated", "balance", b"balance", "dry_run", b"dry_run", "duration_seconds", b"duration_seconds", "eject_other", b"eject_other", "ends_at", b"ends_at", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated", "_dry_run", b"_dry_run", "_duration_seconds", b"_duration_seconds", "_eject_other", b"_eject_other", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "accept_unvalidated", b"accept_unvalidated", "balance", b"balance", "barcodes", b"barcodes", "channels", b"channels", "classes", b"classes", "description", b"description", "dry_run", b"dry_run", "duration_seconds", b"duration_seconds", "eject_other", b"eject_other", "ends_at", b"ends_at", "group", b"group", "mode", b"mode", "model", b"model", "no_time_limit", b"no_time_limit", "per_barcode", b"per_barcode", "preset", b"preset", "threshold", b"threshold"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated", "_dry_run", b"_dry_run", "_duration_seconds", b"_duration_seconds", "_eject_other", b"_eject_other", "_ends_at", b"_ends_at", "_threshold", b"_threshold", "accept_unvalidated", b"accept_unvalidated", "balance", b"balance", "barcodes", b"barcodes", "channels", b"channels", "classes", b"classes", "description", b"description", "dry_run", b"dry_run", "duration_seconds", b"duration_seconds", "eject_other", b"eject_other", "ends_at", b"ends_at", "group", b"group", "mode", b"mode", "model", b"model", "no_time_limit", b"no_time_limit", "per_barcode", b"per_barcode", "preset", b"preset", "sequences", b"sequences", "threshold", b"threshold"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__accept_unvalidated: _TypeAlias = _typing.Literal["accept_unvalidated"]  # noqa: Y015
     _WhichOneofArgType__accept_unvalidated: _TypeAlias = _typing.Literal["_accept_unvalidated", b"_accept_unvalidated"]  # noqa: Y015
@@ -164,6 +193,58 @@ class Rule(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__threshold) -> _WhichOneofReturnType__threshold | None: ...
 
 Global___Rule: _TypeAlias = Rule  # noqa: Y015
+
+@_typing.final
+class FilePart(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """These two are read from the first part. The kind is "genes", "fasta" or "bed"; if it is empty, the
+    file's name and first character decide.
+    """
+    kind: _builtins.str
+    text: _builtins.str
+    """Under 256 KiB."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FilePart: _TypeAlias = FilePart  # noqa: Y015
+
+@_typing.final
+class StoredSequences(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """What stands for the file among a rule's classes."""
+    digest: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredSequences: _TypeAlias = StoredSequences  # noqa: Y015
 
 @_typing.final
 class BarcodeTarget(_message.Message):
@@ -433,6 +514,27 @@ Global___Policy: _TypeAlias = Policy  # noqa: Y015
 class SetTargetRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FilesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___StoredSequences: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___StoredSequences | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     POSITION_FIELD_NUMBER: _builtins.int
     AUTHOR_FIELD_NUMBER: _builtins.int
     EXPECTED_REVISION_FIELD_NUMBER: _builtins.int
@@ -440,6 +542,7 @@ class SetTargetRequest(_message.Message):
     WHEN_FIELD_NUMBER: _builtins.int
     BARCODE_MODEL_FIELD_NUMBER: _builtins.int
     BARCODE_PRESET_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     position: _builtins.str
     author: _builtins.str
     expected_revision: _builtins.int
@@ -454,6 +557,10 @@ class SetTargetRequest(_message.Message):
     def when(self) -> Global___When:
         """If set, the rule becomes a step of the schedule."""
 
+    @_builtins.property
+    def files(self) -> _containers.MessageMap[_builtins.str, Global___StoredSequences]:
+        """For each class name that begins with "@": the answer of StoreSequences."""
+
     def __init__(
         self,
         *,
@@ -464,10 +571,11 @@ class SetTargetRequest(_message.Message):
         when: Global___When | None = ...,
         barcode_model: _builtins.str = ...,
         barcode_preset: _builtins.str = ...,
+        files: _abc.Mapping[_builtins.str, Global___StoredSequences] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "expected_revision", b"expected_revision", "rule", b"rule", "when", b"when"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "author", b"author", "barcode_model", b"barcode_model", "barcode_preset", b"barcode_preset", "expected_revision", b"expected_revision", "position", b"position", "rule", b"rule", "when", b"when"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "author", b"author", "barcode_model", b"barcode_model", "barcode_preset", b"barcode_preset", "expected_revision", b"expected_revision", "files", b"files", "position", b"position", "rule", b"rule", "when", b"when"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_revision: _TypeAlias = _typing.Literal["expected_revision"]  # noqa: Y015
     _WhichOneofArgType__expected_revision: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision"]  # noqa: Y015
@@ -479,6 +587,27 @@ Global___SetTargetRequest: _TypeAlias = SetTargetRequest  # noqa: Y015
 class SplitRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FilesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___StoredSequences: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___StoredSequences | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     POSITION_FIELD_NUMBER: _builtins.int
     AUTHOR_FIELD_NUMBER: _builtins.int
     EXPECTED_REVISION_FIELD_NUMBER: _builtins.int
@@ -489,6 +618,7 @@ class SplitRequest(_message.Message):
     WHEN_FIELD_NUMBER: _builtins.int
     BARCODE_MODEL_FIELD_NUMBER: _builtins.int
     BARCODE_PRESET_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     position: _builtins.str
     author: _builtins.str
     expected_revision: _builtins.int
@@ -507,8 +637,10 @@ class SplitRequest(_message.Message):
 
     @_builtins.property
     def when(self) -> Global___When:
-        """These three are as in SetTargetRequest."""
+        """These four are as in SetTargetRequest."""
 
+    @_builtins.property
+    def files(self) -> _containers.MessageMap[_builtins.str, Global___StoredSequences]: ...
     def __init__(
         self,
         *,
@@ -522,10 +654,11 @@ class SplitRequest(_message.Message):
         when: Global___When | None = ...,
         barcode_model: _builtins.str = ...,
         barcode_preset: _builtins.str = ...,
+        files: _abc.Mapping[_builtins.str, Global___StoredSequences] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "expected_revision", b"expected_revision", "when", b"when"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "author", b"author", "barcode_model", b"barcode_model", "barcode_preset", b"barcode_preset", "expected_revision", b"expected_revision", "position", b"position", "rules", b"rules", "scheme", b"scheme", "seed", b"seed", "shares", b"shares", "when", b"when"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "author", b"author", "barcode_model", b"barcode_model", "barcode_preset", b"barcode_preset", "expected_revision", b"expected_revision", "files", b"files", "position", b"position", "rules", b"rules", "scheme", b"scheme", "seed", b"seed", "shares", b"shares", "when", b"when"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_revision: _TypeAlias = _typing.Literal["expected_revision"]  # noqa: Y015
     _WhichOneofArgType__expected_revision: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision"]  # noqa: Y015
@@ -537,14 +670,40 @@ Global___SplitRequest: _TypeAlias = SplitRequest  # noqa: Y015
 class ApplyRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FilesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___StoredSequences: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___StoredSequences | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     POSITION_FIELD_NUMBER: _builtins.int
     AUTHOR_FIELD_NUMBER: _builtins.int
     EXPECTED_REVISION_FIELD_NUMBER: _builtins.int
     TOML_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     position: _builtins.str
     author: _builtins.str
     expected_revision: _builtins.int
     toml: _builtins.str
+    @_builtins.property
+    def files(self) -> _containers.MessageMap[_builtins.str, Global___StoredSequences]:
+        """As in SetTargetRequest."""
+
     def __init__(
         self,
         *,
@@ -552,10 +711,11 @@ class ApplyRequest(_message.Message):
         author: _builtins.str = ...,
         expected_revision: _builtins.int | None = ...,
         toml: _builtins.str = ...,
+        files: _abc.Mapping[_builtins.str, Global___StoredSequences] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "expected_revision", b"expected_revision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "author", b"author", "expected_revision", b"expected_revision", "position", b"position", "toml", b"toml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "author", b"author", "expected_revision", b"expected_revision", "files", b"files", "position", b"position", "toml", b"toml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_revision: _TypeAlias = _typing.Literal["expected_revision"]  # noqa: Y015
     _WhichOneofArgType__expected_revision: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision"]  # noqa: Y015
@@ -1011,20 +1171,156 @@ class ModelList(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODELS_FIELD_NUMBER: _builtins.int
+    FOLDERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___AvailableModel]: ...
+    @_builtins.property
+    def folders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Where the daemon looks for bundles, on its own host."""
+
     def __init__(
         self,
         *,
         models: _abc.Iterable[Global___AvailableModel] | None = ...,
+        folders: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["folders", b"folders", "models", b"models"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ModelList: _TypeAlias = ModelList  # noqa: Y015
+
+@_typing.final
+class Validation(_message.Message):
+    """How well one class or barcode was called, as in a bundle's manifest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FiguresEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TARGET_FIELD_NUMBER: _builtins.int
+    SIGNAL_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    TARGET_READS_FIELD_NUMBER: _builtins.int
+    OTHER_READS_FIELD_NUMBER: _builtins.int
+    FIGURES_FIELD_NUMBER: _builtins.int
+    PASSED_FIELD_NUMBER: _builtins.int
+    target: _builtins.str
+    signal: _builtins.str
+    """"real" or "synthetic". Only real reads are evidence."""
+    source: _builtins.str
+    target_reads: _builtins.int
+    other_reads: _builtins.int
+    passed: _builtins.bool
+    """The latest result counts, so a failure withdraws earlier evidence."""
+    @_builtins.property
+    def figures(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        target: _builtins.str = ...,
+        signal: _builtins.str = ...,
+        source: _builtins.str = ...,
+        target_reads: _builtins.int = ...,
+        other_reads: _builtins.int = ...,
+        figures: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        passed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["figures", b"figures", "other_reads", b"other_reads", "passed", b"passed", "signal", b"signal", "source", b"source", "target", b"target", "target_reads", b"target_reads"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Validation: _TypeAlias = Validation  # noqa: Y015
+
+@_typing.final
+class AddEvidenceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ModelSha256Entry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    MODEL_SHA256_FIELD_NUMBER: _builtins.int
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    author: _builtins.str
+    @_builtins.property
+    def model_sha256(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The checksum of each of the model's files, as in its manifest and in the journal."""
+
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Validation]: ...
+    def __init__(
+        self,
+        *,
+        author: _builtins.str = ...,
+        model_sha256: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        entries: _abc.Iterable[Global___Validation] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "entries", b"entries", "model_sha256", b"model_sha256"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddEvidenceRequest: _TypeAlias = AddEvidenceRequest  # noqa: Y015
+
+@_typing.final
+class AddedEvidence(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    summary: _builtins.str
+    def __init__(
+        self,
+        *,
+        summary: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddedEvidence: _TypeAlias = AddedEvidence  # noqa: Y015
 
 @_typing.final
 class UseModelRequest(_message.Message):
@@ -1416,6 +1712,7 @@ class Status(_message.Message):
     ALARMS_FIELD_NUMBER: _builtins.int
     POSITIONS_FIELD_NUMBER: _builtins.int
     WAITING_FIELD_NUMBER: _builtins.int
+    REFERENCE_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """The newest revision on any position."""
     version: _builtins.str
@@ -1430,6 +1727,8 @@ class Status(_message.Message):
     def waiting(self) -> _containers.RepeatedCompositeFieldContainer[Global___Policy]:
         """Policies that will bind to the next run."""
 
+    @_builtins.property
+    def reference(self) -> Global___Reference: ...
     def __init__(
         self,
         *,
@@ -1440,11 +1739,37 @@ class Status(_message.Message):
         alarms: _abc.Iterable[Global___Alarm] | None = ...,
         positions: _abc.Iterable[Global___PositionStatus] | None = ...,
         waiting: _abc.Iterable[Global___Policy] | None = ...,
+        reference: Global___Reference | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["reference", b"reference"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "healthy", b"healthy", "minknow_connected", b"minknow_connected", "positions", b"positions", "revision", b"revision", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "healthy", b"healthy", "minknow_connected", b"minknow_connected", "positions", b"positions", "reference", b"reference", "revision", b"revision", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Status: _TypeAlias = Status  # noqa: Y015
+
+@_typing.final
+class Reference(_message.Message):
+    """The setting `reference`, in which genes are looked up."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATE_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    state: _builtins.str
+    """"none", "indexing", "ready" or "failed"."""
+    description: _builtins.str
+    def __init__(
+        self,
+        *,
+        state: _builtins.str = ...,
+        description: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Reference: _TypeAlias = Reference  # noqa: Y015

@@ -45,6 +45,11 @@ class ControlStub:
                 request_serializer=riser__protos_dot_v1_dot_control__pb2.SetTargetRequest.SerializeToString,
                 response_deserializer=riser__protos_dot_v1_dot_control__pb2.ChangeResponse.FromString,
                 _registered_method=True)
+        self.StoreSequences = channel.stream_unary(
+                '/riserd.v1.Control/StoreSequences',
+                request_serializer=riser__protos_dot_v1_dot_control__pb2.FilePart.SerializeToString,
+                response_deserializer=riser__protos_dot_v1_dot_control__pb2.StoredSequences.FromString,
+                _registered_method=True)
         self.Split = channel.unary_unary(
                 '/riserd.v1.Control/Split',
                 request_serializer=riser__protos_dot_v1_dot_control__pb2.SplitRequest.SerializeToString,
@@ -110,6 +115,11 @@ class ControlStub:
                 request_serializer=riser__protos_dot_v1_dot_control__pb2.UseModelRequest.SerializeToString,
                 response_deserializer=riser__protos_dot_v1_dot_control__pb2.ChangeResponse.FromString,
                 _registered_method=True)
+        self.AddEvidence = channel.unary_unary(
+                '/riserd.v1.Control/AddEvidence',
+                request_serializer=riser__protos_dot_v1_dot_control__pb2.AddEvidenceRequest.SerializeToString,
+                response_deserializer=riser__protos_dot_v1_dot_control__pb2.AddedEvidence.FromString,
+                _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/riserd.v1.Control/GetStatus',
                 request_serializer=riser__protos_dot_v1_dot_control__pb2.GetStatusRequest.SerializeToString,
@@ -129,6 +139,14 @@ class ControlServicer:
     def SetTarget(self, request, context):
         """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together.
         If their group exists already, the options that the request leaves unset stay as they are.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StoreSequences(self, request_iterator, context):
+        """Turns a gene list, FASTA or BED file of up to 32,000,000 characters into stored sequences, for the
+        `files` of a later request. It changes no policy.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -226,6 +244,13 @@ class ControlServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AddEvidence(self, request, context):
+        """Keeps a model's results on a run's own basecalls. They count from the next change of a rule.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStatus(self, request, context):
         """What the daemon is doing, position by position.
         """
@@ -240,6 +265,11 @@ def add_ControlServicer_to_server(servicer, server):
                     servicer.SetTarget,
                     request_deserializer=riser__protos_dot_v1_dot_control__pb2.SetTargetRequest.FromString,
                     response_serializer=riser__protos_dot_v1_dot_control__pb2.ChangeResponse.SerializeToString,
+            ),
+            'StoreSequences': grpc.stream_unary_rpc_method_handler(
+                    servicer.StoreSequences,
+                    request_deserializer=riser__protos_dot_v1_dot_control__pb2.FilePart.FromString,
+                    response_serializer=riser__protos_dot_v1_dot_control__pb2.StoredSequences.SerializeToString,
             ),
             'Split': grpc.unary_unary_rpc_method_handler(
                     servicer.Split,
@@ -306,6 +336,11 @@ def add_ControlServicer_to_server(servicer, server):
                     request_deserializer=riser__protos_dot_v1_dot_control__pb2.UseModelRequest.FromString,
                     response_serializer=riser__protos_dot_v1_dot_control__pb2.ChangeResponse.SerializeToString,
             ),
+            'AddEvidence': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddEvidence,
+                    request_deserializer=riser__protos_dot_v1_dot_control__pb2.AddEvidenceRequest.FromString,
+                    response_serializer=riser__protos_dot_v1_dot_control__pb2.AddedEvidence.SerializeToString,
+            ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
                     request_deserializer=riser__protos_dot_v1_dot_control__pb2.GetStatusRequest.FromString,
@@ -345,6 +380,33 @@ class Control:
             '/riserd.v1.Control/SetTarget',
             riser__protos_dot_v1_dot_control__pb2.SetTargetRequest.SerializeToString,
             riser__protos_dot_v1_dot_control__pb2.ChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StoreSequences(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/riserd.v1.Control/StoreSequences',
+            riser__protos_dot_v1_dot_control__pb2.FilePart.SerializeToString,
+            riser__protos_dot_v1_dot_control__pb2.StoredSequences.FromString,
             options,
             channel_credentials,
             insecure,
@@ -696,6 +758,33 @@ class Control:
             '/riserd.v1.Control/UseModel',
             riser__protos_dot_v1_dot_control__pb2.UseModelRequest.SerializeToString,
             riser__protos_dot_v1_dot_control__pb2.ChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddEvidence(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riserd.v1.Control/AddEvidence',
+            riser__protos_dot_v1_dot_control__pb2.AddEvidenceRequest.SerializeToString,
+            riser__protos_dot_v1_dot_control__pb2.AddedEvidence.FromString,
             options,
             channel_credentials,
             insecure,

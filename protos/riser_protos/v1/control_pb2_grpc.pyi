@@ -45,6 +45,10 @@ class ControlStub:
     """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together.
     If their group exists already, the options that the request leaves unset stay as they are.
     """
+    StoreSequences: _grpc.StreamUnaryMultiCallable[_control_pb2.FilePart, _control_pb2.StoredSequences]
+    """Turns a gene list, FASTA or BED file of up to 32,000,000 characters into stored sequences, for the
+    `files` of a later request. It changes no policy.
+    """
     Split: _grpc.UnaryUnaryMultiCallable[_control_pb2.SplitRequest, _control_pb2.ChangeResponse]
     """Divides the whole flow cell into named groups."""
     Apply: _grpc.UnaryUnaryMultiCallable[_control_pb2.ApplyRequest, _control_pb2.ChangeResponse]
@@ -73,6 +77,8 @@ class ControlStub:
     """The shipped models, and those in the daemon's configured folders."""
     UseModel: _grpc.UnaryUnaryMultiCallable[_control_pb2.UseModelRequest, _control_pb2.ChangeResponse]
     """Loads a model from disk, checks it, and swaps it in while the loop runs."""
+    AddEvidence: _grpc.UnaryUnaryMultiCallable[_control_pb2.AddEvidenceRequest, _control_pb2.AddedEvidence]
+    """Keeps a model's results on a run's own basecalls. They count from the next change of a rule."""
     GetStatus: _grpc.UnaryUnaryMultiCallable[_control_pb2.GetStatusRequest, _control_pb2.Status]
     """What the daemon is doing, position by position."""
 
@@ -90,6 +96,10 @@ class ControlAsyncStub(ControlStub):
     SetTarget: _aio.UnaryUnaryMultiCallable[_control_pb2.SetTargetRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
     """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together.
     If their group exists already, the options that the request leaves unset stay as they are.
+    """
+    StoreSequences: _aio.StreamUnaryMultiCallable[_control_pb2.FilePart, _control_pb2.StoredSequences]  # type: ignore[assignment]
+    """Turns a gene list, FASTA or BED file of up to 32,000,000 characters into stored sequences, for the
+    `files` of a later request. It changes no policy.
     """
     Split: _aio.UnaryUnaryMultiCallable[_control_pb2.SplitRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
     """Divides the whole flow cell into named groups."""
@@ -119,6 +129,8 @@ class ControlAsyncStub(ControlStub):
     """The shipped models, and those in the daemon's configured folders."""
     UseModel: _aio.UnaryUnaryMultiCallable[_control_pb2.UseModelRequest, _control_pb2.ChangeResponse]  # type: ignore[assignment]
     """Loads a model from disk, checks it, and swaps it in while the loop runs."""
+    AddEvidence: _aio.UnaryUnaryMultiCallable[_control_pb2.AddEvidenceRequest, _control_pb2.AddedEvidence]  # type: ignore[assignment]
+    """Keeps a model's results on a run's own basecalls. They count from the next change of a rule."""
     GetStatus: _aio.UnaryUnaryMultiCallable[_control_pb2.GetStatusRequest, _control_pb2.Status]  # type: ignore[assignment]
     """What the daemon is doing, position by position."""
 
@@ -139,6 +151,16 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_control_pb2.ChangeResponse, _abc.Awaitable[_control_pb2.ChangeResponse]]:
         """Gives some channels a target: classes, barcodes, a balance of barcodes, or these together.
         If their group exists already, the options that the request leaves unset stay as they are.
+        """
+
+    @_abc_1.abstractmethod
+    def StoreSequences(
+        self,
+        request_iterator: _MaybeAsyncIterator[_control_pb2.FilePart],
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.StoredSequences, _abc.Awaitable[_control_pb2.StoredSequences]]:
+        """Turns a gene list, FASTA or BED file of up to 32,000,000 characters into stored sequences, for the
+        `files` of a later request. It changes no policy.
         """
 
     @_abc_1.abstractmethod
@@ -246,6 +268,14 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.ChangeResponse, _abc.Awaitable[_control_pb2.ChangeResponse]]:
         """Loads a model from disk, checks it, and swaps it in while the loop runs."""
+
+    @_abc_1.abstractmethod
+    def AddEvidence(
+        self,
+        request: _control_pb2.AddEvidenceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.AddedEvidence, _abc.Awaitable[_control_pb2.AddedEvidence]]:
+        """Keeps a model's results on a run's own basecalls. They count from the next change of a rule."""
 
     @_abc_1.abstractmethod
     def GetStatus(

@@ -34,8 +34,9 @@ class Lab:
         self.service = ControlService(None, status=None)
         self.restart()
 
-    def restart(self):
+    def restart(self, **settings):
         """The daemon, which then sees no run until `start` is called."""
+        self.settings = self.settings.model_copy(update=settings)
         self.close()
         self.events = EventLog()
         self.policies = manager.PolicyManager(
@@ -44,14 +45,14 @@ class Lab:
         self.service._policies = self.policies
         self.policies.set_positions([PositionInfo("P", 1, simulated=True)])
 
-    def start(self, run_id="a", kit=RNA002, **info):
+    def start(self, run_id="a", kit=RNA002, channels=CHANNELS, **info):
         """The daemon sees this run going on."""
         self.policies.run_seen("P", run_id)
         if self.run is None or self.run.ended or self.run.info.run_id != run_id:
             self._close_run()
-            layout = tuple((slot % 4, slot // 4) for slot in range(CHANNELS))
+            layout = tuple((slot % 4, slot // 4) for slot in range(channels))
             info = {"simulated": True, "synthetic": True, "layout": layout} | info
-            self.run = Run(RunInfo("P", run_id, kit, CHANNELS, **info), self.folder, EventLog())
+            self.run = Run(RunInfo("P", run_id, kit, channels, **info), self.folder, EventLog())
         self.policies.attach(self.run)
 
     def end(self):

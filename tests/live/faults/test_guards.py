@@ -61,7 +61,7 @@ def test_a_shifted_calibration_stops_a_group(live):
 def test_a_human_model_ejects_no_e_coli_until_a_user_vouches_for_the_sample(live, data_dir):
     bench = live(channels=256, speed=8, send_seconds=0.5, replay=[data_dir / "reads/barcoded_ecoli_rna002"])
     answer = bench.client.set_target("noncoding", preset="balanced")
-    assert "waiting for reads that show" in " ".join(answer.effects)
+    assert "waiting for reads that show" in answer.groups[0].waiting
     wait_for_alarm(bench, "organism", "check its species")
     assert bench.client.status().positions[0].groups[0].waiting
     assert not ejection_requests(bench)

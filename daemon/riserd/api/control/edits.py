@@ -2,17 +2,20 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from riser_models.errors import InputError
+from riser_models.reference.catalogue import SEQUENCE_CLASSES
 from riser_protos.durations import format_duration
 from riser_protos.v1 import control_pb2 as api
 from riserd.api.messages import stated_fields
 from riserd.policy.catalogue import Catalogue
-from riserd.policy.edits import rule_named, with_rules, with_steps
+from riserd.policy.edits import rule_named, with_each_rule, with_rules, with_steps
 from riserd.policy.files import read_policy
 from riserd.policy.groups import ORGANISM
+from riserd.policy.naming import TargetNames
 from riserd.policy.rules import (
     EVERY_GROUP,
     MAX_NAME_LENGTH,
@@ -30,21 +33,21 @@ from riserd.policy.rules import (
 from riserd.policy.schedule import without_due_steps
 from riserd.policy.selectors import split_selectors
 from riserd.policy.store import PolicyStore, Revision
-from riserd.policy.unstated import complete_rule
+from riserd.policy.unstated import complete_rule, mode_is_needed
 from riserd.steering.manager import Current, Proposal
 
 MAX_TEXT_LENGTH = 128
 MAX_REJECT_ALL_SECONDS = 3600
 
 
-def set_target(request: api.SetTargetRequest, current: Current) -> Proposal:
+def set_target(names: TargetNames, request: api.SetTargetRequest, current: Current) -> Proposal:
     step = _empty_step(request)
-    rule, kept = complete_rule(stated_fields(request.rule), current.policy, step)
+    rule, kept = _complete(names, request, stated_fields(request.rule), current, current.policy, step)
     notes = [f"{rule.name} keeps what you did not restate: {', '.join(kept)}"] if kept else []
     return replace(_add_rules([rule], step, request, current, current.policy), notes=notes)
 
 
-def split(request: api.SplitRequest, current: Current) -> Proposal:
+def split(names: TargetNames, request: api.SplitRequest, current: Current) -> Proposal:
     count = len(request.rules)
     if not 2 <= count <= MAX_RULES:
         raise InputError(f"a split makes 2 to {MAX_RULES} groups; give a target for each")
@@ -55,7 +58,9 @@ def split(request: api.SplitRequest, current: Current) -> Proposal:
     selectors = split_selectors(request.scheme, list(request.shares) or [1.0] * count, request.seed)
     rules, uses = [], Counter[str]()
     for message, selector in zip(request.rules, selectors, strict=True):
-        rule, _ = complete_rule(stated_fields(message) | {"channels": selector}, Policy())
+        rule, _ = _complete(
+            names, request, stated_fields(message) | {"channels": selector}, current, Policy()
+        )
         name = rule.group or _name_after_target(rule)
         uses[name] += 1
         if rule.group and uses[name] > 1:
@@ -64,8 +69,32 @@ def split(request: api.SplitRequest, current: Current) -> Proposal:
     return _add_rules(rules, _empty_step(request), request, current, current.policy.but(rules=()))
 
 
+def _complete(
+    names: TargetNames,
+    request: api.SetTargetRequest | api.SplitRequest,
+    stated: Mapping[str, Any],
+    current: Current,
+    amended: Policy,
+    step: Step | None = None,
+) -> tuple[Rule, list[str]]:
+    """As `complete_rule`, with the sequences of the genes and files that the rule names."""
+    rule, kept = complete_rule(stated, amended, step)
+    rule = names.pinned(rule, current.policy.model, current.kit, stated_fields(request.files))
+    own = [
+        (fields, rule.per_barcode[name.strip()].classes)
+        for name, fields in stated.get("per_barcode", {}).items()
+    ]
+    for fields, target in ((stated, rule.classes), *own):
+        genes = [name for name in target if name in rule.sequences and name not in SEQUENCE_CLASSES]
+        if genes and "classes" in fields and "mode" not in fields:
+            raise mode_is_needed(genes, typed="NAME")
+    return rule, kept
+
+
 def _name_after_target(rule: Rule) -> str:
-    name = "+".join(rule.classes or rule.barcodes) or ("control" if rule.is_control else "barcodes")
+    name = "+".join(name.partition(" (")[0] for name in rule.classes or rule.barcodes) or (
+        "control" if rule.is_control else "barcodes"
+    )
     if rule.mode == "deplete" and not rule.is_control:
         name = f"no-{name}"
     return f"{name}-class" if name in (REST, REJECT_ALL) else name[: MAX_NAME_LENGTH - 4]
@@ -151,12 +180,7 @@ def _edit_rules(
     """Change some fields of the rules meant, including those that are scheduled."""
     if accept_unvalidated:
         changes["accept_unvalidated"] = True
-
-    def edited(rules: Sequence[Rule]) -> tuple[Rule, ...]:
-        return tuple(rule.but(**changes) if is_meant(rule) else rule for rule in rules)
-
-    steps = tuple(step.but(rules=edited(step.rules)) for step in policy.steps)
-    return policy.but(rules=edited(policy.rules), steps=steps)
+    return with_each_rule(policy, lambda rule: rule.but(**changes) if is_meant(rule) else rule)
 
 
 def _is_among(rule: Rule, names: Sequence[str]) -> bool:
@@ -227,8 +251,9 @@ def reject_all(request: api.RejectAllRequest, current: Current) -> Proposal:
     return Proposal(policy.but(rejection=rejection), summary)
 
 
-def apply(request: api.ApplyRequest, current: Current) -> Proposal:
-    stated = read_policy(request.toml)
+def apply(names: TargetNames, request: api.ApplyRequest, current: Current) -> Proposal:
+    written, files = read_policy(request.toml), stated_fields(request.files)
+    stated = with_each_rule(written, lambda rule: names.pinned(rule, written.model, current.kit, files))
     policy = with_rules(stated.but(rules=()), stated.rules, current.cell)
     if len(policy.rules) < len(stated.rules):
         hidden = next((rule for rule in stated.rules if rule not in policy.rules), stated.rules[0])

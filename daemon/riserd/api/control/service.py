@@ -1,33 +1,43 @@
 """The methods of the Control service. `edits` says what each change does, and `answers` words the reply."""
 
+import io
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, TypeVar
 
 import grpc
 
 from riser_models.bundle import load_bundle
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import barcode_names
+from riser_models.inference.manifest import Validation
 from riser_models.inference.targets import class_names
+from riser_models.reference.sheets import MAX_TEXT_CHARACTERS
 from riser_protos.v1 import control_pb2 as api
 from riser_protos.v1 import control_pb2_grpc
 from riserd.api.control import edits
-from riserd.api.control.answers import change_response
-from riserd.api.messages import policy_message
+from riserd.api.control.answers import change_response, similar_gene_warnings
+from riserd.api.messages import policy_message, stated_fields
 from riserd.api.shared import refusals
 from riserd.policy.edits import holds_after
 from riserd.policy.files import write_policy
+from riserd.policy.matching import NotReady
+from riserd.policy.rules import parse
 from riserd.policy.schedule import refuse_past_times
 from riserd.steering.manager import ChangeRequest, Current, PolicyManager, Proposal
 
 DEFAULT_HISTORY = 20
 MAX_HISTORY = 1000
 STORE_PAUSE_SECONDS = 1.0  # How long the answer to a pause, which is in force already, waits for the disk.
+MAX_WAIT_SECONDS = 90.0
+EMPTY_COUNTS = {"source": "", "target_reads": 0, "other_reads": 0}  # Protobuf does not send these values.
 Context = grpc.ServicerContext
+Result = TypeVar("Result")
 
 
 class ControlService(control_pb2_grpc.ControlServicer):
@@ -36,16 +46,16 @@ class ControlService(control_pb2_grpc.ControlServicer):
         self._status = status
 
     def SetTarget(self, request: api.SetTargetRequest, context: Context) -> api.ChangeResponse:
-        return self._change(edits.set_target, request, context)
+        return self._change(partial(edits.set_target, self._policies.names), request, context)
 
     def Split(self, request: api.SplitRequest, context: Context) -> api.ChangeResponse:
-        return self._change(edits.split, request, context)
+        return self._change(partial(edits.split, self._policies.names), request, context)
 
     def SetDryRun(self, request: api.SetDryRunRequest, context: Context) -> api.ChangeResponse:
         return self._change(edits.set_dry_run, request, context)
 
     def Apply(self, request: api.ApplyRequest, context: Context) -> api.ChangeResponse:
-        return self._change(edits.apply, request, context)
+        return self._change(partial(edits.apply, self._policies.names), request, context)
 
     def Rollback(self, request: api.RollbackRequest, context: Context) -> api.ChangeResponse:
         return self._change(partial(edits.rollback, self._policies.store), request, context)
@@ -64,6 +74,36 @@ class ControlService(control_pb2_grpc.ControlServicer):
 
     def UseModel(self, request: api.UseModelRequest, context: Context) -> api.ChangeResponse:
         return self._change(partial(edits.use_model, self._policies.catalogue), request, context)
+
+    def StoreSequences(self, parts: Iterator[api.FilePart], context: Context) -> api.StoredSequences:
+        with refusals(context):
+            first, text = next(parts, api.FilePart()), io.StringIO()
+            for part in chain([first], parts):
+                text.write(part.text)
+                if text.tell() > MAX_TEXT_CHARACTERS:  # The parser refuses it, with the limit.
+                    break
+            name = edits.one_line("file's name", first.name[-edits.MAX_TEXT_LENGTH :])
+            store = partial(self._policies.names.store_file, name, first.kind, text.getvalue())
+            label, sequences = self._when_ready(store, context)
+            return api.StoredSequences(name=label, digest=sequences.digest)
+
+    def AddEvidence(self, request: api.AddEvidenceRequest, context: Context) -> api.AddedEvidence:
+        with refusals(context):
+            entries = [
+                parse(Validation, {"passed": False} | EMPTY_COUNTS | stated_fields(one))
+                for one in request.entries
+            ]
+            if not entries:
+                raise InputError("there is no result to add")
+            models = ", ".join(self._policies.catalogue.add_evidence(dict(request.model_sha256), entries))
+            results = (
+                f"{one.target} {'passed' if one.passed else 'failed'} on {one.signal} reads"
+                for one in entries
+            )
+            summary = f"evidence for {models}: {', '.join(results)}"
+            author = edits.one_line("author", request.author) or "unknown"
+            self._policies.events.emit("evidence_added", f"{author} added {summary}")
+            return api.AddedEvidence(summary=summary)
 
     def Pause(self, request: api.PauseRequest, context: Context) -> api.ChangeResponse:
         with refusals(context):
@@ -108,7 +148,8 @@ class ControlService(control_pb2_grpc.ControlServicer):
             position = request.position and self._policies.position_meant(request.position)
             with suppress(InputError):  # With several positions and none named, no groups are shown.
                 position = self._policies.position_meant(position)
-            plan, listed = self._policies.current(position).plan, api.ModelList()
+            plan = self._policies.current(position).plan
+            listed = api.ModelList(folders=map(str, self._policies.catalogue.folders))
             groups = [group for group, _ in plan.groups_with_channels()] if plan else []
             for name, source in sorted(self._policies.catalogue.sources().items()):
                 try:
@@ -122,7 +163,11 @@ class ControlService(control_pb2_grpc.ControlServicer):
                     kit=manifest.kit,
                     names=class_names(manifest) if manifest.task == "class" else barcode_names(manifest),
                     synthetic=manifest.synthetic,
-                    groups=[group.name for group in groups if manifest in group.manifests],
+                    groups=[
+                        group.name
+                        for group in groups
+                        if (manifest.name, manifest.sha256) in group.model_files
+                    ],
                 )
             return listed
 
@@ -138,7 +183,23 @@ class ControlService(control_pb2_grpc.ControlServicer):
             return replace(proposal, policy=policy.but(holds=holds_after(before, policy, current.cell)))
 
         with refusals(context):
-            return change_response(self._policies.change(_change_request(request, context), checked_edit))
+            asked = _change_request(request, context)
+            change = self._when_ready(lambda: self._policies.change(asked, checked_edit), context)
+            response, run = change_response(change), self._policies.current(change.revision.position).run
+            events = run.events if run else self._policies.events
+            response.warnings.extend(similar_gene_warnings(change, self._policies.reference, events))
+            return response
+
+    def _when_ready(self, work: Callable[[], Result], context: Context) -> Result:
+        """Waits for the reference and the matcher if the work needs them, but holds no lock meanwhile."""
+        patience_seconds = min((context.time_remaining() or math.inf) * 0.8, MAX_WAIT_SECONDS)
+        give_up_at = time.monotonic() + patience_seconds
+        for _ in ("reference", "matcher"):
+            try:
+                return work()
+            except NotReady as error:
+                error.wait(give_up_at - time.monotonic())
+        return work()
 
 
 def _change_request(request: Any, context: Context) -> ChangeRequest:
