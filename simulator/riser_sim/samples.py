@@ -48,7 +48,7 @@ def read_expression(reference: Sequence[Path], abundances: Path | None) -> Expre
             raise InputError("--abundances needs the --reference that holds its genes")
         return None
     amounts = read_abundances(abundances) if abundances else None
-    return expression_of(open_reference(reference, Path.home() / ".cache/riserd/references"), amounts)
+    return expression_of(open_reference(reference), amounts)
 
 
 def _sample(

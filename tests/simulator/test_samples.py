@@ -125,8 +125,7 @@ def test_made_up_genes_can_be_targets_and_do_not_resemble_each_other(tmp_path):
         assert len(target) and not reference.similar_genes(target)
 
 
-def test_reads_follow_a_users_reference_and_abundances(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+def test_reads_follow_a_users_reference_and_abundances(tmp_path, capsys):
     random = np.random.default_rng(0)
     genes = {name: "".join(random.choice(list("ACGT"), 300)) for name in ("ONE", "TWO", "UNEXPRESSED")}
     fasta, table = tmp_path / "genes.fa", tmp_path / "counts.csv"

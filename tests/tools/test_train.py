@@ -1,16 +1,13 @@
 """`riser synth`, `riser train` and `riser models`, as a user chains them."""
 
 import csv
-import gzip
 
 import numpy as np
 import pytest
 import torch
 
-from riser_models.bundle import load_bundle
 from riser_models.kits import RNA002
 from riser_models.signal_files import read_signals
-from riser_models.training.from_sequences import from_sequences
 from riser_tools.cli import main
 
 
@@ -30,10 +27,6 @@ def run(tmp_path_factory):
 def rows(path):
     with path.open() as file:
         return list(csv.DictReader(file, delimiter="\t"))
-
-
-def sequence(seed, length):
-    return "".join(np.random.default_rng(seed).choice(list("ACGT"), length)) + "C"
 
 
 def two_classes(run, path, rename=lambda row: "mito" if row["class"].startswith("mt_") else "nuclear"):
@@ -68,39 +61,11 @@ def test_a_model_is_learnt_from_labelled_reads(run, tmp_path, capsys):
     assert "No evidence from real reads: mito, nuclear" in capsys.readouterr().out
 
 
-def test_a_target_is_learnt_from_sequence(tmp_path):
-    fasta, model = tmp_path / "virus.fa.gz", tmp_path / "model"
-    fasta.write_bytes(gzip.compress(f">v\r\n{sequence(0, 300).replace('T', 'U').lower()}nn\r\n".encode()))
-    arguments = ["--kit", "RNA004", "--steps", "80", "--trial-reads", "400", "-o", str(model)]
-    assert main(["train", "--fasta", f"virus={fasta}", *arguments]) == 0
-    bundle = load_bundle(model)
-    (entry,) = bundle.manifest.validation
-    assert (entry.target, entry.signal) == ("virus", "synthetic")
-    assert entry.figures["auroc"] > 0.85
-    assert bundle.target(["virus"]).rule.spared == (), "the background must be ejectable"
-
-
-def test_the_background_leaves_out_what_is_in_the_target(tmp_path):
-    (tmp_path / "target.fa").write_text(f">a\n{sequence(0, 500)}\n")
-    (tmp_path / "rest.fa").write_text(f">a\n{sequence(0, 500)[100:]}\n>b\n{sequence(1, 700)}\n")
-    data = from_sequences([("t", tmp_path / "target.fa")], tmp_path / "rest.fa", RNA002, 0, 200)
-    lengths, leaves = np.diff(data.transcriptome.ends, prepend=0), data.transcriptome.class_indices
-    assert lengths[leaves == 1].tolist() == [701]
-
-
-def test_some_target_reads_start_outside_the_sequence_given(tmp_path):
-    (tmp_path / "target.fa").write_text(f">a\n{sequence(0, 500)}\n")
-    transcriptome = from_sequences([("t", tmp_path / "target.fa")], None, RNA002, 0, 200).transcriptome
-    given = transcriptome.bases[: transcriptome.ends[0]].tobytes()
-    molecules = transcriptome.draw(np.random.default_rng(0), 2000, 15)
-    strange = [bases.tobytes() not in given for bases in molecules.bases[molecules.class_indices == 0]]
-    assert 0.08 < np.mean(strange) < 0.2
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("--fasta v={tmp}/short.fa --kit RNA002", "no usable sequence"),
+        ("--fasta v={tmp}/short.fa --kit RNA002", "no read can match"),
+        ("--fasta v={tmp}/short.fa --kit RNA002 --arch cnn", "riser synth"),
         ("--fasta {tmp}/short.fa --kit RNA002", "NAME=FILE"),
         ("--fasta other={tmp}/short.fa --kit RNA002", "meaning of its own"),
         ("--fasta v={tmp}/short.fa", "needs --kit"),

@@ -4,11 +4,17 @@ A model gives a probability to each of its classes (mRNA, mt_rRNA, ... or barcod
 of classes that users can select, such as mtRNA.
 """
 
+import re
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
+from riser_models.errors import InputError
+
 FORMAT_VERSION = 2  # Format 1 has no caveats, and no record of the reads trained on.
+MAX_CLASSES = 128
+SEQUENCES_ARCHITECTURE = "sequences"  # Its classes are matched by sequence, not learnt.
 OTHER = "other"  # The class of RNA that is unlike all the rest.
 # The JSON keys that differ from their attribute's name.
 STORED_KEYS = {
@@ -117,3 +123,13 @@ class TargetCalibration(Stored):
 class Calibration(Stored):
     signal: dict[str, Signal] = {}  # For each class, the kind of reads that it was measured on.
     targets: tuple[TargetCalibration, ...] = ()
+
+
+def require_usable_names(names: Sequence[str], reserved: Sequence[str]) -> None:
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"a model takes at most {MAX_CLASSES} classes, not {len(names):,}")
+    for name in names:
+        if name.casefold() in reserved:
+            raise InputError(f"the class name {name!r} has a meaning of its own; choose another")
+        if not re.fullmatch(r"\w[\w .+/-]{0,63}", name):
+            raise InputError(f"the class name {name!r} must be up to 64 letters, digits, spaces or '_.+/-'")

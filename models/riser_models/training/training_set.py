@@ -11,7 +11,7 @@ from typing import Any
 from riser_models.bundle import Bundle, default_bundle, load_bundle
 from riser_models.errors import InputError
 from riser_models.inference.architectures.streaming import ARCHITECTURE as STREAMING
-from riser_models.inference.manifest import Manifest
+from riser_models.inference.manifest import Manifest, require_usable_names
 from riser_models.kits import Kit
 from riser_models.labelling.holdout import Part, hashed
 from riser_models.labels import read_labels
@@ -19,7 +19,6 @@ from riser_models.playback import LIVE_SAMPLES
 from riser_models.signal_files import SignalRead, read_signals
 from riser_models.training.loop import TrainingSchedule
 
-MAX_CLASSES = 128
 MIN_READS_PER_CLASS = 20
 MAX_READS = 40_000
 
@@ -147,13 +146,3 @@ def _of_kit(read: SignalRead, kit: Kit | None) -> SignalRead:
             f"but read {read.read_id} has {read.sample_rate_hz:g} Hz"
         )
     return replace(read, kit=kit, adc=read.adc.copy())
-
-
-def require_usable_names(names: Sequence[str], reserved: Sequence[str]) -> None:
-    if len(names) > MAX_CLASSES:
-        raise InputError(f"a model takes at most {MAX_CLASSES} classes, not {len(names):,}")
-    for name in names:
-        if name.casefold() in reserved:
-            raise InputError(f"the class name {name!r} has a meaning of its own; choose another")
-        if not re.fullmatch(r"\w[\w .+/-]{0,63}", name):
-            raise InputError(f"the class name {name!r} must be up to 64 letters, digits, spaces or '_.+/-'")

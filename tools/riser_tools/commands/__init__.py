@@ -17,6 +17,7 @@ BY_STAGE = {
     },
     "Before a run": {
         "models": "show what each model calls, and how well",
+        "genes": "list the most abundant genes of an earlier run",
         "forecast": "estimate what a target would gain and lose",
         "classify": "call recorded reads as the daemon would",
         "plot": "draw one read's signal and its class probabilities",

@@ -15,6 +15,7 @@ from riser_sim.events import parse_timed_event
 from riser_sim.settings import Behaviours, OutputSettings, PoreSettings, RunSettings
 from riser_sim.simulator import Simulator
 from riser_tools.commands import options, simulator_options
+from riser_tools.commands.target_options import add_reference
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -44,6 +45,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="the replayed reads' FASTQ or BAM files or folders (default: those beside the signal files)",
     )
+    add_reference(parser, "the sample's genes, in place of made-up ones")
     simulator_options.add_sample(sample)
     sample.add_argument("--barcodes", metavar="SHARE,...", help="synthesise barcodes, as in 70,20,7,3")
     sample.add_argument("--aliases", metavar="NAME,...", help="the barcodes' names in the sample sheet")

@@ -9,7 +9,6 @@ from pydantic import ValidationError
 
 from riser_models.errors import InputError
 from riser_sim.settings import SimulatorSettings
-from riser_tools.commands.options import Several
 
 
 def add_sample(group: Any) -> None:
@@ -23,18 +22,10 @@ def add_sample(group: Any) -> None:
     group.add_argument(
         "--composition", metavar="CLASS=SHARE,...", help="synthesise these classes, as in mRNA=80,mt_rRNA=20"
     )
-    add_expression(group)
+    add_abundances(group)
 
 
-def add_expression(group: Any) -> None:
-    group.add_argument(
-        "--reference",
-        action=Several,
-        type=Path,
-        default=(),
-        metavar="FILE",
-        help="transcript FASTA files, or a genome with its GTF (default: made-up genes)",
-    )
+def add_abundances(group: Any) -> None:
     group.add_argument(
         "--abundances", type=Path, metavar="TABLE", help="each gene's reads or TPM, as from 'riser genes'"
     )

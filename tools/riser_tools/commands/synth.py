@@ -19,7 +19,8 @@ from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recordings
 from riser_sim.samples import read_expression
 from riser_tools.commands.options import add_number, add_output, bounded
-from riser_tools.commands.simulator_options import add_expression
+from riser_tools.commands.simulator_options import add_abundances
+from riser_tools.commands.target_options import add_reference
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -28,7 +29,8 @@ def configure(parser: ArgumentParser) -> None:
     add_output(parser, "DIR", "the folder to make")
     add_number(parser, "--barcodes", bounded(int, 0, 96), 0, "spread the reads over this many barcodes")
     add_number(parser, "--seed", bounded(int, 0), 0, "changes the reads, not the barcode set")
-    add_expression(parser)
+    add_reference(parser, "the sample's genes, in place of made-up ones")
+    add_abundances(parser)
 
 
 def run(arguments: Namespace) -> None:

@@ -1,7 +1,7 @@
 """Make a model from sequences alone, or from your own labelled reads.
 
-Give either --fasta with --kit, or --reads with --labels. If interrupted, run it again to resume.
-It needs riserd's 'train' extra.
+Give either --fasta with --kit, which takes seconds, or --reads with --labels. Training on reads needs
+riserd's 'train' extra; if interrupted, run it again to resume.
 """
 
 import hashlib
@@ -11,11 +11,17 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from riser_models.errors import InputError
+from riser_models.inference.manifest import OTHER, require_usable_names
 from riser_models.io.outputs import require_free, whole_folder
 from riser_models.io.progress import busy
+from riser_models.io.text_files import open_text
 from riser_models.kits import kit_named
 from riser_models.labelling.barcodes import read_barcode_labels
 from riser_models.playback import LIVE_SAMPLES
+from riser_models.reference.index import open_reference
+from riser_models.reference.sheets import MAX_TEXT_CHARACTERS
+from riser_models.reference.target_files import parse_fasta_target
+from riser_models.sequences import SequenceSet
 from riser_models.signal_files import read_signals
 from riser_tools.commands.options import Several, add_number, add_output, bounded
 from riser_tools.evaluating.tables import as_json, print_tables
@@ -39,14 +45,19 @@ def configure(parser: ArgumentParser) -> None:
     add_number(parser, "--max-minutes", bounded(float, 0.01), 7.5, "the most time to spend on those steps")
     add_number(parser, "--seed", bounded(int, 0), 0, "chooses the batches and any random weights")
 
-    add = parser.add_argument_group("from sequences").add_argument
+    sequences = parser.add_argument_group(
+        "from sequences, which are matched, so the options above do not apply"
+    )
+    add = sequences.add_argument
     add("--fasta", action=Several, metavar="NAME=FILE", help="a target's sequences, as in virus=genome.fa")
-    add("--background", type=Path, metavar="FILE", help="FASTA of the rest of the sample, if not human")
     add(
-        "--trial-reads",
-        type=bounded(int, 200),
-        metavar="N",
-        help="synthetic reads to calibrate on (default: 20,000, or 4,000 for the papers' slower networks)",
+        "--background",
+        type=Path,
+        metavar="FILE",
+        help="the sample's transcripts, to find repeats and look-alikes",
+    )
+    add_number(
+        sequences, "--trial-reads", bounded(int, 200, 20_000), 400, "synthetic reads to try the model on"
     )
 
     add = parser.add_argument_group("from reads").add_argument
@@ -76,10 +87,12 @@ def run(arguments: Namespace) -> None:
         raise InputError("give either --fasta NAME=FILE (and --background), or --reads with --labels")
     task = _task(arguments.task, arguments.label_column, labels, arguments.barcodes)
     require_free(output)
+    if fasta:
+        _from_sequences(arguments)
+        return
     if not importlib.util.find_spec("torch"):  # Say so before reading what may be a whole run.
         raise ModuleNotFoundError(name="torch")
     from riser_models.published.training import ARCHITECTURES, PublishedTrainer
-    from riser_models.training.from_sequences import from_sequences
     from riser_models.training.training_set import from_labels, from_reads
 
     arch, column, seed = arguments.arch, arguments.label_column or task, arguments.seed
@@ -91,15 +104,8 @@ def run(arguments: Namespace) -> None:
             chosen = [name.strip() for name in arguments.barcodes.split(",") if name.strip()]
             barcodes = read_barcode_labels(labels, column, chosen)
             training_set = from_labels(read_signals(reads, LIVE_SAMPLES), barcodes, labels, kit)
-        elif reads:
-            training_set = from_reads(reads, labels, column, kit)
-        elif kit:
-            targets = [_named_file(argument) for argument in fasta]
-            # With fewer, the chance of one or two wrong calls decides the thresholds.
-            trial_reads = arguments.trial_reads or (20_000 if arch == "streaming" else 4000)
-            training_set = from_sequences(targets, arguments.background, kit, seed, trial_reads)
         else:
-            raise InputError("--fasta needs --kit RNA002 or --kit RNA004")
+            training_set = from_reads(reads, labels, column, kit)
 
     from riser_models.training.barcodes.train import train_barcodes
     from riser_models.training.classes.train import train_classes
@@ -141,6 +147,41 @@ def run(arguments: Namespace) -> None:
     else:
         print_tables([evaluation])
     print(f"Wrote {output}. 'riser models {output}' shows its card.")
+
+
+def _from_sequences(arguments: Namespace) -> None:
+    from riser_models.training.sequence_bundle import TRIAL_SOURCE, bundle_sequences  # This loads numba.
+
+    if not arguments.kit:
+        raise InputError("--fasta needs --kit RNA002 or --kit RNA004")
+    if arguments.arch != "streaming":
+        raise InputError(
+            f"--arch {arguments.arch} learns from reads; make them with 'riser synth --reference'"
+        )
+    kit, output, files = kit_named(arguments.kit), arguments.output, list(map(_named_file, arguments.fasta))
+    spelling = {name.casefold(): name for name, _ in reversed(files)}
+    classes = {spelling[name.casefold()]: SequenceSet() for name, _ in files}
+    require_usable_names(list(classes), reserved=("none", OTHER))
+    for name, path in files:
+        with open_text(path) as file:
+            text = file.read(MAX_TEXT_CHARACTERS + 1)  # One more, so that the parser refuses it.
+        classes[spelling[name.casefold()]] |= parse_fasta_target(text, str(path))
+    if arguments.background:
+        with busy("Opening the background, which is indexed the first time"):
+            background = open_reference([arguments.background])
+        for name, sequences in classes.items():
+            classes[name] = background.mask_repeats(sequences)
+            if similar := [each.gene for each in background.similar_genes(classes[name])]:
+                more = f" and {len(similar) - 5:,} more" * (len(similar) > 5)
+                print(
+                    f"Reads of {', '.join(similar[:5])}{more} will be taken for {name} too.", file=sys.stderr
+                )
+    with whole_folder(output) as folder, busy("Trying synthetic reads"):
+        trial = arguments.trial_reads, arguments.seed
+        _, evaluation = bundle_sequences(classes, kit, output.resolve().name, folder, *trial)
+        (folder / "report.json").write_text(as_json([evaluation], TRIAL_SOURCE), "utf-8")
+    print_tables([evaluation])
+    print(f"Wrote {output}, which matches reads to the sequences; nothing needed training.")
 
 
 def _task(asked: str | None, column: str | None, labels: Path | None, barcodes: str) -> str:

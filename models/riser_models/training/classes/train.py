@@ -17,12 +17,10 @@ from riser_models.inference.manifest import OTHER, Manifest
 from riser_models.inference.targets import CONTROL_RULE, class_names
 from riser_models.labelling.holdout import Part
 from riser_models.playback import Player
-from riser_models.synthesis.pore import Pore
 from riser_models.training.classes.bundling import StreamingNetworks
 from riser_models.training.classes.fit import BatchSchedule, fit_classifier
 from riser_models.training.classes.networks import RnaClassifier
-from riser_models.training.classes.sources import RecordedSource, SegmentedRead, Source, SyntheticSource
-from riser_models.training.from_sequences import SEQUENCE_STEPS, SequenceSet
+from riser_models.training.classes.sources import RecordedSource, SegmentedRead
 from riser_models.training.loop import TrainingSchedule
 from riser_models.training.training_set import TrainingRequest, TrainingSet
 
@@ -62,17 +60,9 @@ def _fine_tune(
         weights = networks.classifier.state_dict()
         shared = {name: value for name, value in weights.items() if not name.startswith("class_head.")}
         classifier.load_state_dict(shared, strict=False)
-
-    source: Source
-    held_out: Source
-    if isinstance(data, SequenceSet):
-        source = held_out = SyntheticSource(data.kit, Pore.of(data.kit), data.transcriptome)
-        steps = SEQUENCE_STEPS
-    else:
-        if not request.from_scratch:
-            _inherit_classes(classifier, data.classes, networks.classifier, base.manifest)
-        source, held_out = _segmented(base, data, "train"), _segmented(base, data, "calibration")
-        steps = max(DEFAULT_EPOCHS * len(list(data.parts["train"])) // CPU_BATCH_READS, MIN_STEPS)
+        _inherit_classes(classifier, data.classes, networks.classifier, base.manifest)
+    source, held_out = _segmented(base, data, "train"), _segmented(base, data, "calibration")
+    steps = max(DEFAULT_EPOCHS * len(list(data.parts["train"])) // CPU_BATCH_READS, MIN_STEPS)
     batch_reads = CPU_BATCH_READS if schedule.device == "cpu" else GPU_BATCH_READS
     batches = BatchSchedule(
         batch_reads, frames=56, long_frames=HORIZON_FRAMES, long_every=5, bases_weight=0.3
