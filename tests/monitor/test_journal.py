@@ -13,7 +13,8 @@ import polars as pl
 import pytest
 
 from riser_models.errors import InputError
-from riser_tools.reporting.build import Sources, build_report
+from riser_tools.reporting.build import build_report
+from riser_tools.reporting.sources import Sources
 from riserd import database
 from riserd.decisions import Verdict
 from riserd.events import EventLog
@@ -82,8 +83,9 @@ def test_a_journal_of_format_1_gives_the_exports_and_report_that_it_gave(tmp_pat
     assert ours.drop("batch_start").equals(theirs.drop("batch_start"))
     assert (ours["batch_start"] - theirs["batch_start"]).abs().max() < 2e-6
     tables = build_report(Sources([state])).tables
-    for name, rows in json.loads((state / "report.json").read_text())["tables"].items():
-        assert tables[name].to_dicts() == [pytest.approx(row) for row in rows], name
+    reported = json.loads((state / "report.json").read_text())["tables"]
+    for name in ("revisions", "groups", "events", "outcomes", "outcomes_over_time", "channels"):
+        assert sorted(tables[name].to_dicts(), key=str) == sorted(reported[name], key=str), name
     groups = reader.read_run(*journal_paths(state)).revisions[5].groups
     assert {(group.role, group.mode, group.dry_run) for group in groups} == {
         ("target", "deplete", False),

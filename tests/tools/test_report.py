@@ -15,7 +15,8 @@ import pytest
 from riser_tools.cli import main
 from riser_tools.practice import PATIENT, practice
 from riser_tools.reporting import fabrication, scan
-from riser_tools.reporting.build import Sources, build_report
+from riser_tools.reporting.build import build_report
+from riser_tools.reporting.sources import Sources
 from riser_tools.reporting.statistics import rank_sum
 from tests.tools.made_runs import MadeRun, group
 
@@ -56,7 +57,7 @@ def split_run(tmp_path, name="coding", **where):
     for channel in TREATED:
         for second in (10, 20, 30):
             run.read(second, channel, "mRNA", 500 + channel, barcode="bc_1")
-        run.read(35, channel, "mt_rRNA", called="mRNA", barcode="bc_2")
+        run.read(35, channel, "mt_rRNA", barcode="bc_2")
         for second in (40, 45):
             run.read(second, channel, "mt_rRNA", 100, ejected=True, barcode="bc_2")
     return run
@@ -91,7 +92,7 @@ def test_figures_are_those_worked_out_by_hand(tmp_path):
     assert figure(result, among="all")["enrichment"] == pytest.approx(1)
     assert figure(result, unit="bases")["gain"] == pytest.approx(3 * 504.5 / 1000)
     assert figure(result, among="all", unit="bases")["share"] == pytest.approx(1513.5 / 2213.5)
-    assert figure(result, source="model")["share"] == 1  # The model cannot see its own mistake.
+    assert figure(result, "any", "journal", "all")["gain"] == pytest.approx(1.5)
 
     sizes = result.tables["conditions"].select("channels", "live_channels", "reads", "ejected").rows()
     assert sizes == [(8, 8, 48, 16), (16, 12, 48, 0)]
@@ -117,8 +118,7 @@ def test_roles_and_modes_come_from_the_record_and_not_from_labels(tmp_path):
     )
     for channel, leaf in itertools.product(range(1, 25), ("mRNA", "mt_rRNA")):
         run.read(10, channel, leaf, ejected=channel in TREATED and leaf == "mRNA")
-    run.save()
-    row = figure(built(tmp_path), source="model")
+    row = figure(built(tmp_path, **with_bam(tmp_path, run.save())))
     assert (row["condition"], row["control"], row["enrichment"]) == ("a: less", "control", 2)
 
 
@@ -134,7 +134,7 @@ def test_reads_of_a_policy_that_is_not_on_record_are_never_counted_as_control(tm
         ("no policy on record", 2, 2),
     ]
     assert any("2 reads of X1 were decided under a policy" in note for note in result.notes)
-    assert figure(result, source="model")["gain"] == pytest.approx(2)
+    assert figure(result, "any", "journal")["gain"] == pytest.approx(1)
 
 
 def test_slices_and_split_files_change_nothing(tmp_path, monkeypatch):
@@ -157,7 +157,7 @@ def test_control_is_weighted_to_the_hours_of_the_condition(tmp_path):
         ):
             run.read(start + second, channel, "mRNA")
     run.save()
-    assert figure(built(tmp_path), source="model")["gain"] == pytest.approx(1)
+    assert figure(built(tmp_path), "any", "journal")["gain"] == pytest.approx(1)
 
 
 def test_intervals_follow_the_spread_between_channels(tmp_path):
@@ -169,7 +169,7 @@ def test_intervals_follow_the_spread_between_channels(tmp_path):
         for number in range(count):
             run.read(10 + number, channel, "mRNA")
     run.save()
-    row = figure(built(tmp_path), source="model")
+    row = figure(built(tmp_path), "any", "journal")
     error = math.sqrt(sum(side.var() / 60 / side.mean() ** 2 for side in (counts[::2], counts[1::2])))
     assert math.log(row["gain_high"] / row["gain_low"]) == pytest.approx(2 * 1.96 * error, rel=0.15)
 
@@ -262,7 +262,7 @@ def test_summary_and_pore_scans_as_a_spreadsheet_saves_them(tmp_path):
     ]
     scans.write_text("\n".join(["channel,mux_scan_assessment,seconds_since_start_of_run", *wells]))
     result = built(tmp_path, summaries=[summary], pore_scans=[scans])
-    assert figure(result, source="model", unit="bases")["gain"] == pytest.approx(2013.5 / 1000)
+    assert figure(result, "any", "summary", unit="bases")["gain"] == pytest.approx(2013.5 / 2000)
     assert result.tables["ejections_checked"].row(0)[2:] == (48, 16, 0, 0)
     assert result.tables["available_pores"]["share_of_first_scan"].to_list() == [1, 0.75, 1, 1]
 
@@ -361,5 +361,5 @@ def test_the_whole_path_from_the_simulator_during_and_after_a_run(tmp_path):
     assert sum(row["ejected"] for row in tables["channels"]) == total.ejected
     checked = [row["ejected_in_both"] + row["only_in_summary"] for row in tables["ejections_checked"]]
     assert sum(checked) == sum(read.ejected for read in truth)
-    assert {row["source"] for row in tables["enrichment"]} >= {"alignment", "model"}
-    assert len(Page(tmp_path / "out.html").pictures()) >= 12
+    assert {row["source"] for row in tables["enrichment"]} >= {"alignment", "journal"}
+    assert len(Page(tmp_path / "out.html").pictures()) >= 11

@@ -1,10 +1,11 @@
 """Records an evaluation in a bundle's manifest. The daemon checks those entries before a live run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from riser_models.bundle import Bundle
 from riser_models.bundle.card import CARD_FILE, write_card
 from riser_models.errors import InputError
+from riser_models.evaluation.estimates import Estimate
 from riser_models.evaluation.figures import TargetFigures
 from riser_models.evaluation.scoring import Evaluation
 from riser_models.inference.manifest import Validation
@@ -18,9 +19,9 @@ def has_enough_reads(target: TargetFigures) -> bool:
     return min(target.target_reads, target.other_reads) >= MIN_READS_EACH_SIDE
 
 
-def shortcomings(target: TargetFigures) -> list[str]:
-    """Why a target fails validation, in words for the user. Empty if it passes."""
-    values = {name: estimate.value for name, estimate in target.figures.items()}
+def shortcomings(figures: Mapping[str, Estimate]) -> list[str]:
+    """Why a target with these figures fails validation, in words for the user. Empty if it passes."""
+    values = {name: estimate.value for name, estimate in figures.items()}
     wrong = {
         "target reads were called off": "target_called_off",
         "other reads were called on": "other_called_on",
@@ -30,7 +31,7 @@ def shortcomings(target: TargetFigures) -> list[str]:
         for what, name in wrong.items()
         if values[name] > MAX_WRONG_CALLS
     ]
-    if values["auroc"] < MIN_AUROC:
+    if values.get("auroc", 1) < MIN_AUROC:
         found.append(f"AUROC is {values['auroc']:.3f} (at least {MIN_AUROC} is needed)")
     return found
 
@@ -55,7 +56,7 @@ def validations(evaluation: Evaluation, source: str) -> list[Validation]:
             target_reads=target.target_reads,
             other_reads=target.other_reads,
             figures={name: round(estimate.value, 4) for name, estimate in target.figures.items()},
-            passed=not shortcomings(target),
+            passed=not shortcomings(target.figures),
         )
         for target in filter(has_enough_reads, evaluation.targets)
     ]

@@ -2,21 +2,17 @@
 
 import hashlib
 import heapq
-import os
 import re
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-
-import mappy
 
 from riser_models.errors import InputError
 from riser_models.io.basecalls import read_basecalls
 from riser_models.io.tables import HEADER_WITHIN_LINES, plain_heading
 from riser_models.io.text_files import open_text
+from riser_models.reference.aligning import ALIGNED_BASES, GeneAligner, on_all_cores
 from riser_models.reference.catalogue import Reference
 from riser_models.reference.sheets import (
     MAX_TEXT_CHARACTERS,
@@ -25,14 +21,11 @@ from riser_models.reference.sheets import (
     refuse_date,
     split_rows,
 )
-from riser_models.sequences import decode
 
 # Reads in the sample: this many for each gene asked for, within these bounds.
 SAMPLE_PER_GENE = 100
 MIN_SAMPLE = 50_000
 MAX_SAMPLE = 500_000
-ALIGNED_BASES = 1000  # Only this much of each read's 3' end is aligned.
-MAX_THREADS = 8
 
 # Headings of a column of abundances, the most telling first. Direct RNA reads are molecules, as TPM counts.
 _AMOUNT_HEADINGS = (
@@ -59,7 +52,10 @@ def most_abundant(
     if count < 1:
         raise InputError(f"the number of genes must be at least 1, not {count}")
     reads = _sample(paths, sample_size or min(max(SAMPLE_PER_GENE * count, MIN_SAMPLE), MAX_SAMPLE))
-    genes = Counter(filter(None, _genes_of_reads(reads, reference)))
+    aligner = GeneAligner(reference.pieces())
+    genes = Counter(
+        aligner.transcripts[hit.number].gene for hit in on_all_cores(aligner.best_hit, reads) if hit
+    )
     if not genes:
         raise InputError(f"none of {len(reads):,} reads of {paths[0]} aligns to {reference.name}")
     ranked = sorted(genes.items(), key=lambda item: (-item[1], item[0]))[:count]
@@ -80,26 +76,6 @@ def _sample(paths: Sequence[Path], size: int) -> list[str]:
     if not kept:
         raise InputError(f"{', '.join(map(str, paths))} has no basecalled reads")
     return list(kept.values())
-
-
-def _genes_of_reads(reads: Sequence[str], reference: Reference) -> list[str]:
-    """Each read's gene, or nothing."""
-    transcripts = list(reference.transcripts())
-    threads = min(os.cpu_count() or 1, MAX_THREADS)
-    with tempfile.NamedTemporaryFile("w", suffix=".fa") as file:
-        file.writelines(f">{number}\n{decode(each.bases)}\n" for number, each in enumerate(transcripts))
-        file.flush()
-        aligner = mappy.Aligner(file.name, preset="map-ont", best_n=20, n_threads=threads)
-
-    def gene_of(read: str) -> str:
-        hits = [(hit.mlen - hit.NM, transcripts[int(hit.ctg)]) for hit in aligner.map(read) if hit.strand > 0]
-        # A read that fits a gene and its pseudogene equally well is the gene's.
-        best = max(hits, key=lambda hit: (hit[0], not hit[1].is_pseudogene, hit[1].gene), default=None)
-        return best[1].gene if best else ""
-
-    with ThreadPoolExecutor(threads) as pool:
-        parts = pool.map(lambda first: list(map(gene_of, reads[first::threads])), range(threads))
-        return [gene for part in parts for gene in part]
 
 
 def read_abundances(path: Path, column: str | None = None) -> dict[str, float]:

@@ -202,6 +202,19 @@ class Reference:
             return self._transcripts("t.gene = ?", matches[0].gene)
         return self._transcripts(f"t.number {_IN_LIST}", json.dumps([match.transcript for match in matches]))
 
+    def pieces(self) -> Iterator[Transcript]:
+        """As `transcripts`, with what a gene's isoforms share given once. Only whole ones have an id."""
+        store = self._store
+        spans = store.rows("SELECT start, stop, id FROM transcripts")
+        ids = {(start, stop): transcript_id for start, stop, transcript_id in spans}
+        genes = store.rows("SELECT name, class, is_pseudogene, is_mtdna FROM genes ORDER BY number")
+        has_mt_genes = any(gene[1] == "mt_mRNA" for gene in genes)
+        for start, stop, number in np.c_[store.piece_starts, store.piece_stops, store.piece_genes].tolist():
+            gene, rna_class, is_pseudogene, is_mtdna = genes[number]
+            if not (is_mtdna and has_mt_genes):
+                bases = store.bases[start:stop]
+                yield Transcript(ids.get((start, stop), ""), gene, rna_class, bases, bool(is_pseudogene))
+
     def _transcripts(self, condition: str, value: object) -> Iterator[Transcript]:
         for transcript_id, gene, rna_class, start, stop, is_pseudogene in self._store.rows(
             "SELECT t.id, name, t.class, start, stop, is_pseudogene "

@@ -160,7 +160,7 @@ def _record(bundle: Bundle, evaluation: Evaluation, source: str, copy: Path | No
     for target in evaluation.targets:
         if not evidence.has_enough_reads(target):
             print(f"  {target.target}: not recorded: {too_few}")
-        elif reasons := evidence.shortcomings(target):
+        elif reasons := evidence.shortcomings(target.figures):
             print(f"  {target.target}: FAILED: {'; '.join(reasons)}")
         else:
             print(f"  {target.target}: passed")

@@ -8,8 +8,10 @@ from pathlib import Path
 from riser_models.io.outputs import require_replaceable
 from riser_models.io.progress import busy
 from riser_tools.commands import options
-from riser_tools.reporting.build import Sources, build_report
+from riser_tools.commands.target_options import add_reference
+from riser_tools.reporting.build import build_report
 from riser_tools.reporting.page import companions, save_report
+from riser_tools.reporting.sources import Sources
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,7 +26,9 @@ def configure(parser: ArgumentParser) -> None:
     add_list = partial(parser.add_argument, action=options.Several, default=())
     add_list("--run", help="positions or run ids (default: each position's latest run)")
     parser.add_argument("--control", metavar="RUN", help="the control run, if it had its own flow cell")
-    add_list("--bam", type=Path, metavar="FILE", help="the runs' reads, aligned")
+    add_list("--run-folder", type=Path, metavar="DIR", help="MinKNOW's folder (default: the run's own)")
+    add_reference(parser, "what to align its reads to (default: the run's own)")
+    add_list("--bam", type=Path, metavar="FILE", help="reads that you aligned, instead of the folder's")
     options.add_annotation(parser, "for --bam")
     add_list("--summary", type=Path, metavar="FILE", help="MinKNOW's sequencing summaries")
     add_list("--pore-scan", type=Path, metavar="FILE", help="MinKNOW's pore scan CSV files")
@@ -36,7 +40,8 @@ def run(arguments: Namespace) -> None:
     figures, tables = companions(page)
     require_replaceable(page, b"<!doctype html>")
     files = arguments.bam, arguments.annotation, arguments.summary, arguments.pore_scan
-    sources = Sources(arguments.state_dirs, arguments.run, arguments.control, *files, arguments.transcript)
+    choices = arguments.state_dirs, arguments.run, arguments.control
+    sources = Sources(*choices, *files, arguments.transcript, arguments.run_folder, arguments.reference)
     with busy("Working out the figures"):
         report = build_report(sources)
     with busy("Drawing the charts"):

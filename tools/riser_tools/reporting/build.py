@@ -1,40 +1,35 @@
 """Gathers every table of a report. The page, the JSON and the TSV files all come from these."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from riser_models.errors import InputError
 from riser_models.io.progress import progress_bar
-from riser_models.labelling.annotations import read_annotation
-from riser_tools.reporting import decisions, history, sequences
-from riser_tools.reporting.comparison import ALIGNMENT, BARCODE_MODEL, MODEL, compare, enrichment_rows
+from riser_tools.reporting import accuracy, decisions, history, sequences
+from riser_tools.reporting.comparison import (
+    ALIGNMENT,
+    BARCODE_MODEL,
+    DORADO,
+    JOURNAL,
+    SUMMARY_FILE,
+    Comparison,
+    compare,
+    enrichment_rows,
+    gene_table,
+)
 from riser_tools.reporting.runs import Condition, ReportedRun, choose_runs, divide
-from riser_tools.reporting.scan import CELL, Tallies, scan
-from riser_tools.reporting.side_files import Alignments, ReadIndex, read_pore_scans, read_summaries
+from riser_tools.reporting.scan import Tallies, scan
+from riser_tools.reporting.side_files import BASECALLS, SUMMARY
+from riser_tools.reporting.sources import MIN_MATCHED_SHARE, RunFiles, Sources
+from riser_tools.reporting.truth import classes_of, has_target
 
-BAM, SUMMARY = "BAM", "sequencing summary"
 NO_POLICY = "no policy on record"
-MIN_MATCHED_SHARE = 0.8
 MAX_RUNS_NAMED = 5
-
-
-@dataclass(frozen=True)
-class Sources:
-    """The fields are the options of `riser report`."""
-
-    state_dirs: Sequence[Path]
-    runs: Sequence[str] = ()
-    control: str | None = None
-    bams: Sequence[Path] = ()
-    annotation: Path | None = None
-    summaries: Sequence[Path] = ()
-    pore_scans: Sequence[Path] = ()
-    transcripts: Sequence[str] = ()
+DORADO_READS = {"source": DORADO, "among": "accepted", "unit": "reads"}
 
 
 @dataclass
@@ -42,6 +37,8 @@ class Report:
     runs: list[ReportedRun]
     conditions: list[Condition] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    sequencing_seconds: dict[str, float] = field(default_factory=dict)  # By run, on MinKNOW's clock.
+    aliases: dict[str, str] = field(default_factory=dict)  # Of barcodes.
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)  # Only those that have rows.
 
     def table(self, name: str, **equal: Any) -> pl.DataFrame:
@@ -51,10 +48,6 @@ class Report:
 
 
 def build_report(sources: Sources) -> Report:
-    if bool(sources.bams) != bool(sources.annotation):
-        raise InputError("--bam and --annotation go together: the annotation gives each alignment its class")
-    if sources.transcripts and not sources.bams:
-        raise InputError("--transcript needs --bam and --annotation")
     return _Builder(sources).build()
 
 
@@ -68,16 +61,8 @@ class _Builder:
         self._parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._tallies: dict[str, Tallies] = {}
         self._exposures: list[pl.DataFrame] = []
-        self._pore_scans = read_pore_scans(sources.pore_scans, runs)
-        self._indexes: dict[str, ReadIndex] = {}
-        self._alignments: Alignments | None = None
-        if sources.annotation:
-            with progress_bar("Alignments", None) as advance:
-                self._alignments = Alignments(sources.bams, read_annotation(sources.annotation), advance)
-            self._indexes[BAM] = self._alignments.index
-        if sources.summaries:
-            with progress_bar("Summary", None) as advance:
-                self._indexes[SUMMARY] = read_summaries(sources.summaries, advance)
+        self._members: dict[str, pl.DataFrame] = {}
+        self._files = RunFiles(sources, runs, self._report.notes)
 
     def build(self) -> Report:
         report = self._report
@@ -86,7 +71,7 @@ class _Builder:
         if self._left_out:
             named = ", ".join(run.description for run in self._left_out[-MAX_RUNS_NAMED:])
             report.notes.append(f"Other runs are left out, and --run chooses them. The latest: {named}.")
-        self._check_side_files()
+        self._check_files()
         self._analyse()
         report.tables = {
             name: pl.concat(parts, how="diagonal_relaxed") for name, parts in self._parts.items()
@@ -113,13 +98,15 @@ class _Builder:
         conditions, members = divide(run, len(report.conditions), name_the_run=len(report.runs) > 1)
         report.conditions += conditions
         with progress_bar(f"Reads of {run.name}", run.reads) as advance:
-            tallies = self._tallies[run.name] = scan(run, members, self._indexes, advance)
+            tallies = self._tallies[run.name] = scan(run, members, self._files.indexes, advance)
         exposure, main_condition = (
             decisions.exposure_of(tallies, members),
             decisions.main_conditions(run, tallies, members),
         )
         times = decisions.times_to_decision(tallies)
         self._exposures.append(exposure)
+        self._members[run.name] = members
+        report.sequencing_seconds[run.name] = float(tallies.periods["seconds"].sum())
         for describe in (history.settings, history.revisions, history.groups, history.interruptions):
             self._add(describe.__name__, describe(run), run)
         self._add("events", history.events(run), run)
@@ -131,9 +118,11 @@ class _Builder:
         self._add("barcodes", decisions.barcodes(tallies), run)
         self._add("channels", decisions.channels(run, tallies, main_condition), run)
         self._add("active_channels", decisions.active_channels(run, tallies, members), run)
-        if run.name in self._pore_scans:
+        if run.name in self._files.pore_scans:
             self._add(
-                "available_pores", decisions.available_pores(self._pore_scans[run.name], main_condition), run
+                "available_pores",
+                decisions.available_pores(self._files.pore_scans[run.name], main_condition),
+                run,
             )
         if SUMMARY in tallies.matched:
             self._add("ejections_checked", decisions.ejections_checked(tallies.matched[SUMMARY]), run)
@@ -143,95 +132,164 @@ class _Builder:
                 f"{unknown:,} reads of {run.name} were decided under a policy that its journal lacks. "
                 f"They are listed as “{NO_POLICY}”, and are left out of enrichment and yield."
             )
+        for condition in conditions:
+            if names := ", ".join(condition.group.unvalidated):
+                report.notes.append(
+                    f"“{condition.label}” ran on an unvalidated model: "
+                    f"it had no evidence from real reads for {names}."
+                )
         if not run.reads:
             report.notes.append(f"The journal of {run.name} holds no reads.")
         if not history.has_ended(run):
             moment = history.timestamp(run.last_record_at)
             report.notes.append(f"riserd has not seen the run on {run.name} end. Last record: {moment}.")
 
-    def _check_side_files(self) -> None:
-        runs, notes = self._report.runs, self._report.notes
-        for name, index in self._indexes.items():
-            if foreign := index.unmatched_files():
-                ours = ", ".join(run.description for run in runs)
-                hint = "; choose its run with --run" if self._left_out else ""
-                raise InputError(f"{foreign[0]} is from another run: none of its reads is in {ours}{hint}")
-            if index.unmatched > (1 - MIN_MATCHED_SHARE) * len(index):
-                notes.append(
-                    f"{index.unmatched:,} of the {len(index):,} reads in the {name} are in no journal of "
-                    "this report, and are left out."
+    def _check_files(self) -> None:
+        files = self._files
+        files.require_reads_of_the_runs("; choose its run with --run" if self._left_out else "")
+        for name, run in itertools.product(files.indexes, self._report.runs):
+            tallies = self._tallies[run.name]
+            kept = int(tallies.cells.filter(~pl.col("ejected"))["reads"].sum())
+            found = len(tallies.matched[name].filter(~pl.col("ejected")))
+            self._add("files_matched", [{"file": name, "kept_reads": kept, "kept_reads_in_file": found}], run)
+            if found < MIN_MATCHED_SHARE * kept and name not in files.partial:
+                files.partial.add(name)
+                self._report.notes.append(
+                    f"Only {found:,} of the {kept:,} reads that {run.name} did not eject are in the {name}."
                 )
-            for run in runs:
-                tallies = self._tallies[run.name]
-                kept = int(tallies.cells.filter(~pl.col("ejected"))["reads"].sum())
-                found = len(tallies.matched[name].filter(~pl.col("ejected")))
-                row = {"file": name, "kept_reads": kept, "kept_reads_in_file": found}
-                self._add("files_matched", [row], run)
-                if found < MIN_MATCHED_SHARE * kept:
-                    notes.append(
-                        f"The {name} holds only {found:,} of the {kept:,} reads that {run.name} kept, "
-                        "so its yields from that file are too low."
-                    )
-        if self._alignments:
-            reasons = self._alignments.left_out.most_common()
+        if files.alignments and files.alignments.annotation_name:
+            reasons = files.alignments.left_out.most_common()
             self._add("unclassified_alignments", ({"reason": why, "reads": n} for why, n in reasons))
 
     def _analyse(self) -> None:
-        conditions = self._report.conditions
-        pairs = [(one, self._control_for(one)) for one in conditions if not one.is_control]
-        counted = pl.concat(tallies.cells for tallies in self._tallies.values())
-        measures = [(MODEL, "reads", counted)]
-        for name, source in ((BAM, ALIGNMENT), (SUMMARY, MODEL)):
-            if name not in self._indexes:
-                continue
-            reads = pl.concat(tallies.matched.pop(name) for tallies in self._tallies.values())
-            reads = reads.with_columns(leaf="aligned_leaf") if source == ALIGNMENT else reads
-            cells = reads.group_by(CELL).agg(pl.col("bases").cast(pl.Int64).sum(), reads=pl.len())
-            measures += [
-                (source, unit, cells) for unit in ("reads", "bases") if (source, unit) != measures[0][:2]
-            ]
-            self._add("read_lengths", sequences.distributions(reads, "bases", conditions, source))
-            self._add("length_tests", sequences.length_tests(reads, pairs, source))
-            if self._alignments and source == ALIGNMENT:
-                self._add_coverage(reads, self._alignments)
-        barcoded = pl.concat(tallies.barcode_cells for tallies in self._tallies.values())
-        self._add_enrichment(pairs, [*measures, (BARCODE_MODEL, "reads", barcoded)])
-
-    def _add_coverage(self, reads: pl.DataFrame, alignments: Alignments) -> None:
-        conditions, names = self._report.conditions, self._sources.transcripts
-        self._add("read_coverage", sequences.distributions(reads, "covered", conditions, ALIGNMENT))
-        self._add(
-            "coverage_along", sequences.coverage_along(reads, alignments.transcripts, names, conditions)
+        conditions, notes = self._report.conditions, self._report.notes
+        tallies, exposure = self._tallies.values(), pl.concat(self._exposures)
+        counted, barcoded = (
+            pl.concat(getattr(one, name) for one in tallies) for name in ("cells", "barcode_cells")
         )
-        if not alignments.transcripts:
-            self._report.notes.append("Coverage needs reads aligned to transcripts; these are on a genome.")
+        matched = {
+            name: pl.concat(one.matched.pop(name) for one in tallies).with_columns(reads=1)
+            for name in self._files.indexes
+        }
+        pairs = [(one, self._control_for(one)) for one in conditions if not one.is_control]
+        alone = []
+        for condition, control in pairs:
+            if not (counted["condition"] == condition.number).any():
+                continue
+            comparison = compare(condition, control, exposure) if control else None
+            if comparison is None:
+                alone.append(condition.label)
+            else:
+                self._compare(comparison, JOURNAL, counted, {}, "reads")
+                self._compare(comparison, BARCODE_MODEL, barcoded, _each_value(barcoded, "barcode"), "reads")
+                if SUMMARY in matched and BASECALLS not in matched:
+                    self._compare(comparison, SUMMARY_FILE, matched[SUMMARY], {}, "bases", SUMMARY)
+                if not comparison.has_intervals:
+                    notes.append(
+                        f"“{condition.label}” or its control has too few live channels for intervals."
+                    )
+            if BASECALLS in matched:
+                self._prove(condition, comparison, matched[BASECALLS])
+            self._add_balance(condition)
+        if BASECALLS in matched:
+            self._describe_basecalls(pairs, matched[BASECALLS])
+        if alone:
+            notes.append(
+                f"No control channels ran beside {', '.join(f'“{label}”' for label in alone)}, so there is "
+                "no gain to give. If another flow cell was the control, name its run with --control."
+            )
+        if not pairs:
+            notes.append("No target was set, so there is nothing to compare.")
 
     def _control_for(self, condition: Condition) -> Condition | None:
         run = self._control_run or condition.run
         return next((one for one in self._report.conditions if one.is_control and one.run == run), None)
 
-    def _add_enrichment(
+    def _compare(
         self,
-        pairs: Sequence[tuple[Condition, Condition | None]],
-        measures: Sequence[tuple[str, str, pl.DataFrame]],
+        comparison: Comparison,
+        source: str,
+        cells: pl.DataFrame,
+        classes: dict[str, pl.Expr],
+        unit: str,
+        index: str = "",
     ) -> None:
-        notes, exposure = self._report.notes, pl.concat(self._exposures)
-        with_reads = [set(cells["condition"].unique()) for _, _, cells in measures]
-        alone = []
-        for condition, control in filter(lambda pair: pair[0].number in with_reads[0], pairs):
-            comparison = compare(condition, control, exposure) if control else None
-            if comparison is None:
-                alone.append(condition.label)
-                continue
-            for (source, unit, cells), present in zip(measures, with_reads, strict=True):
-                if {condition.number, comparison.control.number} <= present:
-                    self._add("enrichment", enrichment_rows(comparison, cells, source, unit))
-            if not comparison.has_intervals:
-                notes.append(f"“{condition.label}” or its control has too few live channels for intervals.")
-        if alone:
-            notes.append(
-                f"No control channels ran beside {', '.join(f'“{label}”' for label in alone)}, so there is "
-                "no enrichment to give. If another flow cell was the control, name its run with --control."
-            )
-        if not pairs:
-            notes.append("No target was set, so there is nothing to compare.")
+        if not all(len(side) for side in comparison.weighted(cells)):
+            return
+        # Reads that a file lacks are missing from both sides alike, so the ratio holds and the yields do not.
+        hidden = dict.fromkeys(("yield", "control_yield") if index in self._files.partial else ())
+        rows = enrichment_rows(comparison, cells, classes, unit)
+        self._add("enrichment", (row | {"source": source} | hidden for row in rows))
+
+    def _prove(self, condition: Condition, comparison: Comparison | None, reads: pl.DataFrame) -> None:
+        """The figures of one condition that come from basecalls."""
+        assert self._files.alignments
+        group, notes = condition.group, self._report.notes
+        classes = classes_of(group, reads["aligned_leaf"].drop_nulls().unique().to_list())
+        for unit in ("reads", "bases") if comparison else ():
+            assert comparison
+            self._compare(comparison, ALIGNMENT, reads, classes, unit, BASECALLS)
+            if barcodes := _each_value(reads, "dorado_barcode"):
+                self._compare(comparison, DORADO, reads, barcodes, unit, BASECALLS)
+        if not has_target(group):
+            return
+        if not self._files.alignments.annotation_name:
+            notes.append(f"The reads of “{condition.label}” were not aligned; give --reference.")
+        else:
+            notes += [
+                f"Part of the target of “{condition.label}” cannot be checked: {gap}. Its reads are not "
+                "counted, unless they align to another gene."
+                for gap in self._files.alignments.gaps(group)
+            ]
+        if group.selects_barcodes and reads["dorado_barcode"].is_null().all():
+            notes.append(f"“{condition.label}” selects barcodes, and the basecalls have none to check it by.")
+        own = reads.filter(pl.col("condition").is_in(self._ejected_nothing()), condition=condition.number)
+        controls = [one.number for one in self._report.conditions if one.is_control]
+        control_channels = self._members[condition.run].filter(pl.col("condition").is_in(controls))
+        whole = accuracy.whole_reads(condition, own, self._tallies[condition.run].verdicts, control_channels)
+        self._add("accuracy", [accuracy.accuracy_row(condition, whole)])
+        if comparison and len(genes := gene_table(comparison, reads)):
+            ejections = accuracy.ejections_by_gene(condition, whole)
+            genes = genes.join(ejections, on=("gene", "wanted"), how="left", maintain_order="left")
+            self._add("genes", genes.select(pl.lit(condition.label).alias("condition"), pl.all()))
+
+    def _ejected_nothing(self) -> list[int]:
+        """The conditions whose reads were all sequenced whole."""
+        sizes = pl.concat(self._parts["conditions"]) if "conditions" in self._parts else None
+        whole = set() if sizes is None else set(sizes.filter(pl.col("kept") == pl.col("reads"))["condition"])
+        return [one.number for one in self._report.conditions if one.label in whole]
+
+    def _add_balance(self, condition: Condition) -> None:
+        if not condition.group.selects_barcodes:
+            return
+        for table, source, columns, equal in (
+            ("barcodes", BARCODE_MODEL, ("barcode", "share_of_seen", "share_of_kept"), {}),
+            ("enrichment", DORADO, ("class", "control_share", "share"), DORADO_READS),
+        ):
+            for rows in self._parts.get(table, ()):
+                shares = rows.filter(condition=condition.label, **equal).select(columns).rows()
+                if figures := accuracy.imbalance(condition, shares):
+                    self._add("balance", [{"condition": condition.label, "source": source} | figures])
+
+    def _describe_basecalls(
+        self, pairs: Sequence[tuple[Condition, Condition | None]], reads: pl.DataFrame
+    ) -> None:
+        assert self._files.alignments
+        conditions, transcripts = self._report.conditions, self._files.alignments.transcripts
+        # Where reads are ejected by their barcode, those that remain are no fair sample of the calls.
+        whole = reads.filter(pl.col("condition").is_in(self._ejected_nothing()))
+        self._add("barcode_agreement", accuracy.barcode_agreement(whole, self._files.alignments.aliases))
+        self._report.aliases = self._files.alignments.aliases
+        if not self._files.alignments.annotation_name:
+            return
+        self._add("read_lengths", sequences.distributions(reads, "bases", conditions))
+        self._add("length_tests", sequences.length_tests(reads, pairs))
+        self._add("read_coverage", sequences.distributions(reads, "covered", conditions))
+        names = self._sources.transcripts
+        self._add("coverage_along", sequences.coverage_along(reads, transcripts, names, conditions))
+        if not transcripts:
+            self._report.notes.append("There is no coverage to draw: no read is aligned to a transcript.")
+
+
+def _each_value(cells: pl.DataFrame, column: str) -> dict[str, pl.Expr]:
+    return {value: pl.col(column) == value for value in sorted(cells[column].drop_nulls().unique())}

@@ -15,10 +15,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
 from riser_tools.reporting.build import Report
-from riser_tools.reporting.comparison import ANY, BARCODE_MODEL, FAMILIES, UNWANTED, WANTED
+from riser_tools.reporting.comparison import ALIGNMENT
 from riser_tools.reporting.history import NOT_SEQUENCING, OUT_OF_CONTROL, SHOWN_AS
 from riser_tools.reporting.runs import condition_label
 from riser_tools.reporting.scan import EJECTED, EJECTION_FAILED, KEPT, WOULD_EJECT
+from riser_tools.reporting.truth import ANY, FAMILIES, UNWANTED, WANTED, named_classes
 
 WIDTH = 11
 MAX_PANELS = 12  # The tables hold the rest.
@@ -95,13 +96,15 @@ class Charts:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._runs = {run.name: run for run in report.runs}
+        targets = [name for one in report.conditions for name in named_classes(one.group)]
+        self._main_classes = list(dict.fromkeys([*targets, *FAMILIES, "ncRNA"]))
         hues = itertools.cycle(PALETTE)
         self.colours = {one.label: GREY if one.is_control else next(hues) for one in report.conditions}
 
     def enrichment(self, table: pl.DataFrame) -> Figure:
         source, unit = table["source"][0], table["unit"][0]
-        main = table.filter(pl.col("class").is_in([WANTED, UNWANTED, *FAMILIES, "ncRNA", ANY]))
-        shown = table if source == BARCODE_MODEL else main
+        main = table.filter(pl.col("class").is_in([WANTED, UNWANTED, *self._main_classes, ANY]))
+        shown = main if source == ALIGNMENT else table
         conditions = list(itertools.islice(_by(shown, "condition"), MAX_PANELS))
         heights = [rows["class"].n_unique() + 1 for _, rows in conditions]
         figure = _figure(1.0 + sum(0.25 * height + 0.3 for height in heights))
@@ -128,9 +131,38 @@ class Charts:
         figure.legend(marks, ["reads not ejected", "all reads"], loc="outside upper right", ncols=2)
         return figure
 
+    def genes(self, table: pl.DataFrame) -> Figure:
+        conditions = list(itertools.islice(_by(table, "condition"), MAX_PANELS))
+        figure, panels = _grid(len(conditions), 3.8)
+        kinds = {"wanted": "#009e73", "unwanted": GREY, "wanted, and fell": "#d55e00"}
+        for axes, (label, rows) in zip(panels, conditions, strict=False):
+            # A log axis cannot show zero.
+            rows = rows.with_columns(pl.col("expected_reads", "reads").clip(0.5))
+            wanted = pl.col("wanted")
+            fell = rows.filter(wanted & pl.col("fell"))
+            for own, colour in zip(
+                (rows.filter(wanted), rows.filter(~wanted), fell), kinds.values(), strict=True
+            ):
+                axes.scatter(own["expected_reads"], own["reads"], 12, colour, rasterized=len(own) > 1000)
+            for gene, *place in rows.filter(~wanted | pl.col("fell"))["gene", "expected_reads", "reads"][
+                :5
+            ].rows():
+                axes.annotate(
+                    short(gene), (place[0], place[1]), (4, 3), textcoords="offset points", fontsize=8
+                )
+            ends = 0.4, 2 * np.max(rows["expected_reads", "reads"].to_numpy())
+            axes.plot(ends, ends, color="#24292f", linewidth=0.8)
+            axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, title=short(label))
+            axes.set(xlabel="Reads expected from control channels", ylabel="Reads not ejected")
+            for axis in axes.xaxis, axes.yaxis:
+                axis.set_major_formatter("{x:,g}")
+                axis.set_minor_locator(NullLocator())
+        _patches(figure, kinds)
+        return figure
+
     def boxes(self, table: pl.DataFrame, axis_label: str) -> Figure:
         present = _distinct(table, "class")
-        families = [family for family in (*FAMILIES, "ncRNA") if family in present]
+        families = [family for family in self._main_classes if family in present]
         classes = families or [name for name in present if name not in (WANTED, UNWANTED)][:MAX_PANELS]
         conditions = _distinct(table, "condition")[:MAX_PANELS]
         figure = _figure(3.4)
@@ -222,7 +254,7 @@ class Charts:
                 steps = [0, *own["seconds"]], [0, *own["share_by_then"]]
                 axes.step(*steps, where="post", color=self._colour(label), linewidth=1.8)
             axes.set(
-                title=f"{fate.capitalize()} reads: share decided by this time",
+                title=f"Reads {fate}: share decided by this time",
                 xlabel="Seconds from the read's start",
             )
             axes.yaxis.set_major_formatter(PercentFormatter(1))

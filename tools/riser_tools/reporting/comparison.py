@@ -1,26 +1,24 @@
-"""Compares a condition with control channels: each class's share of the reads, and its yield."""
+"""Compares a condition with control channels: each class's share of the reads, its yield, and each gene's."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from riser_models.labelling.genes import CODING_LEAVES, NONCODING_LEAVES
+from riser_models.evaluation.estimates import Z
 from riser_tools.reporting.runs import Condition
 from riser_tools.reporting.scan import PERIOD
-from riser_tools.reporting.statistics import Doubles, finite, interval, ratio, resampling_weights
+from riser_tools.reporting.truth import ANY, gene_name, is_wanted
+from riserd.journal.gain import MIN_CHANNELS, Yield, gain, per_channel
 
-MODEL, BARCODE_MODEL, ALIGNMENT = "model", "barcode_model", "alignment"
-WANTED, UNWANTED, ANY = "wanted", "unwanted", "any"
-FAMILIES = {
-    "coding": CODING_LEAVES,
-    "noncoding": NONCODING_LEAVES,
-    "mtRNA": frozenset({"mt_mRNA", "mt_rRNA"}),
-}
-MIN_CHANNELS = 5  # Resampling fewer gives intervals that are far too narrow.
+# Where a row's reads and their classes come from.
+ALIGNMENT, DORADO, BARCODE_MODEL = "alignment", "dorado", "barcode_model"
+JOURNAL, SUMMARY_FILE = "journal", "summary"  # These know no classes.
+MIN_GENE_READS = 10
+FALSE_ALARM_CHANCE = 0.05  # That any gene of a condition is said to have fallen when none did.
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,24 @@ class Comparison:
     @property
     def has_intervals(self) -> bool:
         return min(side["channel"].n_unique() for side in (self.treated, self.baseline)) >= MIN_CHANNELS
+
+    def weighted(self, cells: pl.DataFrame) -> list[pl.DataFrame]:
+        """The rows of the treated side and of the control side, with their `weight`."""
+        keys = *PERIOD, "condition", "channel"
+        return [cells.join(side.drop("seconds"), on=keys) for side in (self.treated, self.baseline)]
+
+    def by_channel(self, cells: pl.DataFrame, amounts: Mapping[str, pl.Expr]) -> list[pl.DataFrame]:
+        """For each side and each of its live channels, the weighted `hours` and sums of `amounts`."""
+        sums = {name: (amount * pl.col("weight")).sum() for name, amount in amounts.items()}
+        hours = (pl.col("seconds") * pl.col("weight")).sum() / 3600
+        return [
+            side.group_by("channel")
+            .agg(hours=hours)
+            .join(rows.group_by("channel").agg(**sums), on="channel", how="left")
+            .fill_null(0)
+            .sort("channel")
+            for side, rows in zip((self.treated, self.baseline), self.weighted(cells), strict=True)
+        ]
 
 
 def compare(condition: Condition, control: Condition, exposure: pl.DataFrame) -> Comparison | None:
@@ -52,80 +68,86 @@ def compare(condition: Condition, control: Condition, exposure: pl.DataFrame) ->
     return Comparison(condition, control, treated.with_columns(weight=pl.lit(1.0)), baseline)
 
 
-def classes_of(condition: Condition | None, leaves: frozenset[str]) -> dict[str, frozenset[str]]:
-    """The sets of classes to report on. "Wanted" and "unwanted" need the target to be among `leaves`."""
-    families = {name: leaves & (family | {name}) for name, family in FAMILIES.items()}
-    # A published model has a whole family, such as "coding", as one class.
-    parts = (families.get(leaf, leaves & {leaf}) for leaf in (condition.target_leaves if condition else ()))
-    named: dict[str, frozenset[str]] = {}
-    if condition and (target := frozenset().union(*parts)):
-        wanted = target if condition.enriches else leaves - target
-        named = {WANTED: wanted, UNWANTED: leaves - wanted}
-    named |= families
-    named |= {leaf: frozenset({leaf}) for leaf in sorted(leaves) if leaf not in named}
-    return {name: members for name, members in named.items() if members}
-
-
 def enrichment_rows(
-    comparison: Comparison, cells: pl.DataFrame, source: str, unit: str
+    comparison: Comparison, cells: pl.DataFrame, classes: Mapping[str, pl.Expr], unit: str
 ) -> Iterator[dict[str, Any]]:
-    """`cells` has the columns of CELL, and `unit`. A read with no class counts only towards `any`."""
-    leaves = sorted(set(cells["leaf"].drop_nulls().unique().to_list()) - {""})
-    random = np.random.default_rng(0)
-    sides = [_Side(side, cells, unit, leaves, random) for side in (comparison.treated, comparison.baseline)]
-    enough = comparison.has_intervals
-    classes: dict[str, frozenset[str] | None] = {**classes_of(comparison.condition, frozenset(leaves))}
-    for among, (name, members) in itertools.product(("accepted", "all"), (classes | {ANY: None}).items()):
-        amounts = [side.amount(members, among) for side in sides]
-        if not any(amount[0] for amount in amounts):
-            continue
-        pairs = list(zip(amounts, sides, strict=True))
-        shares = [ratio(amount, side.amount(frozenset(leaves), among)) for amount, side in pairs]
-        shares = shares if members else [np.array([np.nan])] * 2
-        yields = [ratio(amount, side.channel_hours) for amount, side in pairs]
-        row: dict[str, Any] = {"condition": comparison.condition.label, "control": comparison.control.label}
-        row |= {"source": source, "class": name, "among": among, "unit": unit, "count": round(amounts[0][0])}
-        for (ours, theirs), figure, change in ((shares, "share", "enrichment"), (yields, "yield", "gain")):
-            low, high = interval(ratio(ours, theirs)) if enough else (None, None)
-            row |= {figure: finite(ours[0]), f"control_{figure}": finite(theirs[0])}
-            row |= {change: finite(ratio(ours, theirs)[0]), f"{change}_low": low, f"{change}_high": high}
-        yield row
+    """`cells` has the columns of CELL, and `unit`. A share is of the rows where its class is not null."""
+    for among, counted in ("accepted", ~pl.col("ejected")), ("all", pl.lit(True)):
+        amount = pl.col(unit) * counted
+        amounts = {"in:" + ANY: amount}
+        for name, is_member in classes.items():
+            amounts |= {f"in:{name}": amount * is_member, f"of:{name}": amount * is_member.is_not_null()}
+        sides = comparison.by_channel(cells, amounts)
+        for name in (*classes, ANY):
+            if not any(side[f"in:{name}"].sum() for side in sides):
+                continue
+            row: dict[str, Any] = {"condition": comparison.condition.label}
+            row |= {"control": comparison.control.label, "class": name, "among": among, "unit": unit}
+            row["count"] = round(sides[0][f"in:{name}"].sum())
+            for figure, ratio, per in ("share", "enrichment", f"of:{name}"), ("yield", "gain", "hours"):
+                rates = [
+                    per_channel(side[f"in:{name}"], side[per].to_numpy())
+                    if per in side.columns and side[per].sum()
+                    else None
+                    for side in sides
+                ]
+                row |= _figures(figure, ratio, *rates)
+            yield row
 
 
-class _Side:
-    """One side's totals in each resample of its channels."""
+def _figures(figure: str, ratio: str, ours: Yield | None, theirs: Yield | None) -> dict[str, float | None]:
+    estimate = gain(ours, theirs) if ours and theirs else None
+    _, low, high = estimate if estimate and estimate.low < estimate.high else (None, None, None)
+    return {
+        figure: ours and ours.rate,
+        f"control_{figure}": theirs and theirs.rate,
+        ratio: ours.rate / theirs.rate if ours and theirs and theirs.rate else None,
+        f"{ratio}_low": low,
+        f"{ratio}_high": high,
+    }
 
-    def __init__(
-        self,
-        exposure: pl.DataFrame,
-        cells: pl.DataFrame,
-        unit: str,
-        leaves: Sequence[str],
-        random: np.random.Generator,
-    ) -> None:
-        self._leaves = leaves
-        hours = (pl.col("seconds") * pl.col("weight")).sum() / 3600
-        by_channel = exposure.group_by("channel").agg(hours=hours).sort("channel")
-        weighted = (
-            cells.join(exposure, on=(*PERIOD, "condition", "channel"))
-            .group_by("channel", "leaf", "ejected")
-            .agg((pl.col(unit) * pl.col("weight")).sum())
-        )
-        places = {leaf: place for place, leaf in enumerate(leaves)}
-        channels = len(by_channel)
-        amounts = np.zeros((channels, len(leaves) + 1, 2))  # The last class is for reads with none.
-        cell = (
-            np.searchsorted(by_channel["channel"].to_numpy(), weighted["channel"].to_numpy()),
-            np.array([places.get(leaf, -1) for leaf in weighted["leaf"].to_list()], np.int64),
-            weighted["ejected"].cast(pl.Int64).to_numpy(),
-        )
-        np.add.at(amounts, cell, weighted[unit].to_numpy())
-        draws = resampling_weights(channels, random)
-        self._totals = np.tensordot(draws, amounts, 1)
-        self.channel_hours: Doubles = draws @ by_channel["hours"].to_numpy()
 
-    def amount(self, leaves: frozenset[str] | None, among: str) -> Doubles:
-        totals = self._totals[:, :, : 1 if among == "accepted" else 2]
-        if leaves is not None:
-            totals = totals[:, [place for place, leaf in enumerate(self._leaves) if leaf in leaves]]
-        return np.asarray(totals.sum(axis=(1, 2)))
+def gene_table(comparison: Comparison, reads: pl.DataFrame) -> pl.DataFrame:
+    """Each gene's reads that were not ejected, against the number that the control channels would predict.
+
+    A gene has too few reads in a channel to show how channels differ. So its interval is that of two counts,
+    widened by the uncertainty of the ratio of all reads.
+    """
+    group, weight = comparison.condition.group, pl.col("weight")
+    kept = reads.filter(~pl.col("ejected"), pl.col("gene").is_not_null())
+    kept = kept.with_columns(gene=gene_name(group), wanted=is_wanted(group))
+    treated, control = comparison.weighted(kept)
+    if control.is_empty():
+        return pl.DataFrame()
+    # Control reads of unequal weights tell as much as fewer reads that all have this weight.
+    usual_weight: float = control.select((weight**2).sum() / weight.sum()).item()
+    both = pl.concat([treated.with_columns(ours=True), control.with_columns(ours=False)], how="diagonal")
+    genes = both.group_by("gene", "wanted").agg(
+        reads=pl.col("ours").sum(),
+        control_reads=(~pl.col("ours")).sum(),
+        expected_reads=weight.filter(~pl.col("ours")).sum(),
+    )
+    ours, theirs = pl.col("reads"), pl.col("expected_reads") / usual_weight
+    named = pl.col("gene").is_in(list(group.genes))
+    genes = genes.filter(named | (ours + pl.col("control_reads") >= MIN_GENE_READS))
+    sides = comparison.by_channel(kept, {"reads": pl.lit(1)})
+    between_channels = sum(
+        max(per_channel(side["reads"], side["hours"].to_numpy()).relative_variance - 1 / max(len(rows), 1), 0)
+        for side, rows in zip(sides, (treated, control), strict=True)
+    )
+
+    def bound(z: float) -> pl.Expr:
+        """Wilson's bound for the treated side's share of the gene's reads, as a ratio of the two sides."""
+        margin = z * (ours * theirs / (ours + theirs) + z**2 / 4).sqrt()
+        odds = (ours + z**2 / 2 + margin) / (theirs + z**2 / 2 - margin).clip(0)
+        return odds.clip(0) * (math.exp(z * math.sqrt(between_channels)) / usual_weight)
+
+    # Thousands of genes are tested at once, so a fall must pass Bonferroni's correction.
+    strict_z = NormalDist().inv_cdf(1 - FALSE_ALARM_CHANCE / max(int(genes["wanted"].sum()), 2))
+    has_control = theirs > 0
+    return genes.with_columns(
+        gain=pl.when(has_control).then(ours / pl.col("expected_reads")),
+        gain_low=bound(-Z),
+        gain_high=pl.when(has_control).then(bound(Z)),
+        fell=has_control & (bound(strict_z) < 1),
+    ).sort("expected_reads", "reads", "gene", "wanted", descending=[True, True, False, False])

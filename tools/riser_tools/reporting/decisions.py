@@ -9,7 +9,6 @@ from riser_tools.reporting.scan import (
     DECISION_STEPS_PER_SECOND,
     EJECTED,
     EJECTION_FAILED,
-    KEPT,
     PERIOD,
     WOULD_EJECT,
     Tallies,
@@ -17,6 +16,8 @@ from riser_tools.reporting.scan import (
 
 READS = pl.col("reads").sum()
 EJECTIONS = pl.col("reads").filter(pl.col("outcome") == EJECTED).sum()
+# As in `riserctl stats`: the reads that riserd did not ask to eject.
+KEPT_READS = pl.col("reads").filter(~pl.col("outcome").is_in([EJECTED, EJECTION_FAILED])).sum()
 
 
 def exposure_of(tallies: Tallies, members: pl.DataFrame) -> pl.DataFrame:
@@ -32,7 +33,7 @@ def conditions(tallies: Tallies, members: pl.DataFrame, exposure: pl.DataFrame) 
     outcome = pl.col("outcome")
     counts = tallies.outcomes.group_by("condition").agg(
         reads=READS,
-        kept=pl.col("reads").filter(outcome.str.starts_with(KEPT)).sum(),
+        kept=KEPT_READS,
         ejected=EJECTIONS,
         not_confirmed=pl.col("reads").filter(outcome == EJECTION_FAILED).sum(),
         would_eject=pl.col("reads").filter(outcome == WOULD_EJECT).sum(),
@@ -70,8 +71,9 @@ def outcomes_over_time(tallies: Tallies) -> pl.DataFrame:
 
 def barcodes(tallies: Tallies) -> pl.DataFrame:
     called = tallies.outcomes.filter(pl.col("barcode") != "")
-    counts = called.group_by("condition", pl.col("barcode").cast(pl.String)).agg(READS, ejected=EJECTIONS)
-    kept = pl.col("reads") - pl.col("ejected")
+    by_barcode = called.group_by("condition", pl.col("barcode").cast(pl.String))
+    counts = by_barcode.agg(READS, ejected=EJECTIONS, kept=KEPT_READS)
+    kept = pl.col("kept")
     return counts.sort("barcode").with_columns(
         share_of_seen=pl.col("reads") / READS.over("condition"),
         share_of_kept=(kept / kept.sum().over("condition")).fill_nan(None),
@@ -80,7 +82,7 @@ def barcodes(tallies: Tallies) -> pl.DataFrame:
 
 def times_to_decision(tallies: Tallies) -> pl.DataFrame:
     """Seconds of signal from a read's start to its call, with the share called by then."""
-    fate = pl.when("ejected").then(pl.lit(EJECTED)).otherwise(pl.lit("kept")).alias("fate")
+    fate = pl.when("ejected").then(pl.lit(EJECTED)).otherwise(pl.lit("not ejected")).alias("fate")
     seconds = (pl.col("step") / DECISION_STEPS_PER_SECOND).round(1).alias("seconds")
     counts = tallies.decision_times.group_by("condition", fate, seconds).agg(READS).sort("fate", "seconds")
     return counts.with_columns(share_by_then=(pl.col("reads").cum_sum() / READS).over("condition", "fate"))

@@ -20,9 +20,9 @@ from riser_models.io.tables import table_text
 from riser_tools.reporting import history
 from riser_tools.reporting.build import Report
 from riser_tools.reporting.charts import STYLE, Charts
-from riser_tools.reporting.comparison import ALIGNMENT, MODEL, UNWANTED, WANTED
+from riser_tools.reporting.truth import has_target
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SIGNATURE = '{"riser_report": '
 MAX_ROWS = 300  # For each table on the page. Its TSV file has all the rows.
 SMALLEST_P_VALUE = 2.2e-16
@@ -63,6 +63,9 @@ def _render(report: Report, tsv_texts: dict[str, str]) -> str:
     def rows(name: str, **equal: Any) -> list[dict[str, Any]]:
         return report.table(name, **equal).to_dicts()
 
+    def row(name: str, **equal: Any) -> dict[str, Any] | None:
+        return next(iter(rows(name, **equal)), None)
+
     def download(name: str) -> str:
         return _data_url("text/tab-separated-values", tsv_texts[name].encode())
 
@@ -82,32 +85,14 @@ def _render(report: Report, tsv_texts: dict[str, str]) -> str:
         "picture": _picture,
     }
     environment.globals |= {"rows": rows, "download": download, "report": report, "max_rows": MAX_ROWS}
-    environment.globals["interruption_names"] = history.SHOWN_AS
+    environment.globals |= {"row": row, "has_target": has_target, "interruption_names": history.SHOWN_AS}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser uses its own fonts.
         return environment.get_template("report.html").render(
             charts=Charts(report),
-            headlines=_headlines(report),
             made_at=history.timestamp(time.time()),
             version=version("riserd"),
         )
-
-
-def _headlines(report: Report) -> list[dict[str, Any]]:
-    """For each compared condition, its wanted and unwanted RNA: by alignment, or else by the model."""
-    found = []
-    table = report.tables.get("enrichment")
-    for _, own in table.group_by("condition", maintain_order=True) if table is not None else ():
-        figures = {
-            (row["source"], row["class"], row["unit"]): row for row in own.filter(among="accepted").to_dicts()
-        }
-        for source in (ALIGNMENT, MODEL):
-            if wanted := figures.get((source, WANTED, "reads")):
-                unwanted = figures.get((source, UNWANTED, "reads"))
-                bases = figures.get((source, WANTED, "bases"))
-                found.append({"wanted": wanted, "unwanted": unwanted, "yield": bases or wanted})
-                break
-    return found
 
 
 def _picture(figure: Figure) -> str:

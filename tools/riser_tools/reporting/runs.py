@@ -1,9 +1,12 @@
 """Finds the runs to report on, and divides each one's channels into conditions."""
 
+import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from riser_models.errors import InputError
@@ -19,6 +22,10 @@ class ReportedRun(RunRecord):
     name: str  # Unique within the report.
 
     @property
+    def state_dir(self) -> Path:
+        return self.path.parent.parent.parent.parent
+
+    @property
     def seconds(self) -> float:
         return self.last_record_at - self.started_at
 
@@ -30,9 +37,12 @@ class Condition:
     number: int
     run: str
     label: str
-    is_control: bool
-    target_leaves: frozenset[str] = frozenset()
-    enriches: bool = True
+    group: RecordedGroup  # As it last was.
+    revisions: frozenset[int]
+
+    @property
+    def is_control(self) -> bool:
+        return self.group.role == GroupRole.CONTROL
 
 
 def choose_runs(
@@ -59,6 +69,8 @@ def choose_runs(
 
 
 def _runs_in(folder: Path) -> list[ListedRun]:
+    if folder.is_dir() and not os.access(folder, os.R_OK | os.X_OK):
+        raise InputError(f"no permission to read {folder}; join the group that owns it, and log in again")
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; name riserd's state folder")
     runs = list_runs(path.resolve() for path in journal_paths(folder) or folder.glob(JOURNAL_FILE))
@@ -74,23 +86,38 @@ def condition_label(group: RecordedGroup) -> str:
 
 
 def divide(run: ReportedRun, first_number: int, name_the_run: bool) -> tuple[list[Condition], pl.DataFrame]:
-    """A run's conditions, and the one that each channel belongs to in each revision."""
-    conditions: dict[object, Condition] = {}
-    members = [pl.DataFrame(schema=MEMBER_COLUMNS)]
+    """A run's conditions, and the one that each channel belongs to in each revision.
+
+    Live conditions come first, the longest at the top; then dry runs; then control.
+    """
+    alike: dict[object, list[tuple[int, RecordedGroup]]] = defaultdict(list)
     for revision, recorded in run.revisions.items():
         for group in recorded.groups:
-            is_control = group.role == GroupRole.CONTROL
-            key = None if is_control else (group.name, group.target, group.model, group.ejection_threshold)
-            if key not in conditions:
-                label = (f"{run.name}, " if name_the_run else "") + condition_label(group)
-                if any(label == other.label for other in conditions.values()):
-                    label += f", revision {revision}"
-                # Where barcodes matter, a class alone does not say whether a read is wanted.
-                leaves = frozenset(() if group.selects_barcodes else group.target_leaves)
-                number = first_number + len(conditions)
-                conditions[key] = Condition(
-                    number, run.name, label, is_control, leaves, group.mode != "deplete"
-                )
-            cells = (revision, group.slots + 1, group.target, conditions[key].number)
-            members.append(pl.DataFrame(dict(zip(MEMBER_COLUMNS, cells, strict=True)), MEMBER_COLUMNS))
-    return list(conditions.values()), pl.concat(members)
+            alike[_rule_of(group)].append((revision, group))
+    starts = [*(recorded.in_force_at for recorded in run.revisions.values()), run.last_record_at]
+    lasted = dict(zip(run.revisions, np.diff(starts), strict=True))
+
+    def rank(members: list[tuple[int, RecordedGroup]]) -> tuple[bool, bool, float]:
+        group = members[0][1]
+        return group.role == GroupRole.CONTROL, group.dry_run, -sum(lasted[number] for number, _ in members)
+
+    conditions: list[Condition] = []
+    frames = [pl.DataFrame(schema=MEMBER_COLUMNS)]
+    for number, members in enumerate(sorted(alike.values(), key=rank), first_number):
+        label = (f"{run.name}, " if name_the_run else "") + condition_label(members[0][1])
+        if any(label == other.label for other in conditions):
+            label += f", revision {members[0][0]}"
+        conditions.append(Condition(number, run.name, label, members[-1][1], frozenset(dict(members))))
+        for revision, group in members:
+            cells = (revision, group.slots + 1, group.target, number)
+            frames.append(pl.DataFrame(dict(zip(MEMBER_COLUMNS, cells, strict=True)), MEMBER_COLUMNS))
+    return conditions, pl.concat(frames)
+
+
+def _rule_of(group: RecordedGroup) -> object:
+    """Equal for groups that make one condition. The label alone would not tell two lists of genes apart."""
+    if group.role == GroupRole.CONTROL:
+        return None
+    weights = group.model_sha256, group.selects_barcodes and group.barcode_model_sha256
+    details = repr((weights, group.sequences, group.by_barcode))
+    return group.name, group.target, group.model, group.ejection_threshold, details

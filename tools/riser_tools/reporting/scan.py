@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from riser_tools.reporting.runs import ReportedRun
-from riser_tools.reporting.side_files import ReadIndex
+from riser_tools.reporting.side_files import BASECALLS, ReadIndex
 from riserd.decisions import Action, Answer, Reason
-from riserd.journal.frames import read_frames
+from riserd.journal.frames import read_frames, read_verdicts
 
 SLICE_ROWS = 250_000
 MAX_TIME_BINS = 100
@@ -20,25 +20,28 @@ DECISION_STEPS_PER_SECOND = 10
 MAX_SILENCE_SECONDS = 60
 
 COLUMNS = ("revision", "channel", "target", "acquisition", "start_sample", "samples", "decided_at")
-COLUMNS_OF_OUTCOME = ("leaf", "barcode", "action", "reason", "answer")
 EJECTED, EJECTION_FAILED, WOULD_EJECT = "ejected", "ejection not confirmed", "would eject"
 VERDICTS = (Reason.WANTED, Reason.UNWANTED, Reason.UNWANTED_BARCODE, Reason.SURPLUS)
 KEPT = "kept: "
 PERIOD = ("revision", "hour")
-CELL = (*PERIOD, "condition", "channel", "leaf", "ejected")
+CELL = (*PERIOD, "condition", "channel", "ejected")
+CALLS = ("action", "reason", "barcode")
 
 
 @dataclass(frozen=True)
 class Tallies:
     """Each frame has the columns named beside it. `hour` is by MinKNOW's clock, `seconds` by the daemon's."""
 
-    cells: pl.DataFrame  # CELL, reads. `leaf` is the model's.
-    barcode_cells: pl.DataFrame  # The same, with the barcode as the leaf.
+    cells: pl.DataFrame  # CELL, reads.
+    barcode_cells: pl.DataFrame  # CELL, barcode, reads.
     periods: pl.DataFrame  # PERIOD, seconds of sequencing.
     outcomes: pl.DataFrame  # seconds, condition, outcome, barcode, reads.
     decision_times: pl.DataFrame  # condition, ejected, step, reads.
     activity: pl.DataFrame  # seconds, revision, condition, channel.
-    matched: dict[str, pl.DataFrame]  # For each index: CELL and the index's own columns, read by read.
+    matched: dict[str, pl.DataFrame]  # For each index: CELL, CALLS and the index's own columns, read by read.
+    verdicts: (
+        pl.DataFrame
+    )  # Aligned control reads: revision, group_name, action, reason, the index's columns.
     bin_seconds: int
     activity_seconds: int
 
@@ -51,7 +54,7 @@ def scan(
     reads = pl.len().cast(pl.Int64).alias("reads")
     called = pl.col("reason").is_in([reason.value for reason in VERDICTS])
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
-    columns = (*COLUMNS, *COLUMNS_OF_OUTCOME, *(["read_id"] if indexes else []))
+    columns = (*COLUMNS, *CALLS, "answer", *(["read_id"] if indexes else []))
     for frame in read_frames(run, columns, SLICE_ROWS):
         # A read whose target is not the one on record for its revision and channel gets no condition.
         rows = _with_times(frame, run).join(
@@ -59,14 +62,14 @@ def scan(
         )
         for name, index in indexes.items():
             found, from_files = index.look_up(rows["read_id"])
-            parts[name].append(rows.select(CELL).filter(found).hstack(from_files))
+            parts[name].append(rows.select(*CELL, *CALLS).filter(found).hstack(from_files))
         binned = pl.col("seconds") // bin_seconds * bin_seconds
         activity_bin = pl.col("seconds") // activity_seconds * activity_seconds
         sequencing = rows.filter(pl.col("reason") != Reason.NOT_SEQUENCING.value)
         molecules = sequencing.filter(pl.col("reason") != Reason.NOT_A_STRAND.value)
         parts["cells"].append(molecules.group_by(CELL).agg(reads))
-        barcoded = molecules.filter(pl.col("barcode") != "").with_columns(leaf="barcode")
-        parts["barcode_cells"].append(barcoded.group_by(CELL).agg(reads))
+        barcoded = molecules.filter(pl.col("barcode") != "")
+        parts["barcode_cells"].append(barcoded.group_by(*CELL, "barcode").agg(reads))
         parts["activity"].append(molecules.select(activity_bin, "revision", "condition", "channel").unique())
         parts["clock"].append(
             sequencing.drop_nulls("condition").select(*PERIOD, "acquisition", "second").unique()
@@ -84,9 +87,20 @@ def scan(
         decision_times=whole["times"],
         activity=whole["activity"].unique(),
         matched={name: whole[name] for name in indexes},
+        verdicts=_aligned_verdicts(run, indexes.get(BASECALLS)),
         bin_seconds=bin_seconds,
         activity_seconds=activity_seconds,
     )
+
+
+def _aligned_verdicts(run: ReportedRun, index: ReadIndex | None) -> pl.DataFrame:
+    parts = []
+    columns = "read_id", "revision", "channel", "group_name", "action", "reason"
+    for frame in read_verdicts(run, columns, SLICE_ROWS) if index else ():
+        assert index
+        found, from_files = index.look_up(frame["read_id"])
+        parts.append(frame.drop("read_id").filter(found).hstack(from_files))
+    return pl.concat(parts) if parts else pl.DataFrame()
 
 
 def _with_times(frame: pl.DataFrame, run: ReportedRun) -> pl.DataFrame:

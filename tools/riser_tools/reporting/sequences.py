@@ -1,4 +1,4 @@
-"""Read lengths and coverage, from the reads that both a journal and a BAM hold."""
+"""Read lengths and coverage, from the reads that both a journal and the basecalls hold."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from riser_models.errors import InputError
-from riser_tools.reporting.comparison import FAMILIES, UNWANTED, WANTED, classes_of
+from riser_tools.reporting.alignments import Transcript
+from riser_tools.reporting.comparison import ALIGNMENT
 from riser_tools.reporting.runs import Condition
-from riser_tools.reporting.side_files import Transcript
 from riser_tools.reporting.statistics import rank_sum
+from riser_tools.reporting.truth import FAMILIES, UNWANTED, WANTED, classes_of, is_wanted
 
 COVERAGE_POINTS = 200
 # By default, coverage is drawn for one transcript of each of these, as in the RISER paper.
@@ -20,24 +21,20 @@ WHISKER_SPREADS = 1.5
 Rows = Iterator[dict[str, Any]]
 
 
-def leaves_of(reads: pl.DataFrame) -> frozenset[str]:
-    return frozenset(reads["leaf"].drop_nulls().unique().to_list()) - {""}
-
-
-def distributions(reads: pl.DataFrame, column: str, conditions: Sequence[Condition], source: str) -> Rows:
+def distributions(reads: pl.DataFrame, column: str, conditions: Sequence[Condition]) -> Rows:
     """A box plot's numbers for each condition and class. The whiskers leave out outliers."""
-    leaves = leaves_of(reads)
+    present = reads["aligned_leaf"].drop_nulls().unique().to_list()
     for condition in conditions:
-        own = reads.filter(condition=condition.number).select("leaf", column).drop_nulls()
-        for name, members in classes_of(condition, leaves).items():
-            values = own.filter(pl.col("leaf").is_in(members))[column].to_numpy()
+        own = reads.filter(condition=condition.number)
+        for name, is_member in classes_of(condition.group, present).items():
+            values = own.filter(is_member)[column].drop_nulls().to_numpy()
             if len(values):
                 first, median, third = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
                 reach = WHISKER_SPREADS * (third - first)
                 usual = values[(values >= first - reach) & (values <= third + reach)]
                 yield {
                     "condition": condition.label,
-                    "source": source,
+                    "source": ALIGNMENT,
                     "class": name,
                     "reads": len(values),
                     "low_whisker": float(usual.min()),
@@ -48,25 +45,21 @@ def distributions(reads: pl.DataFrame, column: str, conditions: Sequence[Conditi
                 }
 
 
-def length_tests(
-    reads: pl.DataFrame, pairs: Sequence[tuple[Condition, Condition | None]], source: str
-) -> Rows:
+def length_tests(reads: pl.DataFrame, pairs: Sequence[tuple[Condition, Condition | None]]) -> Rows:
     """Are wanted reads longer than unwanted ones? Classes differ anyway, so control is tested too."""
-    leaves = leaves_of(reads)
+    sides = {WANTED: pl.col(WANTED), UNWANTED: ~pl.col(WANTED)}
     for condition, control in pairs:
-        classes = classes_of(condition, leaves)
-        if WANTED not in classes or UNWANTED not in classes:
-            continue
-        sides = {name: pl.col("leaf").is_in(classes[name]) for name in (WANTED, UNWANTED)}
         for where in filter(None, (condition, control)):
-            own = reads.filter(condition=where.number).select("leaf", "bases")
+            own = reads.filter(condition=where.number).select(
+                "bases", is_wanted(condition.group).alias(WANTED)
+            )
             counts = own.group_by("bases").agg(**{name: side.sum() for name, side in sides.items()})
             counts = counts.sort("bases")
             if test := rank_sum(counts[WANTED].to_numpy(), counts[UNWANTED].to_numpy()):
                 row: dict[str, Any] = {
                     "condition": condition.label,
                     "channels": where.label,
-                    "source": source,
+                    "source": ALIGNMENT,
                 }
                 for name, side in sides.items():
                     row[f"{name}_reads"] = counts[name].sum()
@@ -81,7 +74,7 @@ def coverage_along(
     conditions: Sequence[Condition],
 ) -> Rows:
     """Depth from the 3' end, also as a percentage of all the condition's classified reads."""
-    totals = dict(reads.drop_nulls("leaf").group_by("condition").len().iter_rows())
+    totals = dict(reads.drop_nulls("gene").group_by("condition").len().iter_rows())
     for number in _choose_transcripts(reads, transcripts, names):
         transcript = transcripts[number]
         on_transcript = reads.filter(transcript=number)

@@ -1,43 +1,25 @@
-"""Reads what MinKNOW and an aligner leave: BAMs, sequencing summaries and pore scans."""
+"""Reads MinKNOW's sequencing summaries and pore scans, and finds a journal's reads in any file's rows."""
 
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-import pysam
 
 from riser_models.errors import InputError
+from riser_models.io.split_reads import PIECE_COLUMNS, first_pieces, origin_of_row
 from riser_models.io.tables import Row, read_table
-from riser_models.labelling.alignments import (
-    MAX_SPLIT_START_SAMPLES,
-    GeneFinder,
-    place_in_signal,
-    primary_records,
-)
-from riser_models.labelling.annotations import Annotation
-from riser_models.labelling.genes import Gene
-from riser_models.labels import as_in_signal_files
 from riser_models.signal_files.reads import EJECTED_END_REASON
 from riser_tools.reporting.runs import SHORT_ID, ReportedRun
 
+BASECALLS, SUMMARY = "basecalls", "sequencing summary"
 BATCH_READS = 50_000
 MAX_NUMBER = 2**31 - 1
-_MATCHES = (pysam.CMATCH, pysam.CEQUAL, pysam.CDIFF)
-
-ALIGNMENT_COLUMNS = {
-    "aligned_leaf": pl.Categorical,  # Null for a read with no class.
-    "bases": pl.Int32,
-    "transcript": pl.Int32,  # Null, like the next three, for a read aligned to a genome.
-    "start": pl.Int32,
-    "end": pl.Int32,
-    "covered": pl.Float32,
-}
+LENGTH_COLUMN = "sequence_length_template"  # A run without basecalling lacks it.
 SUMMARY_COLUMNS = {"bases": pl.Int32, "reported_ejected": pl.Boolean}
 
 
@@ -46,25 +28,21 @@ class ReadIndex:
 
     def __init__(
         self,
-        paths: Sequence[Path],
-        rows_of: Callable[[Path], Iterable[tuple[Any, ...]]],
+        rows_by_file: Mapping[Path, Iterable[tuple[Any, ...]]],
         columns: Mapping[str, Any],
         advance: Callable[[int], None],
     ) -> None:
-        """A row is a read id, a start in its signal, then `columns`. A split read's first piece counts."""
-        schema = {"key": pl.String, "place": pl.Float32, **columns}
-        batches: list[pl.DataFrame] = []
-        for number, path in enumerate(paths):
-            rows = iter(rows_of(path))
+        """A row is a read id, then `columns`. Of the rows of one read, the first counts."""
+        schema = {"key": pl.String, **columns}
+        batches = [pl.DataFrame(schema={"key": pl.UInt64, **columns, "file": pl.Int32})]
+        for number, rows in enumerate(map(iter, rows_by_file.values())):
             while batch := list(itertools.islice(rows, BATCH_READS)):
                 frame = pl.DataFrame(batch, schema, orient="row")
                 batches.append(frame.with_columns(pl.col("key").hash(), file=pl.lit(number, pl.Int32)))
                 advance(len(batch))
-        if not batches:
-            raise InputError(f"there are no reads in {paths[0]}{' or the other files' * (len(paths) > 1)}")
-        ordered = pl.concat(batches).sort("key", "place")
-        self._paths = paths
-        self._rows = ordered.filter(pl.col("key").ne_missing(pl.col("key").shift())).drop("place").rechunk()
+        ordered = pl.concat(batches).sort("key", maintain_order=True)
+        self.paths = list(rows_by_file)
+        self._rows = ordered.filter(pl.col("key").ne_missing(pl.col("key").shift())).rechunk()
         self._keys = self._rows["key"].to_numpy()
         self._found = np.zeros(len(self._keys), np.bool_)
 
@@ -86,78 +64,25 @@ class ReadIndex:
     def unmatched_files(self) -> list[Path]:
         """The files none of whose reads has been found by `look_up`."""
         files = self._rows["file"].to_numpy()
-        return [self._paths[number] for number in np.setdiff1d(files, files[self._found]).tolist()]
+        return [self.paths[number] for number in np.setdiff1d(files, files[self._found]).tolist()]
 
 
-@dataclass(frozen=True)
-class Transcript:
-    reference: str
-    gene: Gene
-    length: int
+def read_summaries(paths: Sequence[Path], limit: int | None, advance: Callable[[int], None]) -> ReadIndex:
+    """With a limit, only so many reads from the start of each file."""
 
+    def rows(path: Path) -> Iterator[tuple[Any, ...]]:
+        optional = dict.fromkeys((LENGTH_COLUMN, "end_reason"), ()) | PIECE_COLUMNS
+        table = itertools.islice(read_table(path, {"read_id": ()}, optional), limit)
+        for read_id, row in first_pieces(
+            ((origin_of_row(row), row) for row in table), lists_every_piece=True
+        ):
+            yield (
+                read_id,
+                _number(path, row, LENGTH_COLUMN, whole=True) if LENGTH_COLUMN in row.cells else None,
+                row["end_reason"].casefold() == EJECTED_END_REASON if "end_reason" in row.cells else None,
+            )
 
-class Alignments:
-    """Each read's class, as `riser label` gives it, with its length and its place on a transcript."""
-
-    def __init__(self, paths: Sequence[Path], annotation: Annotation, advance: Callable[[int], None]) -> None:
-        self.transcripts: list[Transcript] = []
-        self.left_out: Counter[str] = Counter()
-        self._annotation = annotation
-        self._judge = GeneFinder(annotation)
-        self._numbers: dict[str, int | None] = {}
-        self._classified = 0
-        self.index = ReadIndex(paths, self._rows, ALIGNMENT_COLUMNS, advance)
-        if not self._classified:
-            reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.left_out.most_common())
-            raise InputError(f"no read of {paths[0]} gets a class from {annotation.path} ({reasons})")
-
-    def _rows(self, path: Path) -> Iterator[tuple[Any, ...]]:
-        for record in primary_records([path]):
-            read_id, place = place_in_signal(record)
-            if place > MAX_SPLIT_START_SAMPLES:  # A later piece, which riserd did not judge.
-                continue
-            verdict, bases = self._judge(record), record.infer_read_length() or record.query_length
-            if not isinstance(verdict, Gene):
-                self.left_out[verdict] += 1
-                yield read_id, place, None, bases, None, None, None, None
-                continue
-            self._classified += 1
-            if (number := self._transcript_of(record)) is None:
-                yield read_id, place, verdict.leaf, bases, None, None, None, None
-                continue
-            bases_by_operation = record.get_cigar_stats()[0]
-            covered = sum(bases_by_operation[match] for match in _MATCHES) / self.transcripts[number].length
-            span = record.reference_start, record.reference_end
-            yield read_id, place, verdict.leaf, bases, number, *span, covered
-
-    def _transcript_of(self, record: pysam.AlignedSegment) -> int | None:
-        reference = str(record.reference_name)
-        if reference not in self._numbers:
-            gene = self._annotation.transcript(reference)
-            self._numbers[reference] = len(self.transcripts) if gene else None
-            if gene:
-                self.transcripts.append(
-                    Transcript(reference, gene, record.header.get_reference_length(reference))
-                )
-        return self._numbers[reference]
-
-
-def read_summaries(paths: Sequence[Path], advance: Callable[[int], None]) -> ReadIndex:
-    return ReadIndex(paths, _summary_rows, SUMMARY_COLUMNS, advance)
-
-
-def _summary_rows(path: Path) -> Iterator[tuple[Any, ...]]:
-    required = {"read_id": (), "sequence_length_template": ()}
-    for row in read_table(path, required, dict.fromkeys(("parent_read_id", "start_time", "end_reason"), ())):
-        cells = row.cells
-        parent = cells.get("parent_read_id", "").strip("-")
-        is_piece = parent not in ("", row["read_id"]) and cells.get("start_time")
-        yield (
-            as_in_signal_files(parent or row["read_id"]),
-            _number(path, row, "start_time") if is_piece else 0.0,
-            _number(path, row, "sequence_length_template", whole=True),
-            cells["end_reason"].casefold() == EJECTED_END_REASON if "end_reason" in cells else None,
-        )
+    return ReadIndex({path: rows(path) for path in paths}, SUMMARY_COLUMNS, advance)
 
 
 def read_pore_scans(paths: Sequence[Path], runs: Sequence[ReportedRun]) -> dict[str, pl.DataFrame]:

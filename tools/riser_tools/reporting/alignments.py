@@ -1,0 +1,232 @@
+"""Each read's gene, class and place on a transcript: from an aligned BAM, or by aligning basecalls."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pysam
+
+from riser_models.errors import InputError
+from riser_models.io.alignment_files import origin_of, primary_records
+from riser_models.io.basecalls import Basecall
+from riser_models.io.progress import busy, progress_bar
+from riser_models.io.skipping import skipping
+from riser_models.io.split_reads import first_pieces
+from riser_models.labelling.alignments import GeneFinder
+from riser_models.labelling.annotations import Annotation
+from riser_models.labelling.genes import Gene
+from riser_models.reference import catalogue
+from riser_models.reference.aligning import GeneAligner, on_all_cores
+from riser_models.reference.catalogue import SEQUENCE_CLASSES, Reference
+from riser_models.reference.index import open_reference
+from riser_models.reference.sources import WHOLE_MTDNA
+from riser_models.sequences import SequenceSet
+from riser_tools.reporting.run_folder import RunFolder, recorded_references, unreadable
+from riser_tools.reporting.runs import ReportedRun
+from riser_tools.reporting.side_files import ReadIndex
+from riser_tools.reporting.truth import named_classes
+from riserd.journal.schema import RecordedGroup
+
+# A read is of a target's own FASTA record unless the reference fits it better by this much identity.
+IDENTITY_MARGIN = 0.02
+MAX_NAMED = 5
+_MATCHES = (pysam.CMATCH, pysam.CEQUAL, pysam.CDIFF)
+
+# Each is null where it is not known.
+COLUMNS = {
+    "bases": pl.Int32,
+    "dorado_barcode": pl.Categorical,
+    "fasta_record": pl.Categorical,  # Of a target that was given as FASTA.
+    "gene": pl.Categorical,
+    "aligned_leaf": pl.Categorical,
+    "transcript": pl.Int32,  # An index of `Alignments.transcripts`.
+    "start": pl.Int32,
+    "end": pl.Int32,
+    "covered": pl.Float32,
+}
+
+
+@dataclass(frozen=True)
+class Transcript:
+    reference: str
+    gene: Gene
+    length: int
+
+
+class Alignments:
+    """`index` has `COLUMNS`."""
+
+    index: ReadIndex
+
+    def __init__(self, annotation_name: str, classes: set[str], genes: set[str]) -> None:
+        self.annotation_name = annotation_name  # Empty if the reads were not aligned.
+        self.transcripts: list[Transcript] = []
+        self.left_out: Counter[str] = Counter()  # The reads with no class, by reason.
+        self.aliases: dict[str, str] = {}  # The sample sheet's, by barcode.
+        self._classes, self._genes = classes, genes
+        self._numbers: dict[Transcript, int] = {}
+
+    def gaps(self, group: RecordedGroup) -> list[str]:
+        """The parts of a group's target whose reads these alignments cannot recognise, in words."""
+        absent = [gene for gene in group.genes if gene not in self._genes | {WHOLE_MTDNA}]
+        matched = () if absent or WHOLE_MTDNA in group.genes else group.sequence_classes
+        gaps = [
+            self._lack(name, members) for name, members in named_classes(group).items() if name not in matched
+        ]
+        if absent:
+            more = f" and {len(absent) - MAX_NAMED:,} more" * (len(absent) > MAX_NAMED)
+            gaps.append(f"{self.annotation_name} lacks {', '.join(absent[:MAX_NAMED])}{more}")
+        return list(filter(None, gaps))
+
+    def _lack(self, name: str, classes: frozenset[str]) -> str:
+        return "" if classes & self._classes else f"{self.annotation_name} has no gene of the class {name}"
+
+    def _number(self, transcript: Transcript) -> int:
+        if transcript not in self._numbers:
+            self._numbers[transcript] = len(self.transcripts)
+            self.transcripts.append(transcript)
+        return self._numbers[transcript]
+
+
+def _row(read_id: str, **cells: Any) -> tuple[Any, ...]:
+    return read_id, *map(cells.get, COLUMNS)
+
+
+class BamAlignments(Alignments):
+    """Reads get their class as in `riser label`."""
+
+    def __init__(self, paths: Sequence[Path], annotation: Annotation, advance: Callable[[int], None]) -> None:
+        genes = annotation.transcripts.values()
+        super().__init__(annotation.path.name, {gene.leaf for gene in genes}, {gene.name for gene in genes})
+        self._annotation = annotation
+        self._find_gene = GeneFinder(annotation)
+        self.index = ReadIndex({path: self._rows(path) for path in paths}, COLUMNS, advance)
+        if len(self.index) <= self.left_out.total() and not self.transcripts:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.left_out.most_common())
+            raise InputError(f"no read of {paths[0]} gets a class from {annotation.path} ({reasons})")
+
+    def _rows(self, path: Path) -> Iterator[tuple[Any, ...]]:
+        for read_id, record in first_pieces((origin_of(each), each) for each in primary_records([path])):
+            cells: dict[str, Any] = {"bases": record.infer_read_length() or record.query_length}
+            if not isinstance(verdict := self._find_gene(record), Gene):
+                self.left_out[verdict] += 1
+                yield _row(read_id, **cells)
+                continue
+            if self._annotation.transcript(reference := str(record.reference_name)):
+                length = record.header.get_reference_length(reference)
+                bases_by_operation = record.get_cigar_stats()[0]
+                cells |= {
+                    "transcript": self._number(Transcript(reference, verdict, length)),
+                    "start": record.reference_start,
+                    "end": record.reference_end,
+                    "covered": sum(bases_by_operation[match] for match in _MATCHES) / length,
+                }
+            yield _row(read_id, gene=verdict.name, aligned_leaf=verdict.leaf, **cells)
+
+
+class FolderAlignments(Alignments):
+    """Aligns the sampled basecalls of a run folder. Without a reference, it gives lengths and barcodes."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        reference: Reference | None,
+        targets: SequenceSet,
+        name_barcode: Callable[[str], str],
+        advance: Callable[[int], None],
+    ) -> None:
+        """Those of `targets` that are no gene of the reference are aligned to as well."""
+        pieces = list(reference.pieces()) if reference else []
+        genes = {piece.gene for piece in pieces} | {WHOLE_MTDNA}
+        own = [each for each in targets if reference and each.gene not in genes]
+        name, classes = reference.name if reference else "", {piece.rna_class for piece in pieces}
+        super().__init__(name, classes, genes | {each.gene for each in own})
+        self._reference, self._name_barcode = reference, name_barcode
+        self._aligner = GeneAligner(pieces)
+        self._own_aligner = GeneAligner(
+            catalogue.Transcript("", one.gene, "", one.bases, False) for one in own
+        )
+        rows = map(self._numbered, on_all_cores(self._align, folder.basecalls()))
+        self.index = ReadIndex({folder.folders[0]: rows}, COLUMNS, advance)
+        del self._aligner, self._own_aligner  # The index may hold a gigabyte.
+
+    def _lack(self, name: str, classes: frozenset[str]) -> str:
+        if not self._reference or name not in SEQUENCE_CLASSES:
+            return super()._lack(name, classes)
+        try:  # This also notices that a reference has the 5S rRNA but none of the abundant ones.
+            self._reference.select_class(name)
+        except InputError as error:
+            return str(error).partition(": ")[2]
+        return ""
+
+    def _align(self, read: tuple[str, Basecall]) -> tuple[str, dict[str, Any]]:
+        read_id, call = read
+        cells: dict[str, Any] = {"bases": len(call.sequence)}
+        cells["dorado_barcode"] = self._name_barcode(call.barcode) if call.barcode else None
+        hit, own = self._aligner.best_hit(call.sequence), self._own_aligner.best_hit(call.sequence)
+        if own and own.identity >= (hit.identity if hit else 0) - IDENTITY_MARGIN:
+            cells["fasta_record"] = cells["gene"] = self._own_aligner.transcripts[own.number].gene
+        if hit and not (own and own.identity > hit.identity + IDENTITY_MARGIN):
+            piece = self._aligner.transcripts[hit.number]
+            cells |= {"gene": piece.gene, "aligned_leaf": piece.rna_class or None}
+            if piece.id:
+                # Only a long read's 3' end was aligned. The rest is taken to continue along the transcript.
+                start, length = max(hit.start - hit.read_start, 0), len(piece.bases)
+                cells["transcript"] = Transcript(piece.id, Gene(piece.gene, piece.rna_class), length)
+                cells |= {"start": start, "end": hit.end, "covered": (hit.end - start) / length}
+        return read_id, cells
+
+    def _numbered(self, read: tuple[str, Mapping[str, Any]]) -> tuple[Any, ...]:
+        """The part of the work that threads must not share."""
+        read_id, cells = read
+        if not cells.get("aligned_leaf"):
+            self.left_out["on a gene with no class" if "gene" in cells else "unaligned"] += 1
+        transcript = cells.get("transcript")
+        return _row(read_id, **{**cells, "transcript": transcript and self._number(transcript)})
+
+
+def align_folder(
+    folder: RunFolder, runs: Sequence[ReportedRun], references: Sequence[Path], notes: list[str]
+) -> FolderAlignments | None:
+    """None if there are no basecalls yet. `references` default to those that the runs recorded."""
+    try:
+        with skipping():
+            next(folder.basecalls())
+    except (InputError, StopIteration):
+        return None
+    if not references and (lost := unreadable(references := recorded_references(runs))):
+        notes.append(f"The run's reference, {lost[0]}, cannot be read here.")
+        references = ()
+    targets, barcodes = SequenceSet(), set()
+    for run in runs:
+        groups = [group for revision in run.revisions.values() for group in revision.groups]
+        barcodes |= {barcode for group in groups for barcode in group.barcodes}
+    by_key = {_barcode_key(barcode): barcode for barcode in sorted(barcodes)}
+    for barcode, alias in folder.aliases().items():
+        by_key.setdefault(_barcode_key(barcode), barcode)
+        by_key[alias] = by_key[_barcode_key(barcode)]
+
+    def name_barcode(name: str) -> str:
+        """The model's name for one of Dorado's barcodes, or for its alias."""
+        return by_key.get(name) or by_key.get(_barcode_key(name), name)
+
+    with busy("Indexing the reference"):
+        reference = open_reference(references) if references else None
+    with progress_bar("Basecalls", None) as advance, skipping() as passed_over:
+        alignments = FolderAlignments(folder, reference, targets, functools.cache(name_barcode), advance)
+    alignments.aliases = {name_barcode(barcode): alias for barcode, alias in folder.aliases().items()}
+    notes += [
+        f"Passed over, as unfinished or damaged: {why}" for why in list(passed_over.skipped)[:MAX_NAMED]
+    ]
+    return alignments
+
+
+def _barcode_key(name: str) -> str:
+    """The same for Dorado's SQK-DRB004-24_barcode01, barcode01 and a model's bc_1."""
+    number = re.search(r"(?:barcode|bc_?)0*(\d+)$", name, re.IGNORECASE)
+    return f"barcode {number[1]}" if number else name

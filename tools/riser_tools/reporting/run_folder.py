@@ -1,0 +1,94 @@
+"""Finds the files that MinKNOW has written for some runs, and chooses a sample of a large run's basecalls."""
+
+import itertools
+import json
+import math
+import os
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from riser_models.errors import InputError
+from riser_models.io.basecalls import Basecall, read_basecalls
+from riser_models.io.folders import ALIGNMENTS, FASTQ, files_under
+from riser_models.io.split_reads import first_pieces
+from riser_models.io.tables import read_table
+from riser_tools.reporting.runs import SHORT_ID, ReportedRun
+
+SAMPLE_READS = 300_000
+MAX_READ_BYTES = 5_000_000_000  # Of a larger run, only some files are opened.
+
+
+class RunFolder:
+    def __init__(self, folders: Sequence[Path], runs: Sequence[ReportedRun] = ()) -> None:
+        """Pooled runs share folders. Where files are named after one of `runs`, the others are left out."""
+        if absent := [folder for folder in folders if not folder.is_dir()]:
+            raise InputError(f"{absent[0]} is not a folder; name the one in which MinKNOW writes the run")
+        self.folders = folders
+        self._run_ids = [key[:SHORT_ID] for run in runs for key in (run.run_id, *run.sample_rates_hz)]
+        # The two kinds hold the same reads, and FASTQ is the quicker to read.
+        self.basecall_files = self.files(FASTQ) or self.files(ALIGNMENTS)
+        self.summaries = self.files((".txt", ".txt.gz"), "sequencing_summary")
+        self.pore_scans = self.files((".csv",), "pore_scan_data")
+        size = sum(path.stat().st_size for path in self.basecall_files)
+        step = math.ceil(size / MAX_READ_BYTES) or 1
+        # MinKNOW sorts the reads of a BAM by their alignment, so a part of a file would be no fair sample.
+        by_folder = itertools.groupby(sorted(self.basecall_files, key=_parent), _parent)
+        self._opened = [path for _, paths in by_folder for path in list(paths)[::step]]
+        opened_share = sum(path.stat().st_size for path in self._opened) / size if size else 1
+        self._share_of_ids = min(1, SAMPLE_READS / (opened_share * sum(run.reads for run in runs) or 1))
+        self.sampled_share = opened_share * self._share_of_ids
+
+    def files(self, suffixes: tuple[str, ...], prefix: str = "") -> list[Path]:
+        """In the order in which MinKNOW numbered them."""
+        found = {path for folder in self.folders for path in files_under(folder, suffixes)}
+        named = [path for path in found if path.name.startswith(prefix)]
+        own = [path for path in named if any(run_id in path.name for run_id in self._run_ids)]
+        return sorted(own or named, key=_number_and_path)
+
+    def basecalls(self) -> Iterator[tuple[str, Basecall]]:
+        """The sampled reads, each with its id in the signal files. A split read gives its first piece."""
+        limit = self._share_of_ids * 2**32
+        calls = read_basecalls(self._opened)
+        return first_pieces(
+            (call.origin, call) for call in calls if zlib.crc32(call.origin.read_id.encode()) < limit
+        )
+
+    def describe_sample(self) -> str:
+        some = len(self._opened) < len(self.basecall_files)
+        files = f" from {len(self._opened):,} of the {len(self.basecall_files):,} files, spread over the run,"
+        return f"about {self.sampled_share:.1%} of the basecalls, chosen{files if some else ''} by read id"
+
+    def aliases(self) -> dict[str, str]:
+        """The sample sheet's name for each barcode."""
+        found: dict[str, str] = {}
+        for sheet in self.files((".csv",), "sample_sheet"):
+            with suppress(InputError):  # The sheet of a run without barcodes lacks these columns.
+                rows = read_table(sheet, {"barcode": (), "alias": ()})
+                found |= {row["barcode"]: row["alias"] for row in rows if row["alias"]}
+        return found
+
+
+def recorded_folders(runs: Sequence[ReportedRun]) -> list[Path]:
+    return [Path(folder) for run in runs if (folder := run.info.get("output_folder"))]
+
+
+def recorded_references(runs: Sequence[ReportedRun]) -> list[Path]:
+    """Those of the latest run that had any."""
+    stored = [run.info.get("reference") or "[]" for run in sorted(runs, key=lambda run: -run.started_at)]
+    return [Path(name) for name in next(filter(None, map(json.loads, stored)), [])]
+
+
+def unreadable(paths: Sequence[Path]) -> list[Path]:
+    return [path for path in paths if not os.access(path, os.R_OK)]
+
+
+def _parent(path: Path) -> Path:
+    return path.parent
+
+
+def _number_and_path(path: Path) -> tuple[int, Path]:
+    number = re.search(r"_(\d+)\.", path.name)
+    return int(number[1]) if number else 0, path
