@@ -18,7 +18,7 @@ GENES = [
     ("MT-CO1", "protein_coding", "MT", "+", [(5904, 7445)]),
     ("HOST", "lncRNA", "1", "+", [(9001, 9300)]),
 ]
-LEAVES = ["mRNA", "ncRNA", "ncRNA", None, "globin", "mt_rRNA", "mt_mRNA", "ncRNA"]
+CLASSES = ["mRNA", "ncRNA", "ncRNA", None, "globin", "mt_rRNA", "mt_mRNA", "ncRNA"]
 
 
 def gtf(gencode):
@@ -70,7 +70,7 @@ def test_transcriptome_alignments(annotation, reference):
     alignments += [(f"flag{flag}", flag, names[0], 1, "100M") for flag in (4, 16, 256, 2048)]
     alignments += [("r0", 2048, names[1], 1, "100M"), ("clipped", 0, names[0], 1, "100M101S")]
     assert label(annotation, alignments, "--no-balance") == {
-        f"r{n}": leaf for n, leaf in enumerate(LEAVES) if leaf
+        f"r{n}": class_name for n, class_name in enumerate(CLASSES) if class_name
     }
 
 
@@ -143,7 +143,7 @@ def test_real_alignments(data_dir, capsys):
     bam, reference = data_dir / "reads" / "hela_rna002.bam", str(data_dir / "references" / "human.fa.gz")
     assert main(["label", str(bam), "--fasta", reference, "--no-balance", "-o", "labels.tsv"]) == 0
     ours, theirs = read_labels(Path("labels.tsv")), read_labels(bam.with_suffix(".labels.tsv"))
-    assert sum(ours.get(read_id) == leaf for read_id, leaf in theirs.items()) > 0.97 * len(theirs)
+    assert sum(ours.get(read_id) == class_name for read_id, class_name in theirs.items()) > 0.97 * len(theirs)
 
     Path("cut.bam").write_bytes(bam.read_bytes()[:1_000_000])
     Path("a.gtf").write_text(gtf(True))

@@ -104,7 +104,9 @@ class GeneFinder:
             verdict = _best_gene(exons, _blocks(record))
         else:
             verdict = "on a reference that the annotation lacks"
-        return "pseudogene or unconfirmed" if isinstance(verdict, Gene) and not verdict.leaf else verdict
+        return (
+            "pseudogene or unconfirmed" if isinstance(verdict, Gene) and not verdict.class_name else verdict
+        )
 
 
 def _best_gene(exons: ExonIndex, blocks: Sequence[Span]) -> Verdict:
@@ -112,10 +114,14 @@ def _best_gene(exons: ExonIndex, blocks: Sequence[Span]) -> Verdict:
     if not overlaps:
         return "outside exons or antisense"
     best, most = overlaps[0]
-    of_class = sum(bases for gene, bases in overlaps if gene.leaf == best.leaf)  # A read may span two genes.
+    of_class = sum(
+        bases for gene, bases in overlaps if gene.class_name == best.class_name
+    )  # A read may span two genes.
     if of_class < MIN_EXONIC_SHARE * sum(end - start for start, end in blocks):
         return "outside exons or antisense"
-    rivals = (gene for gene, bases in overlaps if gene.leaf != best.leaf and bases >= RIVAL_SHARE * most)
+    rivals = (
+        gene for gene, bases in overlaps if gene.class_name != best.class_name and bases >= RIVAL_SHARE * most
+    )
     return "ambiguous" if any(rivals) else best
 
 
@@ -133,4 +139,4 @@ def _blocks(record: pysam.AlignedSegment) -> list[Span]:
 
 
 def _class_of(verdict: Verdict) -> str:
-    return verdict.leaf if isinstance(verdict, Gene) else ""
+    return verdict.class_name if isinstance(verdict, Gene) else ""

@@ -14,11 +14,11 @@ from riser_models.io.fasta import FastaRecord
 from riser_models.io.text_files import open_text
 from riser_models.labelling.exons import Span, merged_spans
 from riser_models.labelling.genes import (
-    CODING_LEAVES,
+    CODING_CLASSES,
     HUMAN_MTDNA_GENES,
     HUMAN_MTDNA_LENGTH,
     MTDNA,
-    NONCODING_LEAVES,
+    NONCODING_CLASSES,
     class_of_biotype,
     class_of_symbol,
     is_coding,
@@ -47,7 +47,7 @@ _REFSEQ_SYMBOL = re.compile(r".* \((\S+)\),|(\S+) \[organism=")
 _RRNA_SIZE = r"(5|5\.8|16|18|23|25|26|28|35|45|47)S"
 _RRNA_NAME = re.compile(rf"{_RRNA_SIZE}([_-](\d|rr).*)?", re.IGNORECASE)
 _RRNA_DESCRIPTION = re.compile(rf"(\b{_RRNA_SIZE}|,) (pre-)?(ribosomal RNA|rRNA)( gene)?(,|$)")
-_CLASS_SPELLINGS = {name.casefold(): name for name in CODING_LEAVES | NONCODING_LEAVES} | {"control": OTHER}
+_CLASS_SPELLINGS = {name.casefold(): name for name in CODING_CLASSES | NONCODING_CLASSES} | {"control": OTHER}
 # Only mtDNA has genes of both these kinds. A RefSeq GTF shows it in no other way.
 _MTDNA_MARKERS = ({"COX1", "CO1", "COI"}, {"CYTB", "COB", "CYB"})
 
@@ -119,7 +119,7 @@ def genes_of_mtdna(record: FastaRecord) -> list[Isoform]:
             chromosome=record.name,
             strand=strand,
             exons=[(first - 1, last)],
-            rna_class=gene.leaf,
+            rna_class=gene.class_name,
         )
         for gene, first, last, strand in HUMAN_MTDNA_GENES
         if len(record.sequence) == HUMAN_MTDNA_LENGTH

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
-CODING_LEAVES = frozenset({"mRNA", "globin", "mt_mRNA"})
-NONCODING_LEAVES = frozenset({"ncRNA", "rRNA", "mt_rRNA"})
+CODING_CLASSES = frozenset({"mRNA", "globin", "mt_mRNA"})
+NONCODING_CLASSES = frozenset({"ncRNA", "rRNA", "mt_rRNA"})
+CODING_LEAVES, NONCODING_LEAVES = CODING_CLASSES, NONCODING_CLASSES  # TRANSITIONAL (inputs)
 MITOCHONDRIAL_CLASSES = frozenset({"mt_mRNA", "mt_rRNA", "mt_other"})
 MTDNA = "MT"  # As `plain_chromosome` writes it.
 
@@ -36,13 +37,17 @@ _CHROMOSOME_OF_ACCESSION = {
 @dataclass(frozen=True, slots=True)
 class Gene:
     name: str
-    leaf: str  # Empty for pseudogenes, unconfirmed genes and unknown biotypes, whose reads get no label.
+    class_name: str  # Empty for pseudogenes, unconfirmed genes and unknown biotypes, which label no read.
+
+    @property  # TRANSITIONAL (inputs)
+    def leaf(self) -> str:  # TRANSITIONAL (inputs)
+        return self.class_name  # TRANSITIONAL (inputs)
 
     @property
     def coding_class(self) -> str:
-        return (
-            "coding" if self.leaf in CODING_LEAVES else "noncoding" if self.leaf in NONCODING_LEAVES else ""
-        )
+        if self.class_name in CODING_CLASSES:
+            return "coding"
+        return "noncoding" if self.class_name in NONCODING_CLASSES else ""
 
 
 def is_coding(biotype: str) -> bool:
@@ -98,4 +103,4 @@ HUMAN_MTDNA_GENES = (
     (Gene("MT-ND6", "mt_mRNA"), 14149, 14673, "-"),
     (Gene("MT-CYB", "mt_mRNA"), 14747, 15887, "+"),
 )
-_HUMAN_MTDNA_CLASSES = {gene.name: gene.leaf for gene, *_ in HUMAN_MTDNA_GENES}
+_HUMAN_MTDNA_CLASSES = {gene.name: gene.class_name for gene, *_ in HUMAN_MTDNA_GENES}

@@ -104,11 +104,11 @@ def test_every_dialect_gives_the_same_classes_and_sequences(dialect, reference_o
         spliced = sequence[1000 * n :][:100] + sequence[1000 * n + 200 :][:100]
         assert decode(transcript.bases) == (reverse_complement(spliced) if n % 2 else spliced)
         assert (transcript.gene, transcript.rna_class) == (symbol, rna_class)
-        assert labels.transcript(f"ENST{n}.1").leaf == rna_class
+        assert labels.transcript(f"ENST{n}.1").class_name == rna_class
         [gene] = labels.exons("chrM" if in_mtdna else "chr7", "+-"[n % 2]).overlaps(
             [(1000 * n, 1000 * n + 9)]
         )
-        assert (gene.name, gene.leaf) == (symbol, rna_class)
+        assert (gene.name, gene.class_name) == (symbol, rna_class)
     assert not reference.knows("scaffold_9")
     assert reference.genes_in(parse_bed("7 99 100\nchr7 1100 1200\nchrM 9000 9001", "a.bed")) == [
         "ACTB",
@@ -249,6 +249,6 @@ def test_labels_from_a_refseq_gtf(tmp_path):
         )
     )
     genes, _ = label_reads([tmp_path / "a.sam"], read_annotation(tmp_path / "refseq.gtf"))
-    assert {read: gene.leaf for read, gene in genes.items()} == {
+    assert {read: gene.class_name for read, gene in genes.items()} == {
         gene[0]: gene[1] for gene in GENES if gene[1]
     }

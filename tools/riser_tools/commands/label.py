@@ -66,9 +66,9 @@ def _label_classes(alignments: list[Path], annotation: Path, output: Path, balan
         genes, left_out = label_reads(alignments, known, advance)
     if balance:
         left_out["to balance the classes"] = drop_surplus(genes, seed)
-    rows = ((read_id, gene.leaf, gene.coding_class, gene.name) for read_id, gene in genes.items())
+    rows = ((read_id, gene.class_name, gene.coding_class, gene.name) for read_id, gene in genes.items())
     _save(output, ("read_id", "class", "coding", "gene"), rows)
-    _print_counts("Labelled", Counter(gene.leaf for gene in genes.values()))
+    _print_counts("Labelled", Counter(gene.class_name for gene in genes.values()))
     _print_counts("Left out", +left_out)
 
 
