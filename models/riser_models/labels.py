@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.io.split_reads import PIECE_COLUMNS, as_in_signal_files, first_pieces, origin_of_row
+from riser_models.io.split_reads import PIECE_COLUMNS, first_pieces, origin_of_row
+from riser_models.io.split_reads import as_in_signal_files as as_in_signal_files  # TRANSITIONAL (inputs)
 from riser_models.io.tables import Columns, Row, is_placeholder, read_table
-
-__all__ = ["READ_ID_COLUMN", "as_in_signal_files", "cells_by_read", "folded", "gather_labels", "read_labels"]
 
 READ_ID_COLUMN = {"read_id": ("read_name", "qname")}
 
@@ -44,10 +43,15 @@ def gather_labels(
             raise InputError(f"{row.place}: {subject} {read_id} is both {earlier} and {label}")
     if not labels:
         raise InputError(f"{path} has no {subject} with anything in its {column} column")
-    commonest: dict[str, str] = {}
-    spellings = Counter(labels.values()).most_common()
-    usual = {label: commonest.setdefault(folded(label), label) for label, _ in spellings}
+    usual = usual_spellings(Counter(labels.values()))
     return {read_id: usual[label] for read_id, label in labels.items()}
+
+
+def usual_spellings(counts: Counter[str]) -> dict[str, str]:
+    """For each label, the commonest way to spell it. In a tie, the plainest wins."""
+    commonest: dict[str, str] = {}
+    ranked = sorted(counts, key=lambda label: (-counts[label], len(label.encode())))
+    return {label: commonest.setdefault(folded(label), label) for label in ranked}
 
 
 def folded(label: str) -> str:

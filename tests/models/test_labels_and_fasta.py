@@ -92,3 +92,8 @@ def test_a_failed_formula_in_the_first_column_is_no_comment(tmp_path, error):
     path = tmp_path / "labels.csv"
     path.write_text(f"gene,read_id,class\n{error},a,mRNA\n#old,b,mRNA\n")
     assert read_labels(path) == {"a": "mRNA"}
+
+
+def test_the_plainest_spelling_of_a_label_wins_a_tie(tmp_path):
+    (tmp_path / "labels.csv").write_text("read_id,class\na,mRNA.\nb,mRNA\n")
+    assert read_labels(tmp_path / "labels.csv") == {"a": "mRNA", "b": "mRNA"}

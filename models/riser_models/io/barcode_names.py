@@ -7,7 +7,7 @@ from pathlib import Path
 from riser_models.io.tables import is_placeholder
 
 _NUMBER = re.compile(r"\+?0*(\d{1,9})([.,]0*)?")
-_NEGATIVE = re.compile(r"'?[-\N{MINUS SIGN}]\d+([.,]0*)?")
+_NEGATIVE = re.compile(r"'?[-\N{MINUS SIGN}]\d+([.,]0*)?|\(\d+\)|\d+-")  # Accounting formats too.
 
 
 @functools.lru_cache(maxsize=1024)

@@ -47,7 +47,9 @@ def split_rows(text: str, source: str) -> list[Row]:
     lines = text_lines(text, source).readlines()
     if len(lines) > MAX_ROWS:
         raise InputError(f"{source} is too long: the limit is {MAX_ROWS:,} lines")
-    lines = ["\n" if line.casefold().startswith("sep=") or _is_comment(line) else line for line in lines]
+    lines = [
+        "\n" if line.casefold().startswith(("sep=", "```")) or _is_comment(line) else line for line in lines
+    ]
     sample = [re.sub(r'"[^"]*"', "", line) for line in lines if line.strip()][:HEADER_WITHIN_LINES]
     # A comma is the likeliest to lie inside cells, as in decimals, so the others win a tie.
     counts = Counter(

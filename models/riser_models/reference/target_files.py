@@ -20,7 +20,9 @@ MAX_TARGET_BASES = 100_000_000
 
 _BETWEEN_NAMES = re.compile(r"[\s,;]+")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+|%)?", re.IGNORECASE)
-_POSITION = re.compile(r"\d{1,12}|\d{1,3}([,\s]\d{3}){1,3}|\d{1,3}(\.\d{3}){2,3}")
+# pandas writes 100000.0, and R 1e+05. Excel's 1.23E+06 is rounded, so it is refused.
+_AS_FLOAT = re.compile(r"\d{1,12}\.0|\d(\.\d{1,4})?e\+0[5-9]")
+_POSITION = re.compile(_AS_FLOAT.pattern + r"|\d{1,12}|\d{1,3}([,\s]\d{3}){1,3}|\d{1,3}(\.\d{3}){2,3}")
 _LIKE_A_REGION = re.compile(r"(chr\w+|\d+|[XYM]|MT|NC_[\d.]+)\W.*\d|.*\s\d+\s\d+", re.IGNORECASE)
 
 
@@ -146,7 +148,7 @@ def parse_bed(text: str, name: str) -> list[Region]:
     """The regions of BED3 to BED12, which gives one for each block. Lines above the first are titles."""
     regions: list[Region] = []
     for line, cells in split_rows(text, name):
-        if cells[0].startswith(("track", "browser")):
+        if cells[0].startswith(("track", "browser")) or cells[0].casefold() == "total":
             continue
         if sum(map(bool, cells)) < 3 or " " in cells[0]:
             cells = " ".join(cells).split()
@@ -162,7 +164,9 @@ def parse_bed(text: str, name: str) -> list[Region]:
 
 
 def _regions(cells: list[str], place: str) -> Iterator[Region]:
-    start, end = (int(re.sub(r"\D", "", cell)) for cell in cells[1:3])
+    start, end = (
+        int(float(cell) if _AS_FLOAT.fullmatch(cell) else re.sub(r"\D", "", cell)) for cell in cells[1:3]
+    )
     if end < start:
         raise InputError(f"{place}: the region ends at {end:,}, before its start at {start:,}")
     # The strand belongs in the sixth column, but lists made by hand often leave out the name or the score.

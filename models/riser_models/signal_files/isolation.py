@@ -50,12 +50,12 @@ class Isolated:
         with ours, theirs:
             if not (pid := os.fork()):
                 ours.close()
-                tempfile.tempdir = scratch
-                self._serve(cast(BinaryIO, theirs.makefile("rwb")))
+                self._serve(cast(BinaryIO, theirs.makefile("rwb")), scratch)
             return pid, cast(BinaryIO, ours.makefile("rwb")), scratch
 
-    def _serve(self, channel: BinaryIO) -> NoReturn:
+    def _serve(self, channel: BinaryIO, scratch: str) -> NoReturn:
         try:
+            tempfile.tempdir = scratch
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
             faulthandler.disable()
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -68,6 +68,7 @@ class Isolated:
                 except Exception as error:
                     _send(_End(error), channel)
         finally:
+            shutil.rmtree(scratch, ignore_errors=True)  # The parent may have been killed.
             os._exit(0)
 
 

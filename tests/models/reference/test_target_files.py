@@ -132,3 +132,8 @@ def test_bed_blocks_leave_out_introns():
 def test_bed_refusals(text, message):
     with pytest.raises(InputError, match=message):
         parse_bed(text, "a.bed")
+
+
+def test_bed_as_r_and_pandas_write_it():
+    regions = parse_bed("```\nchr1\t1e+05\t250000.0\nTotal\t1e+05\t250000.0\n```\n", "r.bed")
+    assert [(region.start, region.end) for region in regions] == [(100_000, 250_000)]

@@ -13,7 +13,7 @@ from riser_models.io.progress import progress_bar
 from riser_models.io.skipping import skipping
 from riser_models.io.tables import table_text
 from riser_tools.batch.resuming import fingerprint_of, resumable
-from riser_tools.batch.units import Unit, map_units
+from riser_tools.batch.units import ALL_SKIPPED, Unit, map_units
 
 CHECKPOINT_SECONDS = 0.25
 
@@ -65,7 +65,7 @@ def write_read_table(
                     advance(unit.read_count)
             if not partial.progress.counts.total():
                 partial.discard()
-                raise InputError("every read of the input was skipped")
+                raise InputError(ALL_SKIPPED)
             with whole_file(output) as staged:
                 partial.path_of("table").replace(staged)
         counts = partial.progress.counts

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from riser_models.errors import InputError
 from riser_models.io.progress import busy
 from riser_models.io.skipping import InputNotes, pass_on, skipping
 from riser_models.kits import Kit, kit_named
@@ -23,6 +24,7 @@ from riser_models.signal_files.reads import required_kit
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")
+ALL_SKIPPED = "every read of the input was skipped"
 UNITS_AHEAD_PER_PROCESS = 4
 # A forked worker has its imports already, and is at work a third of a second sooner.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
@@ -72,6 +74,13 @@ def plan_units(inputs: Sequence[Path], kit_name: str | None = None) -> list[Unit
         groups[-1].append(part)
         room -= part.read_count
     return [Unit(tuple(group), kit) for group in groups]
+
+
+def first_kit(units: Sequence[Unit]) -> Kit:
+    for unit in units:
+        for path, read in unit.reads_with_files(max_samples=1):
+            return required_kit(read, path)
+    raise InputError(ALL_SKIPPED)
 
 
 def map_units(

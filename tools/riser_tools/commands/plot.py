@@ -39,7 +39,9 @@ def run(arguments: Namespace) -> None:
     read_id = as_in_signal_files(arguments.read_id) if arguments.read_id else None
     read = _find(plan_units(arguments.inputs, arguments.kit), read_id)
     if read is None:
-        raise InputError(f"no read {arguments.read_id} in {', '.join(map(str, arguments.inputs))}")
+        raise InputError(
+            f"no read {arguments.read_id or 'to draw'} in {', '.join(map(str, arguments.inputs))}"
+        )
     assert read.kit is not None
     bundle = load_bundle(arguments.model) if arguments.model else default_bundle(read.kit)
     target = arguments.target and bundle.target(arguments.target, arguments.preset, arguments.threshold)

@@ -11,7 +11,7 @@ from riser_models.arrays import Ints
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import UNCLASSIFIED_NAME
 from riser_models.io.split_reads import Origin, first_pieces
-from riser_models.labels import folded
+from riser_models.labels import usual_spellings
 from riser_tools.splitting import call_tables
 from riser_tools.splitting.call_tables import BARCODE, FATE, FATE_COLUMNS, USUAL_COLUMNS, Table, key_of
 from riser_tools.splitting.names import UNLISTED
@@ -131,11 +131,9 @@ class _Cells:
 
     def labels(self) -> tuple[list[str], dict[str, int]]:
         """The labels, and each value's. Of values that differ only in letter case, the commonest is used."""
-        usual = {folded(cell): cell for cell, _ in reversed(self.counts.most_common())}
-        labels = [UNLISTED, *sorted(cell or UNCLASSIFIED_NAME for cell in usual.values())]
-        return labels, {
-            cell: labels.index(usual[folded(cell)] or UNCLASSIFIED_NAME) for cell in self._index_of
-        }
+        usual = usual_spellings(self.counts)
+        labels = [UNLISTED, *sorted(cell or UNCLASSIFIED_NAME for cell in set(usual.values()))]
+        return labels, {cell: labels.index(usual[cell] or UNCLASSIFIED_NAME) for cell in self._index_of}
 
 
 def _sorted(column: Column, paths: Sequence[Path]) -> Column:
