@@ -1,6 +1,7 @@
 """The shipped synthetic barcode model in a real daemon, checked against the simulator's own record."""
 
 from collections import Counter
+from pathlib import Path
 
 from tests.live.checks import assert_sound, journal_rows
 
@@ -17,6 +18,7 @@ def test_unwanted_barcodes_go_at_the_tail_while_models_are_swapped(live):
         client.use_model("human-rna002", "right")
     bench.wait_for(lambda status: status.positions[0].groups[-1].target == "enrich mtRNA (dry run)")
     assert client.stats().chunks_shed == 0
+    assert "llvmlite" not in Path(f"/proc/{bench.daemon.pid}/maps").read_text()  # Only sequences need numba.
     bench.stop_daemon()
     assert_sound(bench)
 

@@ -1,15 +1,16 @@
 """A group is a rule with its models, and with each class and barcode name resolved against them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 from riser_models.bundle import Bundle
+from riser_models.bundle.notes import loss_notes
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import barcode_names
 from riser_models.inference.calling import Call, CallRule
-from riser_models.inference.manifest import Manifest
+from riser_models.inference.manifest import OTHER, SEQUENCES_ARCHITECTURE, Manifest
 from riser_models.inference.organism import can_tell_organism
 from riser_models.inference.targets import CONTROL_RULE, ExpectedLoss, Target, class_names, has_real_evidence
 from riser_models.reference.catalogue import SEQUENCE_CLASSES
@@ -17,6 +18,7 @@ from riser_models.reference.targets import goes_by_sequence
 from riserd.gauges import Gate
 from riserd.policy.barcode_spelling import BarcodeSpelling
 from riserd.policy.catalogue import weights_digest
+from riserd.policy.matching import load_matcher
 from riserd.policy.rules import EACH_BARCODE, REJECT_ALL, Balance, BarcodeTarget, Rule, whole_reference_keys
 from riserd.policy.sequences import SequenceStore
 
@@ -174,7 +176,8 @@ class Group:
                 continue
             if treatment.target.unvalidated:
                 found.append(_no_evidence(self.bundle, treatment.target.unvalidated))
-            if treatment.uses_classes and not self.organism_gate:
+            is_learnt = self.bundle.manifest.architecture != SEQUENCES_ARCHITECTURE
+            if treatment.uses_classes and is_learnt and not self.organism_gate:
                 found.append(
                     f"model {self.model_name} cannot tell its organism ({self.bundle.manifest.organism}) "
                     "from another, whose reads it may eject; be sure of the sample"
@@ -184,6 +187,8 @@ class Group:
                 found.append(f"too short or too repetitive to be matched: {some(index.unmatchable_genes)}")
             if not treatment.uses_classes:
                 continue
+            if treatment.mode == "enrich":
+                found += loss_notes(self.bundle, treatment.target)
             if not treatment.expected_losses:
                 found.append(
                     f"the loss of wanted reads was not measured for this target in {self.model_name}"
@@ -192,6 +197,10 @@ class Group:
                 found.append("the losses were measured while sparing unfamiliar RNA, so expect more")
         if self.barcode_bundle and self.unvalidated_barcodes:
             found.append(_no_evidence(self.barcode_bundle, self.unvalidated_barcodes))
+        if any(treatment.uses_classes for treatment in self.treatments):
+            found += self.bundle.manifest.caveats
+        if self.barcode_bundle:
+            found += self.barcode_bundle.manifest.caveats
         return list(dict.fromkeys(found))
 
     @property
@@ -245,6 +254,10 @@ def resolve_group(
     if bundle.manifest.task != "class":
         raise InputError(f"model {bundle.manifest.name} tells barcodes apart, not RNA classes")
 
+    is_of_sequences = bundle.manifest.architecture == SEQUENCES_ARCHITECTURE
+    if is_of_sequences and store:
+        load_matcher(store.state_dir)  # Even control channels open the model, which needs the matcher.
+
     def require_evidence(model: Bundle, unvalidated: Sequence[str]) -> None:
         if real_device and unvalidated and not (rule.dry_run or rule.accept_unvalidated):
             matchable = model is bundle and [name for name in unvalidated if name in SEQUENCE_CLASSES]
@@ -262,8 +275,12 @@ def resolve_group(
             return Treatment()
         spare_other = not (rule.eject_other and wish.mode == "enrich")
         classes, pins, others = _sort_names(wish.classes, rule.sequences, bundle.manifest)
+        if is_of_sequences and store:
+            classes, pins = _classes_as_panel(bundle, classes, pins, wish.mode, store)
         index = store.index(pins.values(), others) if pins and store else None
         target = bundle.target(classes, rule.preset, rule.threshold, spare_other, index)
+        if is_of_sequences:  # A match needs no evidence.
+            target = replace(target, unvalidated=())
         require_evidence(bundle, target.unvalidated)
         return Treatment(target, wish.mode, sequences=tuple(pins.items()))
 
@@ -297,6 +314,19 @@ def _sort_names(
     if inside in pins and outside in pins:
         return [], matched | {inside: pins[inside]}, pins[outside]
     return [name for name in names if name not in matched], matched, ""
+
+
+def _classes_as_panel(
+    bundle: Bundle, names: list[str], pins: dict[str, str], mode: str, store: SequenceStore
+) -> tuple[list[str], dict[str, str]]:
+    """A bundle of sequences must not eject on the absence of a match by itself, without a panel's gate."""
+    chosen = bundle.target(names).classes if names else ()
+    if OTHER in chosen and mode == "deplete":
+        raise InputError(f"instead of depleting {OTHER}, enrich the classes of {bundle.manifest.name}")
+    if OTHER in chosen or mode == "deplete":
+        return names, pins
+    stored = store.save_classes_of(bundle)
+    return [], pins | {name: stored[name] for name in chosen}
 
 
 def _spelled_balance(

@@ -71,7 +71,8 @@ class Rule(Value):
     group: Name = ""
     channels: Selector = "all"  # In a request or a step, empty means the channels that the group has.
     classes: TargetList = ()
-    sequences: dict[str, Digest] = {}  # For each name, here or in `per_barcode`, that is matched by sequence.
+    # For each name, here or in `per_barcode`, that is matched by sequence.
+    sequences: dict[str, Digest] = Field({}, exclude_if=lambda sequences: not sequences)
     mode: Mode = "enrich"
     preset: Annotated[Preset, Folded] = "careful"
     threshold: float | None = None

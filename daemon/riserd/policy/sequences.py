@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
+from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.io.outputs import whole_file
 from riser_models.reference.target_files import require_target_size
@@ -46,6 +47,12 @@ class SequenceStore:
             file.flush()
             os.fsync(file.fileno())
         return sequences.digest
+
+    def save_classes_of(self, bundle: Bundle) -> dict[str, str]:
+        """The digest of each class of a bundle of sequences. Call `load_matcher` first."""
+        from riser_models.inference.architectures.sequences import load_sequences
+
+        return dict(zip(bundle.manifest.classes, map(self.save, load_sequences(bundle.folder)), strict=False))
 
     def index(self, digests: Iterable[str], others: str = "") -> "TargetIndex":
         """An index that is still in use is shared, so its rule can be changed even if its files are gone."""

@@ -84,9 +84,7 @@ def test_a_store_of_0_2_0_opens_whole(lab, riserctl):
     assert (lab.run.revision.number, list(lab.alarms())) == (len(written), ["guard"])
     assert len(lab.client.history().entries) == len(written) == 9
     for number, policy in written.items():
-        assert lab.policies.store.numbered("P", number).policy.model_dump(
-            mode="json", exclude_unset=True
-        ) == json.loads(policy)
+        assert lab.policies.store.numbered("P", number).policy.model_dump(mode="json") == json.loads(policy)
     targets = [
         "deplete mtRNA+rRNA (dry run)",
         "bc_1: enrich coding; bc_2: keep",

@@ -10,6 +10,7 @@ import pytest
 from riser_models.kits import RNA002, RNA004
 from riser_models.reference.index import open_reference
 from riser_models.sequences import decode
+from riser_tools.cli import main as riser
 from riserctl import Refused
 from riserd.api.control import answers, service
 from riserd.policy import matching, reference
@@ -168,3 +169,12 @@ def test_a_request_waits_for_the_reference_and_a_pause_does_not(lab, riserctl, m
         assert "still being looked for" in riserctl(f"set-target ACTB {DEPLETE}")
         assert done.wait(20)
     assert "reference" not in lab.alarms()
+
+
+def test_a_bundle_of_sequences_depletes_with_no_evidence_and_enriches_behind_the_gate(lab, riserctl):
+    (lab.folder / "new.fa").write_text(f">new\n{GENES['NEW']}\n")
+    assert riser(["train", "--fasta", "spike=new.fa", "--kit", "RNA004", "-o", "models/ours"]) == 0
+    answer = riserctl(f"set-target spike --model ours {DEPLETE}")
+    assert not any(word in answer for word in ("waiting", "evidence", "organism"))
+    assert "matching works" in riserctl("set-target spike --mode enrich")
+    riserctl(f"set-target other {DEPLETE}", refused="enrich the classes of ours")

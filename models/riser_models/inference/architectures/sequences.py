@@ -26,6 +26,11 @@ def save_sequences(folder: Path, classes: Sequence[SequenceSet]) -> None:
     np.savez(folder / SEQUENCES_FILE, *(np.frombuffer(each.to_bytes(), np.uint8) for each in classes))
 
 
+def load_sequences(folder: Path) -> list[SequenceSet]:
+    with np.load(folder / SEQUENCES_FILE) as stored:
+        return [SequenceSet.from_bytes(array.tobytes()) for array in stored.values()]
+
+
 class SequenceModel(Model):
     """Gives one frame for each chunk. That has the priors until every class's search has an outcome."""
 
@@ -41,9 +46,7 @@ class SequenceModel(Model):
         self._samples_seen = np.zeros(slot_count, np.int64)
         self._matcher = Matcher(kit_named(manifest.kit), slot_count)
         # Classes may share sequence, so each is searched on its own.
-        with np.load(folder / SEQUENCES_FILE) as stored:
-            classes = [SequenceSet.from_bytes(array.tobytes()) for array in stored.values()]
-        self._searches = [self._matcher.new_search(TargetIndex(each)) for each in classes]
+        self._searches = [self._matcher.new_search(TargetIndex(each)) for each in load_sequences(folder)]
 
     def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
         super().begin(slots, offset, scale)
