@@ -10,21 +10,18 @@ from typing import cast
 import pysam
 
 from riser_models.errors import InputError
-from riser_models.io.alignment_files import origin_of, primary_records
+from riser_models.io.alignment_files import origin_of
+from riser_models.io.alignment_files import primary_records as primary_records  # TRANSITIONAL (inputs)
 from riser_models.io.skipping import warn_of_repeats
 from riser_models.io.split_reads import Origin, first_pieces
 from riser_models.labelling.annotations import Annotation
 from riser_models.labelling.exons import ExonIndex, Span
 from riser_models.labelling.genes import Gene
 
-__all__ = ["MAX_SPLIT_START_SAMPLES", "GeneFinder", "drop_surplus", "label_reads", "primary_records"]
-
 MIN_ALIGNED_SHARE = 0.5
 MIN_EXONIC_SHARE = 0.5
 # A read is ambiguous if a gene of another class overlaps it by this share of the best gene's overlap.
 RIVAL_SHARE = 0.9
-# A piece of a split read that starts later than this is not the molecule at the start of the signal.
-MAX_SPLIT_START_SAMPLES = 2000
 PROGRESS_STEP = 20_000
 _ON_REFERENCE = (pysam.CMATCH, pysam.CDEL, pysam.CEQUAL, pysam.CDIFF)
 
@@ -75,13 +72,6 @@ def drop_surplus(genes: dict[str, Gene], seed: int) -> int:
     for read_id in random.Random(seed).sample(sorted(sides[more]), surplus):
         del genes[read_id]
     return surplus
-
-
-def place_in_signal(record: pysam.AlignedSegment) -> tuple[str, int]:
-    """The id that the signal files know a record's read by, and the sample at which the record starts."""
-    if not record.has_tag("pi"):
-        return str(record.query_name), 0
-    return str(record.get_tag("pi")), int(record.get_tag("sp")) if record.has_tag("sp") else 0
 
 
 class GeneFinder:
