@@ -1,5 +1,6 @@
 """deploy/install.sh and the unit under a real systemd, in a container, with the simulator for MinKNOW."""
 
+import csv
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -162,6 +164,34 @@ class TestFreshInstall:
         pruned = workstation.run(f"riser prune {STATE_DIR} --older-than-days 0 --delete", "riserd")
         assert "Deleted 0 of 1 runs" in pruned
         workstation.wait_for_ejections()
+
+    def test_a_sequence_target_is_indexed_compiled_and_matched_inside_the_sandbox(self, workstation):
+        run, random = workstation.run, Random(0)
+        genes = [
+            f">t{n} gene=GENE{n} class=mRNA\n{''.join(random.choices('ACGT', k=900))}\n" for n in range(4)
+        ]
+        run(f"chmod 750 .; echo '{''.join(genes)}' > genes.fa; echo GENE0 GENE1 > unwanted.txt", MEMBER)
+        run("echo 'reference = [\"/srv/genes.fa\"]' >> /etc/riserd/riserd.toml")
+        run(f"ln -s /home/{MEMBER}/genes.fa /srv; systemctl restart riserd")
+        wait_until(lambda: "kind=reference" in workstation.log())
+        assert "Permission denied" in workstation.attempt("riserctl status", MEMBER).stdout
+
+        run(f"rm /srv/genes.fa; install -m 644 /home/{MEMBER}/genes.fa /srv")
+        workstation.start_sequencing("--reference /srv/genes.fa")
+        deplete = "riserctl set-target --genes unwanted.txt --mode deplete --channels mod2=0"
+        wait_until(lambda: "try again" not in workstation.attempt(deplete, MEMBER).stderr, 300)
+        assert "deplete" in run("riserctl status", MEMBER)
+        workstation.wait_for_ejections()
+        assert run("find /var/cache/riserd/numba -name '*.nbc'")
+        with workstation.expecting_a_restart():
+            run("systemctl kill --signal KILL riserd")
+        workstation.wait_for_ejections()
+
+        reads = csv.DictReader(run("cat /tmp/minknow/reads.tsv").splitlines(), delimiter="\t")
+        ejected = {read["gene"] for read in reads if "unblock" in read["end_reason"]}
+        assert ejected and ejected <= {"GENE0", "GENE1"}
+        assert "GENE" in run("riserctl export -o matched.csv; cat matched.csv", MEMBER)
+        run(f"riser report {STATE_DIR} -o matched.html", MEMBER)
 
 
 def test_upgrade_from_0_2_0_and_uninstall(debian, tmp_path):
