@@ -58,6 +58,8 @@ class CallRule:
         """The fields under the keys that the journal stores them by."""
         keys = {"classes_exclusive": "leaves_exclusive", "conservative": "wary"}
         fields = vars(self) | {"sequences": self.sequences and self.sequences.digest}
+        if not self.sequences:
+            del fields["sequences"], fields["follow_longer"]
         return {keys.get(name, name): value for name, value in fields.items()}
 
     def probability(self, probabilities: Floats) -> Floats:

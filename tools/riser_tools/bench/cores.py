@@ -9,7 +9,7 @@ import numpy as np
 
 from riser_tools.bench.harness import BARCODES, Row, Workbench, cost_of, numbered_id
 
-FILE_READS, FILES = 10_000, 10
+FILE_READS, FILES = 5000, 10
 READ_BASES = 1000
 MIN_SPEED_UP, MAX_MEMORY_GROWTH = 1.8, 1.2
 
@@ -18,10 +18,10 @@ def rows(bench: Workbench) -> Iterator[Row]:
     reads = bench.size(FILE_READS, 100)
 
     def classify(files: int) -> list[object]:
-        return ["classify", _copies(bench.pod5(reads), files), "--target", "coding"]
+        return ["classify", _run_folder(bench, files, reads), "--target", "coding"]
 
     def demux(files: int) -> list[object]:
-        return ["demux", _copies(bench.pod5(reads, synthetic=True), files), "--model", "synthetic4-rna002"]
+        return ["demux", _run_folder(bench, files, reads, synthetic=True), "--model", "synthetic4-rna002"]
 
     def split(files: int) -> list[object]:
         fastq, calls = _basecalled(bench.scratch, files * reads)
@@ -50,13 +50,13 @@ def rows(bench: Workbench) -> Iterator[Row]:
         )
 
 
-def _copies(path: Path, count: int) -> Path:
-    """A folder of files, as MinKNOW writes. They are links, since 100,000 reads take over 4 GB."""
-    folder = path.with_name(f"{path.stem}-x{count}")
+def _run_folder(bench: Workbench, files: int, reads: int, synthetic: bool = False) -> Path:
+    """A folder of files of `reads` reads each, as MinKNOW writes."""
+    folder = bench.scratch / f"run-{files}-{synthetic}"
     if not folder.exists():
         folder.mkdir()
-        for number in range(count):
-            (folder / f"{number}.pod5").hardlink_to(path)
+        for number in range(files):
+            (folder / f"{number}.pod5").hardlink_to(bench.pod5(reads, synthetic, first_id=number * reads))
     return folder
 
 

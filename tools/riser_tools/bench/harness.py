@@ -97,10 +97,13 @@ class Workbench:
         rng = np.random.default_rng([0, RNA002.sample_rate_hz, len(BARCODES)])  # As in `riser synth`.
         return [read for read, _ in recordings(library, self.size(DISTINCT_SYNTHETIC_READS, 100), rng)]
 
-    def pod5(self, count: int, synthetic: bool = False) -> Path:
+    def pod5(self, count: int, synthetic: bool = False, first_id: int = 0) -> Path:
         """A file of `count` reads, made by repeating the distinct ones under new ids."""
-        path = self.scratch / f"{'synthetic' if synthetic else self.signal}-{count}.pod5"
+        path = self.scratch / f"{'synthetic' if synthetic else self.signal}-{count}-{first_id}.pod5"
         if not path.exists():
             reads = itertools.cycle(self.synthetic_reads if synthetic else self.reads)
-            write_pod5(path, (replace(next(reads), read_id=numbered_id(number)) for number in range(count)))
+            write_pod5(
+                path,
+                (replace(next(reads), read_id=numbered_id(first_id + number)) for number in range(count)),
+            )
         return path

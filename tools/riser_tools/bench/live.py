@@ -1,4 +1,4 @@
-"""A real daemon that calls class and barcode on a simulator's RNA004 flow cells, in real time."""
+"""A real daemon on a simulator's RNA004 flow cells, in real time, with targets of each kind."""
 
 import os
 import re
@@ -23,14 +23,20 @@ class Device(NamedTuple):
     chunk_seconds: float
     max_cores: float
     max_p99_ms: float
+    target: str = "class and barcode"
 
 
 DEVICES = (
     Device(1, 512, 1.0, max_cores=0.2, max_p99_ms=25),
     Device(5, 512, 1.0, max_cores=1, max_p99_ms=100),
-    Device(1, 3000, 1.0, max_cores=1, max_p99_ms=100),
     Device(1, 3000, 0.4, max_cores=1, max_p99_ms=100),
+    Device(1, 512, 0.4, max_cores=0.5, max_p99_ms=100, target="100 genes"),
+    Device(1, 3000, 0.4, max_cores=1, max_p99_ms=100, target="globin, mtRNA and rRNA"),
 )
+SEQUENCE_TARGETS = {
+    "100 genes": [f"SIM-MRNA{number}" for number in range(1, 101)],
+    "globin, mtRNA and rRNA": ["globin", "mtRNA", "rRNA"],
+}
 
 
 def rows(bench: Workbench) -> Iterator[Row]:
@@ -39,9 +45,11 @@ def rows(bench: Workbench) -> Iterator[Row]:
 
 def _measure(bench: Workbench, device: Device) -> Row:
     channels = bench.size(device.channels, 12)
+    depleted = SEQUENCE_TARGETS.get(device.target)
     session = practice(
+        gene_targets=bool(depleted),
         kit=RNA004.name,
-        barcodes=[1] * len(BARCODES),
+        barcodes=[] if depleted else [1] * len(BARCODES),
         seed=1,
         positions=device.positions,
         channels=channels,
@@ -52,11 +60,18 @@ def _measure(bench: Workbench, device: Device) -> Row:
         process, positions = Path(f"/proc/{live.daemon.pid}"), live.simulator.positions
         live.wait_for(lambda _: all(position.streams for position in positions.values()))
         clients = [stack.enter_context(Client(live.client.address, position=name)) for name in positions]
+        if depleted:  # A user's daemon has long been ready when a target is set.
+            clients[0].set_target("SIM-MRNA1", mode="deplete")
+        asked_at = time.monotonic()
         for client in clients:
+            if depleted:
+                client.set_target(depleted, mode="deplete")
+                continue
             # Every barcode is wanted, so that every read goes through the class model as well.
             client.set_target(
                 "coding", barcodes=BARCODES, barcode_model="synthetic4-rna004", accept_unvalidated=True
             )
+        answer_seconds = (time.monotonic() - asked_at) / len(clients)
 
         def counters() -> tuple[float, ...]:
             return time.monotonic(), _cpu_seconds(process), sum(each.stats().total.reads for each in clients)
@@ -70,10 +85,11 @@ def _measure(bench: Workbench, device: Device) -> Row:
     cores = cpu_seconds / seconds
     p99_ms, shed = max(each.latency_p99_ms for each in stats), sum(each.chunks_shed for each in stats)
     return Row(
-        f"riserd, {device.positions} x {channels:,} channels, {device.chunk_seconds} s chunks (synthetic)",
+        f"riserd, {device.positions} x {channels:,} channels, {device.chunk_seconds} s chunks, "
+        f"{device.target} (synthetic)",
         f"{cores:.2f} core, {megabytes:.0f} MB, {reads / seconds:,.0f} reads/s",
         "real time",
-        f"p99 {p99_ms:.0f} ms, {shed:,} chunks shed",
+        f"p99 {p99_ms:.0f} ms, {shed:,} chunks shed; set in {answer_seconds:.1f} s",
         f"{device.max_cores:g} core, 1 GB, p99 under {device.max_p99_ms} ms, none shed",
         cores <= device.max_cores and megabytes <= MAX_MEGABYTES and p99_ms < device.max_p99_ms and not shed,
     )
