@@ -1,5 +1,7 @@
 import csv
 import math
+import re
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -7,18 +9,22 @@ import pod5
 import pytest
 
 from riser_models.bundle import default_bundle
+from riser_models.evaluation.estimates import Estimate
 from riser_models.inference.calling import Call
 from riser_models.kits import RNA002
 from riser_models.playback import Player
 from riser_models.signal_files import write_pod5
+from riser_models.synthesis.expression import write_made_up_reference
 from riser_sim.settings import PoreSettings
 from riser_tools.cli import main
+from riser_tools.forecasting import wording
 from riser_tools.forecasting.agreement import compare_with_daemon
 from riser_tools.forecasting.pool import KEPT, Choice, Window, call_pool
 from riser_tools.forecasting.sequencing import LATENCY_SECONDS, sequence
 from riser_tools.forecasting.sources import synthetic_reads
 from riser_tools.forecasting.sweep import Forecaster
 from riserd.policy.rules import Rule
+from riserd.policy.selectors import FlowCell, select_channels
 from tests.level_model import LevelModel, level_bundle, level_read
 
 RATE = RNA002.sample_rate_hz
@@ -111,14 +117,16 @@ def forecast(tmp_path, bundle, reads, *flags, labels=None):
 
 
 def test_without_labels_it_says_that_the_model_judges_itself(tmp_path, bundle, capsys):
-    reads, _ = library(seconds=6)
+    reads, _ = library(50, 100, seconds=6)
     assert (
         forecast(tmp_path, bundle, reads, "--thresholds", "careful", "0.9", "--chunk-seconds", "1", "4") == 0
     )
     text = capsys.readouterr().out
-    assert "25 wanted, 75 unwanted and 0 unknown, by THE MODEL'S OWN CALLS" in text
-    assert "Worth it. Threshold 0.9 with 1 s chunks" in text or "Worth it. Preset careful with 1 s" in text
-    assert "riserctl set-target mtRNA --mode enrich" in text
+    assert "50 wanted, 100 unwanted and 0 unknown, by THE MODEL'S OWN CALLS" in text
+    assert re.search(r"Worth it, if the model's own calls are right\. .* with 1 s chunks", text)
+    command = shlex.split(text.splitlines()[-1])
+    assert command[:5] == ["riserctl", "set-target", "mtRNA", "--mode", "enrich"]
+    assert 0.05 < np.mean(~select_channels(command[command.index("--channels") + 1], FlowCell(64))) < 0.2
     assert (tmp_path / "out" / "forecast.txt").read_text() == text
     assert (tmp_path / "out" / "forecast.png").read_bytes().startswith(b"\x89PNG")
     with (tmp_path / "out" / "forecast.tsv").open() as file:
@@ -136,6 +144,42 @@ def test_labels_reveal_a_loss_that_makes_it_not_worth_it(tmp_path, bundle, capsy
     text = capsys.readouterr().out
     assert "50 wanted, 49 unwanted and 1 unknown, by their labels" in text
     assert "Not worth it: every choice ejects over 10%" in text
+
+
+@pytest.mark.parametrize(
+    ("gain", "loss", "verdict"),
+    [
+        ((1.3, 1.12, 1.5), (0.02, 0.01, 0.09), "Worth it."),
+        ((1.1, 1.02, 1.2), (0, 0, 0.05), "Too close to tell"),
+        ((1.05, 0.95, 1.2), (0, 0, 0.05), "Too close to tell"),
+        ((1.5, 1.3, 1.7), (0.04, 0.01, 0.2), "Too close to tell"),
+        ((1.5, 1.3, 1.7), (0.12, 0.04, 0.3), "Too close to tell"),
+        ((1.02, 0.98, 1.06), (0, 0, 0.05), "Not worth it: no choice"),
+        ((1.5, 1.3, 1.7), (0.2, 0.15, 0.3), "Not worth it: every choice"),
+    ],
+)
+def test_a_verdict_holds_over_the_whole_of_both_intervals(pool, gain, loss, verdict):
+    result = Forecaster(pool, hours=0.02).sweep(STEADY, [], [])
+    best = replace(result.best, gain=Estimate(*gain), loss=Estimate(*loss))
+    text = wording.text(replace(result, best=best, choices=[best]), ["mtRNA"])
+    assert f"\n{verdict}" in text
+    assert ("riserctl" in text) == (verdict == "Worth it.")
+
+
+def test_genes_and_sequences_are_forecast_from_a_reference_and_its_abundances(tmp_path, capsys):
+    reference, counts, fasta = write_made_up_reference(tmp_path), tmp_path / "counts.tsv", tmp_path / "two.fa"
+    counts.write_text("SIM-MRNA1\t2\nSIM-MRNA2\t2\nSIM-MRNA3\t2\n")
+    fasta.write_text("".join(reference.read_text().splitlines(keepends=True)[2:4]))
+    usual = f"forecast --kit RNA004 --reference {reference} --abundances {counts} --hours 0.2 --channels 64"
+    usual += f" --mode deplete --chunk-seconds 0.4 --fasta {fasta}"
+    assert main([*usual.split(), "--reads", "200", "--target", "sim-mrna1", "-o", str(tmp_path / "a")]) == 0
+    text = capsys.readouterr().out
+    assert 50 < int(re.search(r"(\d+) wanted, \d+ unwanted and 0 unknown, by their labels", text)[1]) < 85
+    assert f"set-target sim-mrna1 --fasta {fasta} --mode deplete" in text
+
+    fasta.write_text(fasta.read_text().replace("SIM-MRNA2", "unheard-of"))
+    assert main([*usual.split(), "--reads", "30", "-o", str(tmp_path / "b")]) == 1
+    assert "name FASTA records as the genes are named" in capsys.readouterr().err
 
 
 def test_depleting_a_rare_class_is_not_worth_it(bundle):

@@ -1,9 +1,11 @@
 """Forecast how much wanted RNA a target would gain and lose, and whether it is worth it.
 
-Give either an earlier run's signal files, best with --labels, or a --composition.
+Give an earlier run's signal files, best with --labels. Or have reads synthesised: from a --composition, or
+from the --reference and its --abundances.
 """
 
 import itertools
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,14 +17,16 @@ from riser_models.io.progress import busy, counted, progress_bar
 from riser_models.kits import RNA002, Kit, kit_named
 from riser_models.labels import read_labels
 from riser_models.signal_files import SignalRead
+from riser_sim.samples import read_expression
 from riser_sim.settings import PoreSettings, SimulatorSettings
 from riser_tools import pictures
 from riser_tools.commands import options, simulator_options
 from riser_tools.commands.options import Several, add_number, bounded
+from riser_tools.commands.target_options import NamedTarget, add_target
 from riser_tools.forecasting import wording
 from riser_tools.forecasting.agreement import compare_with_daemon
 from riser_tools.forecasting.picture import draw_forecast
-from riser_tools.forecasting.pool import call_pool
+from riser_tools.forecasting.pool import Matching, call_pool
 from riser_tools.forecasting.sources import earlier_reads, synthetic_reads
 from riser_tools.forecasting.sweep import MAX_LOSS, Forecaster
 from riserd.policy.rules import Rule, parse_rule
@@ -35,9 +39,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "replay", type=Path, nargs="*", metavar="INPUT", help="POD5, FAST5 or (B)SLOW5 files or folders"
     )
-    parser.add_argument(
-        "--target", action=Several, required=True, metavar="NAME", help="the classes to enrich or deplete"
-    )
+    add_target(parser)
     options.add_output(parser, "DIR", "a new folder, for the text, table and plot")
     options.add_model(parser)
     add_number(parser, "--seed", bounded(int, 0), 0, "chooses the reads and the waits")
@@ -84,33 +86,57 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"--hours must lie between {MIN_HOURS} and {MAX_HOURS}, not {arguments.hours:g}")
     pores = PoreSettings(**{name: getattr(settings, name) for name in PoreSettings.model_fields})
     bundle = load_bundle(arguments.model) if arguments.model else None
-    unread, labels = _sample(arguments, settings, bundle.kit if bundle else RNA002)
+    named = NamedTarget(arguments)
+    genes: dict[str, str] = {}
+    unread, labels = _sample(arguments, settings, bundle.kit if bundle else RNA002, genes)
     with busy("Opening the sample"):
         first = next(unread)
     assert first.kit is not None
     bundle = bundle or default_bundle(first.kit)
+    matching = None
+    if (parts := named.parts(bundle)).sequences:
+        classes = {name.casefold() for name in (*parts.classes, *parts.matched_classes)}
+        names_genes = any(name.casefold() not in classes for name in rules[0].classes)
+        if names_genes and settings.labels:
+            genes |= read_labels(settings.labels, "gene")
+        call_rule = named.resolve(bundle, "careful", None, True).rule
+        matching = Matching(parts, call_rule, genes if names_genes else None)
+        if not parts.classes:  # Matching has no thresholds to try.
+            rules = [rules[0].but(preset="careful", threshold=None)]
     reads: Iterable[SignalRead] = itertools.chain([first], unread)
     if arguments.check_seconds:
         reads = list(reads)  # The daemon gets the same reads afterwards.
-    pool = call_pool(counted("Reads", reads), bundle, rules, chunk_seconds, labels)
+    pool = call_pool(counted("Reads", reads), bundle, rules, chunk_seconds, labels, matching)
     with progress_bar("Runs", None) as advance:
         forecaster = Forecaster(pool, arguments.hours, seed)
         forecast = forecaster.sweep(pores, max_loss=arguments.max_loss, advance=advance)
+    text = wording.text(forecast, [*arguments.target, *itertools.chain(*_target_files(arguments))])
     with whole_folder(arguments.output) as folder:
-        (folder / "forecast.txt").write_text(wording.text(forecast), "utf-8")
+        (folder / "forecast.txt").write_text(text, "utf-8")
         (folder / "forecast.tsv").write_text(wording.table(forecast), "utf-8")
         pictures.save(draw_forecast(forecast), folder / "forecast.png")
-    print(wording.text(forecast), end="", flush=True)
+    print(text, end="", flush=True)
     if seconds := arguments.check_seconds:
         print(f"\nThe marked choice in the real daemon, for {seconds} s of real time:", flush=True)
         with busy("Sequencing"):
-            rows = compare_with_daemon(list(reads), pool, bundle, forecast.best.choice, pores, seconds, seed)
+            check = forecast.best.choice, pores, seconds, seed
+            rows = compare_with_daemon(list(reads), pool, bundle, *check, reference=arguments.reference)
         print(*rows, sep="\n")
+
+
+def _target_files(arguments: Namespace) -> list[tuple[str, str]]:
+    """Each with its option."""
+    files = [
+        ("--genes", arguments.genes),
+        ("--bed", arguments.bed),
+        *(("--fasta", path) for path in arguments.fasta),
+    ]
+    return [(flag, str(path)) for flag, path in files if path]
 
 
 def _rules_to_try(arguments: Namespace) -> list[Rule]:
     fields = {
-        "classes": arguments.target,
+        "classes": [*arguments.target, *(f"@{path}" for _, path in _target_files(arguments))],
         "mode": arguments.mode,
         "eject_other": arguments.eject_other,
         "model": Path(arguments.model or "").name,  # The daemon knows a model by its folder's name.
@@ -122,20 +148,30 @@ def _rules_to_try(arguments: Namespace) -> list[Rule]:
 
 
 def _sample(
-    arguments: Namespace, settings: SimulatorSettings, model_kit: Kit
+    arguments: Namespace, settings: SimulatorSettings, model_kit: Kit, genes: dict[str, str]
 ) -> tuple[Iterator[SignalRead], dict[str, str] | None]:
-    """The reads that stand for the sample, and their true classes if those are known."""
+    """The reads that stand for the sample, and their true classes if those are known.
+
+    The genes of synthetic reads are put into `genes`.
+    """
     kit, count, seed = kit_named(settings.kit) if settings.kit else None, arguments.reads, arguments.seed
-    if bool(settings.replay) == bool(settings.composition):
+    described = settings.composition or settings.abundances
+    if described if settings.replay else not (described or settings.reference):
         raise InputError(
-            "give either a --composition or an earlier run's signal files; "
+            "give either an earlier run's signal files, or a --composition or --abundances to synthesise; "
             "put files before --target, which takes every word after it"
         )
-    if settings.composition:
+    if not settings.replay:
         if settings.labels or settings.only_listed or arguments.from_channels:
             raise InputError("--labels, --only-listed and --from-channels go with signal files")
         classes: dict[str, str] = {}
-        return synthetic_reads(kit or model_kit, settings.composition, count, seed, classes), classes
+        expression = read_expression(settings.reference, settings.abundances)
+        if expression and expression.warning:
+            print(f"Warning: {expression.warning}.", file=sys.stderr)
+        reads = synthetic_reads(
+            kit or model_kit, settings.composition, count, seed, classes, genes, expression
+        )
+        return reads, classes
     if settings.only_listed and not settings.labels:
         raise InputError("--only-listed needs --labels to list the reads")
     labels = read_labels(settings.labels) if settings.labels else None

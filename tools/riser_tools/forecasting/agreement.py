@@ -1,6 +1,7 @@
 """Checks a forecast: the real daemon steers the same reads on the simulator, and the yields are compared."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ def compare_with_daemon(
     seconds: float,
     seed: int = 0,
     lock_step: bool = False,
+    reference: Sequence[Path] = (),
 ) -> list[Comparison]:
     """`pool` must come from `reads`. With `lock_step`, the simulator waits for the daemon, not the clock."""
     molecules = [
@@ -53,6 +55,7 @@ def compare_with_daemon(
         "kit": pool.kit.name,
         "chunk_seconds": choice.chunk_seconds,
         "seed": seed,
+        "reference": reference,
         "speed": int(not lock_step),
     }
     with practice(molecules=molecules, daemon_settings=daemon_settings, **dict(pores), **run) as live:

@@ -11,13 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from riser_models.arrays import Bools, Ints
-from riser_models.bundle import Bundle
+from riser_models.bundle import Bundle, default_bundle
 from riser_models.errors import InputError
 from riser_models.evaluation.scoring import is_in_target
+from riser_models.inference.calling import Call, CallRule
+from riser_models.inference.targets import Target
 from riser_models.kits import Kit
 from riser_models.playback import BATCH_READS, feed, require_chunk_length, suited
+from riser_models.reference.sources import WHOLE_MTDNA
+from riser_models.reference.targets import TargetParts
 from riser_models.signal_files import SignalRead
-from riserd.policy.groups import Group, resolve_group
 from riserd.policy.rules import Rule
 
 KEPT = -1  # In place of the sample at which a read is ejected.
@@ -39,6 +42,15 @@ class Window(NamedTuple):
 
     trim_seconds: float = 2.2
     window_seconds: float = 4.0
+
+
+@dataclass(frozen=True)
+class Matching:
+    """A target that is matched by sequence, at least in part. It stands in for the classes of each rule."""
+
+    parts: TargetParts
+    call_rule: CallRule  # Any rule that has the target's sequences.
+    genes: Mapping[str, str] | None = None  # Each read's true gene. None if the target names only classes.
 
 
 @dataclass(frozen=True)
@@ -75,13 +87,14 @@ def call_pool(
     rules: Sequence[Rule],
     chunk_seconds: Sequence[float],
     labels: Mapping[str, str] | None = None,
+    matching: Matching | None = None,
 ) -> Pool:
     """Run the model over the reads, once for each chunk length. The rules differ only in thresholds."""
     for seconds in chunk_seconds:
         require_chunk_length(seconds)
-    groups = [resolve_group(rule, bundle, real_device=False) for rule in dict.fromkeys(rules)]
-    if not (target := groups[0].target):
-        raise InputError("control channels eject nothing, so there is nothing to forecast; name a class")
+    targets = {rule: _target_of(rule, bundle, matching) for rule in rules}
+    target, enriches = targets[rules[0]], rules[0].mode == "enrich"
+    unwanted_call = Call.OFF_TARGET if enriches else Call.ON_TARGET
     unread = suited(bundle, reads)
     batch = list(itertools.islice(unread, BATCH_READS))
     rate_hz, synthetic = batch[0].sample_rate_hz, False
@@ -92,8 +105,8 @@ def call_pool(
         bundle.enable_matching(caller)
     # Without labels, a read's side is the model's last word on it, from a rule that is never sure.
     last_word = replace(target.rule, on_threshold=math.inf, off_threshold=math.inf, follow_longer=True)
-    call_rules = [group.call_rule for group in groups]
-    side_of = cache(lambda label: _side_of_label(label, groups[0]))
+    call_rules = [each.rule for each in targets.values()]
+    side_of = _Sides(bundle, target, matching)
     samples, tail_end, sides = [], [], []
     decided_at = defaultdict(list)
     while batch:
@@ -103,20 +116,29 @@ def call_pool(
             caller.set_rule(np.arange(BATCH_READS), last_word if finds_sides else target.rule, call_rules)
             feed(caller, batch, round(seconds * rate_hz), whole_chunks=True)
             if finds_sides:
-                sides += caller.probability[slots].tolist()
-            for group in groups:
-                verdicts = caller.verdicts(group.call_rule)
-                ejections = np.where(verdicts.call == group.unwanted_call, verdicts.decided_at_sample, KEPT)
-                decided_at[Choice(group.rule, seconds)].append(ejections[slots])
+                # A read that has matched nothing, and has not been ruled out, is at exactly one half.
+                sides += np.where((last := caller.probability[slots]) == 0.5, np.nan, last).tolist()
+            for rule, each in targets.items():
+                verdicts = caller.verdicts(each.rule)
+                ejections = np.where(verdicts.call == unwanted_call, verdicts.decided_at_sample, KEPT)
+                decided_at[Choice(rule, seconds)].append(ejections[slots])
         if labels is not None:
-            sides += [side_of(labels.get(read.read_id, "")) for read in batch]
+            sides += [side_of(read.read_id, labels.get(read.read_id, "")) for read in batch]
         tail_end.append(caller.model.tail_end[slots])
         samples += [len(read.adc) for read in batch]
         synthetic |= any(read.synthetic for read in batch)
         batch = list(itertools.islice(unread, BATCH_READS))
 
     inside, outside = np.array(sides) >= 0.5, np.array(sides) < 0.5
-    wanted, unwanted = (inside, outside) if groups[0].rule.mode == "enrich" else (outside, inside)
+    wanted, unwanted = (inside, outside) if enriches else (outside, inside)
+    if labels is not None and matching and not inside.any():
+        raise InputError(
+            f"none of the {len(sides):,} reads drawn is labelled with a gene or class of the target; "
+            "name FASTA records as the genes are named, draw more with --reads, or leave --labels out"
+        )
+    unproven = (
+        f"model {bundle.manifest.name} has no evidence from real reads for {', '.join(target.unvalidated)}"
+    )
     return Pool(
         bundle.kit,
         rate_hz,
@@ -127,12 +149,37 @@ def call_pool(
         wanted,
         unwanted,
         {choice: np.concatenate(batches) for choice, batches in decided_at.items()},
-        tuple(groups[0].warnings()[:1] if target.unvalidated else ()),
+        (unproven,) if target.unvalidated else (),
     )
 
 
-def _side_of_label(label: str, group: Group) -> float:
-    """1 inside the target and 0 outside it. NaN if the label is unknown, or covers classes on both sides."""
-    assert group.target is not None
-    sides = [is_in_target(label, name, group.bundle.manifest) for name in group.target.names]
-    return 1.0 if any(sides) else np.nan if None in sides else 0.0
+def _target_of(rule: Rule, bundle: Bundle, matching: Matching | None) -> Target:
+    if bundle.manifest.task != "class":
+        raise InputError(f"model {bundle.manifest.name} tells barcodes apart, not RNA classes")
+    if rule.is_control:
+        raise InputError("control channels eject nothing, so there is nothing to forecast; name a class")
+    spare_other = not (rule.eject_other and rule.mode == "enrich")
+    classes = matching.parts.classes if matching else rule.classes
+    sequences = matching.call_rule.sequences if matching else None
+    return bundle.target(classes, rule.preset, rule.threshold, spare_other, sequences)
+
+
+class _Sides:
+    """Gives a read 1 inside the target and 0 outside it, or NaN if its labels do not say which."""
+
+    def __init__(self, bundle: Bundle, target: Target, matching: Matching | None) -> None:
+        parts = matching.parts if matching else TargetParts()
+        self._gene_of = matching.genes if matching else None
+        self._genes = {gene.casefold() for gene in parts.sequences.genes}
+        whole_mtdna = ("mtRNA",) * (WHOLE_MTDNA in parts.sequences.genes)
+        names = (*target.names, *parts.matched_classes, *whole_mtdna)
+        manifests = bundle.manifest, *([default_bundle(bundle.kit).manifest] if matching else ())
+        self._in_classes = cache(lambda label: [is_in_target(label, name, *manifests) for name in names])
+
+    def __call__(self, read_id: str, label: str) -> float:
+        sides = self._in_classes(label)
+        if self._gene_of is not None:
+            gene = self._gene_of.get(read_id)
+            # Without its gene, a read outside the target's classes may still be of one of the target's genes.
+            sides = [*sides, gene.casefold() in self._genes if gene else None]
+        return 1.0 if any(sides) else np.nan if None in sides else 0.0

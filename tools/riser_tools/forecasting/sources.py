@@ -11,6 +11,7 @@ from riser_models.errors import InputError
 from riser_models.kits import Kit
 from riser_models.signal_files import Part, SignalRead, split_inputs
 from riser_models.signal_files.reads import EJECTED_END_REASON
+from riser_models.synthesis.expression import Expression
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recordings
 from riser_tools.batch.units import Unit
@@ -58,12 +59,20 @@ def earlier_reads(
 
 
 def synthetic_reads(
-    kit: Kit, composition: Mapping[str, float], count: int, seed: int, labels: dict[str, str]
+    kit: Kit,
+    composition: Mapping[str, float] | None,
+    count: int,
+    seed: int,
+    labels: dict[str, str],
+    genes: dict[str, str] | None = None,
+    expression: Expression | None = None,
 ) -> Iterator[SignalRead]:
-    """Each read's class is put into `labels` before the read is given."""
-    library, rng = SyntheticLibrary(kit, seed, composition), np.random.default_rng(seed)
-    for read, made in recordings(library, count, rng):
+    """Each read's class is put into `labels`, and its gene into `genes`, before the read is given."""
+    library = SyntheticLibrary(kit, seed, composition, expression=expression)
+    for read, made in recordings(library, count, np.random.default_rng(seed)):
         labels[read.read_id] = made.class_name
+        if genes is not None:
+            genes[read.read_id] = made.gene
         yield read
 
 

@@ -35,10 +35,12 @@ class Outcome:
     gain: Estimate  # Wanted bases, as a ratio to a control that ejects nothing.
     loss: Estimate  # The share of wanted molecules that are ejected.
 
-    @property
-    def pays(self) -> bool:
-        """Whether the gain is large enough to matter, and clear of chance."""
-        return self.gain.value >= WORTHWHILE_GAIN and self.gain.low > 1
+    def surely_pays(self, max_loss: float) -> bool:
+        """Whether the whole of both intervals is good enough."""
+        return self.gain.low >= WORTHWHILE_GAIN and self.loss.high <= max_loss
+
+    def may_pay(self, max_loss: float) -> bool:
+        return self.gain.high >= WORTHWHILE_GAIN and self.loss.low <= max_loss
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Forecast:
 
     @property
     def worthwhile(self) -> bool:
-        return self.best.pays and self.best.loss.value <= self.max_loss
+        return self.best.surely_pays(self.max_loss)
 
 
 class Forecaster:
@@ -97,8 +99,11 @@ class Forecaster:
             return self.outcome(choice, pores)
 
         choices = [outcome(choice, pores) for choice in self._pool.decided_at]
-        allowed = [each for each in choices if each.loss.value <= max_loss]
-        allowed = [each for each in allowed if each.pays] or allowed
+        allowed = (
+            [each for each in choices if each.surely_pays(max_loss)]
+            or [each for each in choices if each.may_pay(max_loss)]
+            or [each for each in choices if each.loss.low <= max_loss]
+        )
         most = max((each.gain.value for each in allowed), default=0)
         near = [each for each in allowed if each.gain.value >= NEAR_BEST * most]
         best = min(near or choices, key=lambda each: (round(each.loss.value, 3), -each.gain.value))

@@ -1,13 +1,14 @@
 """A forecast as text and as a table."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from riser_models.io.tables import table_text
 from riser_tools.forecasting.sequencing import MEASURES, Yield
 from riser_tools.forecasting.sweep import WORTHWHILE_GAIN, Forecast, Outcome
 
 ESTIMATES = ("gain", "loss", "wanted_bases")
+TARGET_CHANNELS = "random=0-90%"  # The rest are controls, without which a run cannot show its gain or loss.
 
 
 def title(forecast: Forecast) -> str:
@@ -31,12 +32,18 @@ def basis(forecast: Forecast) -> str:
 
 def verdict(forecast: Forecast) -> str:
     best, limit = forecast.best, f"{100 * forecast.max_loss:g}% of wanted reads"
-    if forecast.worthwhile:
-        return f"Worth it. {_figures(best)}"
-    if best.loss.value > forecast.max_loss:
-        return f"Not worth it: every choice ejects over {limit}. {_figures(best)}"
     least = f"{WORTHWHILE_GAIN - 1:.0%}"
-    return f"Not worth it: no choice that ejects at most {limit} clearly gains {least}. {_figures(best)}"
+    if forecast.worthwhile:
+        proviso = "" if forecast.pool.labelled else ", if the model's own calls are right"
+        return f"Worth it{proviso}. {_figures(best)}"
+    if best.may_pay(forecast.max_loss):
+        return (
+            f"Too close to tell, from {int(forecast.pool.wanted.sum()):,} wanted reads, whether it "
+            f"gains {least} and ejects at most {limit}; draw more with --reads. {_figures(best)}"
+        )
+    if best.loss.low > forecast.max_loss:
+        return f"Not worth it: every choice ejects over {limit}. {_figures(best)}"
+    return f"Not worth it: no choice that ejects at most {limit} gains {least}. {_figures(best)}"
 
 
 def _figures(outcome: Outcome) -> str:
@@ -48,8 +55,9 @@ def _figures(outcome: Outcome) -> str:
     )
 
 
-def text(forecast: Forecast) -> str:
-    return "".join(f"{line}\n" for line in _lines(forecast))
+def text(forecast: Forecast, target_words: Sequence[str]) -> str:
+    """`target_words` name the target on the command line of `riserctl set-target`."""
+    return "".join(f"{line}\n" for line in _lines(forecast, target_words))
 
 
 def table(forecast: Forecast) -> str:
@@ -76,7 +84,7 @@ def table(forecast: Forecast) -> str:
     return table_text([header, *rows])
 
 
-def _lines(forecast: Forecast) -> Iterator[str]:
+def _lines(forecast: Forecast, target_words: Sequence[str]) -> Iterator[str]:
     best, control = forecast.best, forecast.best.control
     yield title(forecast)
     yield basis(forecast)
@@ -100,19 +108,23 @@ def _lines(forecast: Forecast) -> Iterator[str]:
         worst = min(forecast.unknowns, key=lambda each: each.gain.value)
         if worst.gain.value < WORTHWHILE_GAIN:
             yield f"With {_pore_assumptions(worst)}, that falls to {worst.gain.value:.2f}x."
-        yield f"    {_command(best)}"
-    elif paying := [each for each in forecast.choices if each.pays]:
+        yield "This leaves a tenth of the channels as controls, to measure the gain against:"
+        yield f"    {_command(best, target_words)}"
+    elif not best.may_pay(forecast.max_loss) and (
+        paying := [each for each in forecast.choices if each.surely_pays(1)]
+    ):
         least_loss = min(paying, key=lambda each: (round(each.loss.value, 3), -each.gain.value))
         yield "It is worth it if you can accept more loss." + f" {_figures(least_loss)}" * (
             least_loss is not best
         )
 
 
-def _command(outcome: Outcome) -> str:
+def _command(outcome: Outcome, target_words: Sequence[str]) -> str:
     rule = outcome.choice.rule
     flags = ["--preset" if rule.threshold is None else "--threshold", outcome.choice.threshold]
     flags += ["--eject-other"] * rule.eject_other + ["--model", rule.model] * bool(rule.model)
-    return shlex.join(["riserctl", "set-target", *rule.classes, "--mode", rule.mode, *flags])
+    flags += ["--channels", TARGET_CHANNELS]
+    return shlex.join(["riserctl", "set-target", *target_words, "--mode", rule.mode, *flags])
 
 
 def _pore_assumptions(outcome: Outcome) -> str:
