@@ -90,5 +90,5 @@ def test_a_waiting_policy_binds_to_the_next_run_and_is_checked_again(live):
 def test_the_demo_runs_and_says_that_it_is_synthetic(capsys):
     assert riser(["demo", "--seconds", "2", "--channels", "30"]) == 0
     shown = capsys.readouterr().out
-    assert "Revision 4: deplete mtRNA on mod3=0" in shown
+    assert "Revision 2: deplete globin+mtRNA+SIM-MRNA1 on mod2=0" in shown
     assert "synthetic" in shown

@@ -1,21 +1,18 @@
-"""Watch the real daemon enrich a simulated flow cell, in about a minute. The signal is synthetic.
+"""Watch the real daemon steer a simulated blood sample, in about a minute. The signal is synthetic.
 
-As in the RISER paper, a third of the channels enrich coding RNA, a third non-coding RNA, and a third are
-controls. One target changes on the way.
+Half of the channels eject globin and mitochondrial RNA, and half are controls. In mid-run, one abundant gene
+is added to the target.
 """
 
 import time
 from argparse import ArgumentParser, Namespace
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 
-from riser_models.bundle import default_bundle
 from riser_models.io.outputs import require_free
 from riser_protos.v1 import monitor_pb2 as api
 from riser_sim.records import ReadRecord
@@ -23,18 +20,19 @@ from riser_tools.commands.options import add_number, bounded
 from riser_tools.practice import Practice, practice
 from riserctl.views import change_lines
 
-# Richer in non-coding RNA than a cell line is, so that a minute is enough to count it.
-COMPOSITION = {"mRNA": 0.55, "mt_mRNA": 0.1, "mt_rRNA": 0.2, "rRNA": 0.1, "ncRNA": 0.05}
-SPLIT = ("coding", "none", "noncoding")
-CONTROL_THIRD = SPLIT.index("none")
-CHANGE_AFTER_SHARE = 0.55
+COMPOSITION = {"mRNA": 0.5, "globin": 0.3, "mt_mRNA": 0.1, "mt_rRNA": 0.1}
+CLASSES, GENE = ("globin", "mtRNA"), "SIM-MRNA1"
+CHANNELS = "mod2=0"
+UNWANTED = {"globin": "globin", "mt_mRNA": "mitochondrial RNA", "mt_rRNA": "mitochondrial RNA"}
+WANTED = "all other genes"
 REFRESH_SECONDS = 0.5
+DECIDED_WITHIN_SECONDS = 6  # Nearly all reads are. Younger ones may still be ejected by the next target.
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_number(parser, "--seconds", bounded(float, 1, 3600), 50, "how long to sequence")
+    add_number(parser, "--seconds", bounded(float, 1, 3600), 45, "how long to sequence")
     add_number(parser, "--channels", bounded(int, 3, 3000), 512, "the channels of the flow cell")
-    parser.add_argument("--kit", default="RNA002", help="RNA002 (the default) or RNA004")
+    parser.add_argument("--kit", default="RNA004", help="RNA004 (the default) or RNA002")
     parser.add_argument("--dir", type=Path, help="keep the journal, the log and the simulator's record here")
 
 
@@ -44,67 +42,57 @@ def run(arguments: Namespace) -> None:
         require_free(directory)
     console = Console(highlight=False, markup=False)
     console.print(
-        f"A simulated flow cell of {channels} channels, and the real riserd. The signal is synthetic."
+        f"Starting the real riserd on a simulated flow cell of {channels} channels. The signal is synthetic, "
+        "and the genes are made up. As in blood, half of the sample is globin and mitochondrial RNA."
     )
-    with practice(directory, channels=channels, kit=kit, composition=COMPOSITION, seed=1) as live:
+    with practice(
+        directory, gene_targets=True, channels=channels, kit=kit, composition=COMPOSITION, seed=1
+    ) as live:
         live.wait_for_state("sequencing")
-        for third, target in enumerate(SPLIT):
-            _set_target(live, console, target, third)
-        split_at = live.simulator.position.present_sample
-        _watch(live, console, seconds * CHANGE_AFTER_SHARE)
-        changed_at = live.simulator.position.present_sample
-        _set_target(live, console, "mtRNA", third=0, mode="deplete")
-        _watch(live, console, seconds * (1 - CHANGE_AFTER_SHARE))
+        console.print("\n1. Eject those two from the even channels. The odd ones eject nothing, as controls.")
+        first_step = _deplete(live, console, CLASSES, seconds / 2)
+        console.print(f"\n2. The gene {GENE} is abundant too. Add it by name, while the run goes on.")
+        second_step = _deplete(live, console, (*CLASSES, GENE), seconds / 2)
         live.stop_daemon()
-        live.simulator.position.stop_run()
-        reads = live.simulator.position.reads(unfinished=True)
-        classes_of = default_bundle(live.simulator.kit).manifest.targets
+        position = live.simulator.position
+        position.stop_run()
+        reads = [read for read in position.reads(unfinished=True) if read.channel % 2 == 0]
 
-    table = _table(
-        "By the simulator's own record (synthetic signal)",
-        ("channels", "target"),
-        ("RNA", "share of kept reads", "on control channels", "change"),
-    )
-    for third, mode, target, period in (
-        (0, "enrich", "coding", range(split_at, changed_at)),
-        (2, "enrich", "noncoding", range(split_at, 2**62)),
-        (0, "deplete", "mtRNA", range(changed_at, 2**62)),
-    ):
-        kept = [read for read in reads if read.start_sample in period and not read.ejected]
-        share, control = (_share(kept, part, classes_of[target]) for part in (third, CONTROL_THIRD))
-        change = f"{share / control:.2f}x" if control else "too few reads"
-        table.add_row(f"mod3={third}", f"{mode} {target}", target, f"{share:.0%}", f"{control:.0%}", change)
+    title = "Reads ejected from the even channels, by the simulator's own record (synthetic signal)"
+    table = _table(title, ["RNA"], [f"1. without {GENE}", "2. with it"])
+    for kind in (*dict.fromkeys(UNWANTED.values()), GENE, WANTED):
+        alike = [read for read in reads if _kind_of(read) == kind]
+        table.add_row(kind, *(_ejected(alike, step) for step in (first_step, second_step)))
     console.print("", table)
-    console.print("These are shares of reads. The yield of wanted RNA rises less, as RNA reads are short.")
+    console.print("An ejected read frees its pore for the next one. 'riser forecast' says what that gains.")
+    if directory:
+        console.print(f"For a page on this run: riser report {live.state_dir} -o report.html", soft_wrap=True)
 
 
-def _set_target(
-    live: Practice, console: Console, target: str, third: int, mode: Literal["enrich", "deplete"] = "enrich"
-) -> None:
-    option = " --mode deplete" if mode == "deplete" else ""
-    console.print(f"\n$ riserctl set-target {target}{option} --channels mod3={third}", style="bold")
-    reply = live.client.set_target(target, channels=f"mod3={third}", mode=mode)
-    console.print("\n".join(change_lines(reply)))
-
-
-def _watch(live: Practice, console: Console, seconds: float) -> None:
-    end = time.monotonic() + seconds
-    console.print()
+def _deplete(live: Practice, console: Console, names: Sequence[str], seconds: float) -> range:
+    """Returns the start samples of the reads that were decided under this target."""
+    position = live.simulator.position
+    console.print(
+        f"$ riserctl set-target {' '.join(names)} --mode deplete --channels {CHANNELS}", style="bold"
+    )
+    reply = live.client.set_target(*names, channels=CHANNELS, mode="deplete")
+    console.print("\n".join(change_lines(reply)), "")
+    first_sample, end = position.present_sample, time.monotonic() + seconds
     with Live(console=console, auto_refresh=False) as display:
         while (left := end - time.monotonic()) > 0:
             time.sleep(min(REFRESH_SECONDS, left))
             display.update(_live_table(live.client.stats(), left), refresh=True)
     console.print()
+    return range(first_sample, position.present_sample - DECIDED_WITHIN_SECONDS * position.sample_rate_hz)
 
 
 def _live_table(stats: api.Stats, seconds_left: float) -> Table:
-    title = f"{int(seconds_left)} s to go; median time from chunk to action {stats.latency_p50_ms:.0f} ms"
-    table = _table(title, ("channels", "target"), ("reads", "on target", "off target", "ejected"))
+    title = f"{int(seconds_left)} s to go; riserd answers in {stats.latency_p50_ms:.0f} ms"
+    table = _table(title, ("channels", "target"), ("reads", "ejected"))
     for entry in stats.groups:
         if entry.group.channel_count:
-            counts = entry.counts
-            figures = counts.reads, counts.calls["on_target"], counts.calls["off_target"], counts.ejected
-            table.add_row(entry.group.name, entry.group.target, *(f"{figure:,}" for figure in figures))
+            counts = entry.counts.reads, entry.counts.ejected
+            table.add_row(entry.group.name, entry.group.target, *(f"{count:,}" for count in counts))
     return table
 
 
@@ -115,7 +103,10 @@ def _table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
     return table
 
 
-def _share(reads: Sequence[ReadRecord], third: int, classes: Sequence[str]) -> float:
-    """The share of these classes among the reads of one third of the channels."""
-    labels = Counter(read.label for read in reads if read.channel % 3 == third)
-    return sum(labels[name] for name in classes) / max(labels.total(), 1)
+def _kind_of(read: ReadRecord) -> str:
+    return GENE if read.gene == GENE else UNWANTED.get(read.label, WANTED)
+
+
+def _ejected(reads: Sequence[ReadRecord], start_samples: range) -> str:
+    ejected = [read.ejected for read in reads if read.start_sample in start_samples]
+    return f"{sum(ejected) / len(ejected):.0%} of {len(ejected):,}" if ejected else "no reads"

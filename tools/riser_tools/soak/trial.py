@@ -17,6 +17,7 @@ TARGETS: Sequence[tuple[str, dict[str, Any]]] = (
     ("mtRNA", {"mode": "deplete"}),
     ("coding", {"preset": "balanced"}),
     ("noncoding", {}),
+    ("SIM-MRNA1", {"mode": "deplete"}),  # A gene of the simulator's made-up reference, matched by sequence.
 )
 # At speed 0 the simulator waits for the daemon after each send, which takes a few milliseconds however
 # little was sent. So sends are far apart, and channels are few.
@@ -48,7 +49,9 @@ def soak(seconds: float, real_time_channels: int | None, show: Callable[[Reading
         {"channels": real_time_channels} if real_time_channels else FAST_CLOCK | {"signal_uses": 20}
     )
     daemon_settings = {} if real_time_channels else PATIENT
-    with practice(daemon_settings=daemon_settings, seed=1, fastq=False, **simulator_settings) as bench:
+    with practice(
+        daemon_settings=daemon_settings, seed=1, fastq=False, gene_targets=True, **simulator_settings
+    ) as bench:
         position = bench.simulator.position
         bench.wait_for(lambda _: position.streams)
         readings, alarms = [], set()
