@@ -6,7 +6,7 @@ is added to the target.
 
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -78,20 +78,23 @@ def _deplete(live: Practice, console: Console, names: Sequence[str], seconds: fl
     reply = live.client.set_target(*names, channels=CHANNELS, mode="deplete")
     console.print("\n".join(change_lines(reply)), "")
     first_sample, end = position.present_sample, time.monotonic() + seconds
+    before = {entry.group.name: entry.counts for entry in live.client.stats().groups}
     with Live(console=console, auto_refresh=False) as display:
         while (left := end - time.monotonic()) > 0:
             time.sleep(min(REFRESH_SECONDS, left))
-            display.update(_live_table(live.client.stats(), left), refresh=True)
+            display.update(_live_table(live.client.stats(), before, left), refresh=True)
     console.print()
     return range(first_sample, position.present_sample - DECIDED_WITHIN_SECONDS * position.sample_rate_hz)
 
 
-def _live_table(stats: api.Stats, seconds_left: float) -> Table:
+def _live_table(stats: api.Stats, before: Mapping[str, api.Counts], seconds_left: float) -> Table:
+    """The counts since the step began."""
     title = f"{int(seconds_left)} s to go; riserd answers in {stats.latency_p50_ms:.0f} ms"
     table = _table(title, ("channels", "target"), ("reads", "ejected"))
     for entry in stats.groups:
         if entry.group.channel_count:
-            counts = entry.counts.reads, entry.counts.ejected
+            now, then = entry.counts, before.get(entry.group.name, api.Counts())
+            counts = now.reads - then.reads, now.ejected - then.ejected
             table.add_row(entry.group.name, entry.group.target, *(f"{count:,}" for count in counts))
     return table
 
