@@ -1,5 +1,6 @@
 """Statistics as tables and sentences, for terminals and notebooks alike."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -7,9 +8,7 @@ from riser_protos.v1 import monitor_pb2 as api
 from riserctl.text import Row, local_time, table
 
 COUNT_HEADER = ("reads", "kept", "ejected", "failed", "unanswered", "would eject", "kept bases")
-ENRICHMENT_TITLE = (
-    "Effect so far (95% intervals). Whether the right reads were ejected takes basecalls: riser report"
-)
+ENRICHMENT_TITLE = "Effect so far, with 95% intervals (riser report checks it against basecalls)"
 BASES_NOTE = "Kept bases are estimated (~), from how long a sample of the kept reads took."
 BASE_UNITS = (("Gb", 1e9), ("Mb", 1e6), ("kb", 1e3))
 
@@ -65,11 +64,16 @@ def enrichment_table(stats: api.Stats) -> Table:
 def remarks(stats: api.Stats) -> list[str]:
     if not stats.run_id:
         return []
-    total = stats.total
+    total, calls, classes = stats.total, Counter[str](), Counter[str]()
+    for entry in stats.groups:
+        if entry.group.role == "control":  # Under a target, the model stops before the class is settled.
+            classes.update(dict(entry.counts.classes))
+        elif set(entry.counts.calls) - {"undecided"}:  # A rule of barcodes alone makes no call.
+            calls.update(dict(entry.counts.calls))
     breakdowns = {
-        "Calls": total.calls,
+        "Calls under a target": calls,
         "Reasons": total.reasons,
-        "Likeliest classes": total.classes,
+        "Likeliest classes on control channels": classes,
         "Barcodes": total.barcodes,
     }
     return [

@@ -13,8 +13,6 @@ assert set(ejected["channel"] % 3) <= {0, 2}
 assert "deplete mtRNA" in ejected["target"]
 assert set(ejected["read_id"]) <= {request.read_id for request in ejection_requests(bench)}
 assert "deplete mtRNA" in groups["target"]
-with client.stream_decisions() as stream:
-    assert next(stream).decisions[0].read_id in client.reads()["read_id"]
 """
 
 

@@ -173,3 +173,18 @@ def test_a_panel_names_its_matches_and_shows_its_loss(tmp_path, monkeypatch, pan
     expected = {"dry run": ("would_eject", "unwanted"), "waiting": ("would_eject", "waiting")}.get(setting)
     assert expected in unwanted and not cell.ejected if expected else ("eject", "unwanted") in unwanted
     assert {row.gene for row in stats.rows} >= {"G0", "G1", "G2"}
+
+
+def test_no_read_of_a_panel_is_lost_when_a_gate_opens_or_closes_in_mid_read(tmp_path, panel):
+    target, molecules = panel
+    groups = [Group(Rule(group="P", classes=tuple(TARGET)), BUNDLE, target)]
+    models = open_models(groups, 32, 1, ())
+    BUNDLE.enable_matching(models[0].caller)
+    cell = Played(tmp_path, groups, models, cycle(molecules), chunk_seconds=1, channels=32)
+    for confirmed in (frozenset(), None) * 2:
+        cell.run.confirmed = confirmed
+        cell.play(4 if confirmed is not None else 12)
+    cell.close()
+    ejected = {cell.reads[read_id][1].truth for read_id in cell.ejected}
+    assert "G5" in ejected and ejected.isdisjoint(TARGET)
+    assert "policy_changed" in {row["reason"] for row in journal_rows(tmp_path)}

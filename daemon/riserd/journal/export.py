@@ -47,7 +47,7 @@ def write_riser(run: RunRecord, since: float, output: BinaryIO) -> None:
             (
                 *key,
                 one.mode or None,
-                "+".join(one.classes) or None,
+                "+".join([*one.classes, *(["sequences"] if one.genes else [])]) or None,
                 one.ejection_threshold if one.target_leaves else None,
             )
             for key, one in _groups(run).items()
@@ -55,15 +55,15 @@ def write_riser(run: RunRecord, since: float, output: BinaryIO) -> None:
         {"revision": pl.Int64, "group_name": str, "mode": str, "models": str, "threshold": float},
         orient="row",
     )
-    has_class_target = pl.col("threshold").is_not_null()
+    has_target = pl.col("threshold").is_not_null() | pl.col("models").str.ends_with("sequences")
     tables = (
         page.join(settings, GROUP_KEY, how="left", maintain_order="left").select(
             (pl.col("decided_at").dt.epoch("us") / 1e6).round(6).alias("batch_start"),
             "read_id",
             "channel",
             pl.col("samples").alias("sig_length"),
-            pl.when(has_class_target).then("models"),
-            pl.when(has_class_target).then("probability").alias("prob_targets"),
+            pl.when(has_target).then("models"),
+            pl.when(has_target).then("probability").alias("prob_targets"),
             "threshold",
             "mode",
             pl.when(pl.col("action") == Action.EJECT.value)

@@ -61,6 +61,8 @@ def get_stats(run: Run | None, request: api.GetStatsRequest) -> api.Stats:
         _add_rows(stats, selected(cells_by_gene(run.journal)) if "gene" in by else chosen, fields)
     if request.classes or "class" in by:
         stats.notes.append(CLASS_NOTE)
+        if any(group.genes for group in all_groups):
+            stats.notes.append("A match by sequence does not set the class. Break down by gene for those.")
     _add_channels(stats, run, current, request.with_channels)
     latencies = run.gauges.latencies_ms(list(LATENCY_PERCENTILES.values()))
     gauges: dict[str, Any] = dict(zip(LATENCY_PERCENTILES, latencies, strict=False))
