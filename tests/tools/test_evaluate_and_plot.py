@@ -5,6 +5,7 @@ import pytest
 
 from riser_models import bundle as bundles
 from riser_models.bundle import load_bundle
+from riser_models.bundle.seen_reads import record_seen_reads
 from riser_models.labelling.holdout import part_of
 from riser_models.signal_files import write_pod5
 from riser_tools.cli import main
@@ -115,3 +116,17 @@ def test_plot_shows_segments_classes_and_the_live_call(capsys):
     assert main([*plot, "-o", "none.tsv"]) == 1
     assert "no read nobody" in capsys.readouterr().err
     assert not list(Path().glob("none*"))
+
+
+def test_reads_that_the_model_trained_on_are_no_evidence(capsys):
+    reads = pilot(each=55)
+    record_seen_reads(Path("levels"), [read.read_id for read in reads[:10]])
+    bundles.save_bundle(load_bundle("levels"))
+    assert evaluate("--model", "levels", "--record") == 1
+    assert "fewer than 50 reads" in capsys.readouterr().err and not validated()
+    pilot(each=60)
+    assert evaluate("--model", "levels", "--record") == 0
+    assert "10 labelled reads shaped levels" in capsys.readouterr().err
+    assert {(one.target_reads + one.other_reads) for one in load_bundle("levels").manifest.validation} == {
+        110
+    }

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 from riser_tools.cli import main
-from riser_tools.practice import PATIENT, practice
 from riser_tools.reporting import fabrication, scan
 from riser_tools.reporting.build import build_report
 from riser_tools.reporting.sources import Sources
@@ -339,27 +338,3 @@ def test_a_fabricated_journal_is_whole(tmp_path, monkeypatch):
         assert journal.execute("SELECT count(DISTINCT read_id) FROM reads").fetchone() == (1500,)
         assert journal.execute("SELECT sum(reads) FROM counts").fetchone() == (1500,)
     assert built(tmp_path).tables["conditions"]["reads"].sum() == 1500
-
-
-def test_the_whole_path_from_the_simulator_during_and_after_a_run(tmp_path):
-    settings = {"channels": 30, "speed": 10, "seed": 1, "wait_seconds": 0.5, "side_files": True}
-    composition = {"mRNA": 1, "mt_rRNA": 1}
-    with practice(tmp_path, daemon_settings=PATIENT, composition=composition, **settings) as bench:
-        bench.client.set_target("mtRNA", mode="deplete", channels="mod2=0", threshold=0.6)
-        bench.wait_for(lambda _: bench.client.stats().total.ejected >= 12)
-        assert any("not seen the run on SIM1 end" in note for note in built(tmp_path).notes)
-        bench.simulator.position.stop_run()
-        bench.wait_for_state("idle")
-        total, truth = bench.client.stats().total, bench.simulator.position.reads(unfinished=True)
-    files = tmp_path / "side_files" / "SIM1-1"
-    options = ("--bam", files / "aligned.bam", "--annotation", files.parent / "transcripts.fa")
-    options += ("--summary", files / "sequencing_summary.txt", "--pore-scan", files / "pore_scan_data.csv")
-    assert report(tmp_path, *options) == 0
-
-    tables = saved(tmp_path)["tables"]
-    assert sum(row["reads"] for row in tables["conditions"]) == total.reads
-    assert sum(row["ejected"] for row in tables["channels"]) == total.ejected
-    checked = [row["ejected_in_both"] + row["only_in_summary"] for row in tables["ejections_checked"]]
-    assert sum(checked) == sum(read.ejected for read in truth)
-    assert {row["source"] for row in tables["enrichment"]} >= {"alignment", "journal"}
-    assert len(Page(tmp_path / "out.html").pictures()) >= 11

@@ -22,7 +22,8 @@ BY_STAGE = {
         "classify": "call recorded reads as the daemon would",
         "plot": "draw one read's signal and its class probabilities",
     },
-    "After a run": {
+    "During and after a run": {
+        "validate": "turn a dry run's basecalls into evidence for the running daemon",
         "report": "write a page on what was ejected, and what that gained",
         "demux": "call each read's barcode",
         "split": "write a FASTQ, BAM or POD5 file for each barcode or class",

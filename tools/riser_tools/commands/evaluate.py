@@ -3,6 +3,7 @@
 Give --labels, --tails or both. With --record or --record-into, a target that fails gives exit status 3.
 """
 
+import itertools
 import shutil
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from riser_models.errors import InputError
 from riser_models.evaluation import Evaluation, Evaluator, Observations, evidence, read_tail_ends
 from riser_models.io.outputs import require_free, require_replaceable, whole_file, whole_folder
 from riser_models.io.progress import progress_bar
+from riser_models.io.skipping import warn
 from riser_models.labelling.holdout import Part, part_of
 from riser_models.labels import read_labels
 from riser_tools.batch.units import Unit, map_units, plan_units
@@ -69,6 +71,7 @@ def run(arguments: Namespace) -> int:
     part, copy = arguments.part, arguments.record_into
     if recording := arguments.record or copy:
         _require_recordable(examinations, part, copy)
+        examinations = [examine(examinations[0].bundle, labels=_unseen(examinations[0]))]
 
     evaluations = _evaluate(examinations, part, units, arguments.threads)
     source = ", ".join(path.resolve().name for path in arguments.inputs) + (f" ({part} part)" if part else "")
@@ -141,6 +144,19 @@ def _require_recordable(examinations: Sequence[Evaluator], part: str | None, cop
     elif any(first.bundle.folder.samefile(load_bundle(name).folder) for name in shipped_names()):
         name = first.bundle.manifest.name
         raise InputError(f"{name} is shipped; record into a copy, with --record-into DIR")
+
+
+def _unseen(examination: Evaluator) -> dict[str, str]:
+    """The labels of the reads that did not shape the model, since only those are evidence for it."""
+    bundle, labels = examination.bundle, examination.labels
+    if not bundle.records_seen_reads:
+        warn(f"{bundle.manifest.name} has no record of its training reads; be sure that these are others")
+    seen = bundle.has_seen(labels)
+    if seen.all():
+        raise InputError(f"{bundle.manifest.name} was trained on every labelled read, so none is evidence")
+    if seen.any():
+        warn(f"{seen.sum():,} labelled reads shaped {bundle.manifest.name}, and are left out")
+    return dict(itertools.compress(labels.items(), ~seen))
 
 
 def _record(bundle: Bundle, evaluation: Evaluation, source: str, copy: Path | None) -> bool:

@@ -1,6 +1,6 @@
 """Make a model from sequences alone, or from your own labelled reads.
 
-Give either --fasta with --kit, which takes seconds, or --reads with --labels. Training on reads needs
+Give --fasta with --kit, which takes seconds; --reads with --labels; or --run-folder. Training on reads needs
 riserd's 'train' extra; if interrupted, run it again to resume.
 """
 
@@ -14,6 +14,7 @@ from riser_models.errors import InputError
 from riser_models.inference.manifest import OTHER, require_usable_names
 from riser_models.io.outputs import require_free, whole_folder
 from riser_models.io.progress import busy
+from riser_models.io.skipping import skipping
 from riser_models.io.text_files import open_text
 from riser_models.kits import kit_named
 from riser_models.labelling.barcodes import read_barcode_labels
@@ -63,6 +64,13 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("from reads").add_argument
     add("--reads", action=Several, type=Path, metavar="INPUT", help="signal files or folders")
     add("--labels", type=Path, metavar="FILE", help="a table of read_id and label; for barcodes, also a BAM")
+    add(
+        "--run-folder",
+        type=Path,
+        metavar="DIR",
+        help="instead of both: a MinKNOW run with POD5 and basecalls",
+    )
+    add("--reference", action=Several, type=Path, metavar="FILE", help="gives that run's reads their classes")
     add("--label-column", metavar="NAME", help="the column to learn: 'class', 'barcode' or another")
     add("--task", help="'class' or 'barcode', if the column's name does not say")
     add("--barcodes", default="", metavar="A,B", help="the barcodes to learn (default: all)")
@@ -83,9 +91,20 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     fasta, reads, labels, output = arguments.fasta, arguments.reads, arguments.labels, arguments.output
-    if bool(fasta) == bool(reads) or bool(reads) != bool(labels) or (arguments.background and not fasta):
-        raise InputError("give either --fasta NAME=FILE (and --background), or --reads with --labels")
-    task = _task(arguments.task, arguments.label_column, labels, arguments.barcodes)
+    run_folder, reference = arguments.run_folder, arguments.reference
+    if (
+        sum(map(bool, (fasta, reads, run_folder))) != 1
+        or bool(reads) != bool(labels)
+        or (arguments.background and not fasta)
+        or (reference and not run_folder)
+    ):
+        raise InputError(
+            "give one of: --fasta NAME=FILE (and --background); --reads with --labels; "
+            "--run-folder (and --reference)"
+        )
+    task = _task(arguments.task, arguments.label_column, labels or run_folder, arguments.barcodes)
+    if run_folder and (task == "class") != bool(reference):
+        raise InputError("--run-folder takes either --reference, to learn classes, or --task barcode")
     require_free(output)
     if fasta:
         _from_sequences(arguments)
@@ -94,16 +113,27 @@ def run(arguments: Namespace) -> None:
         raise ModuleNotFoundError(name="torch")
     from riser_models.published.training import ARCHITECTURES, PublishedTrainer
     from riser_models.training.training_set import from_labels, from_reads
+    from riser_tools.evaluating.run_labels import barcode_labels, class_labels, signals_of
+    from riser_tools.reporting.run_folder import RunFolder
 
     arch, column, seed = arguments.arch, arguments.label_column or task, arguments.seed
     if arch not in ("streaming", *ARCHITECTURES):
         raise InputError(f"unknown architecture {arch!r}; choose from streaming, {', '.join(ARCHITECTURES)}")
     kit = kit_named(arguments.kit) if arguments.kit else None
     with busy("Reading the input"):
-        if task == "barcode":
-            chosen = [name.strip() for name in arguments.barcodes.split(",") if name.strip()]
-            barcodes = read_barcode_labels(labels, column, chosen)
-            training_set = from_labels(read_signals(reads, LIVE_SAMPLES), barcodes, labels, kit)
+        chosen = [name.strip() for name in arguments.barcodes.split(",") if name.strip()]
+        if run_folder:
+            # A run that is going on always has unfinished files, which is no cause for exit status 4.
+            with skipping() as notes:
+                run = RunFolder([run_folder])
+                names = (
+                    class_labels(run, open_reference(reference)) if reference else barcode_labels(run, chosen)
+                )
+                training_set = from_labels(signals_of(run, names, kit), names, run_folder, kit)
+            sys.stderr.writelines(f"{line}\n" for line in notes.lines())
+        elif task == "barcode":
+            names = read_barcode_labels(labels, column, chosen)
+            training_set = from_labels(read_signals(reads, LIVE_SAMPLES, kit), names, labels, kit)
         else:
             training_set = from_reads(reads, labels, column, kit)
 

@@ -4,6 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ from riser_tools.reporting.runs import ReportedRun
 from riser_tools.reporting.side_files import ReadIndex
 from riser_tools.reporting.truth import named_classes
 from riserd.journal.schema import RecordedGroup
+from riserd.policy.sequences import stored_sequences
 
 # A read is of a target's own FASTA record unless the reference fits it better by this much identity.
 IDENTITY_MARGIN = 0.02
@@ -206,6 +208,9 @@ def align_folder(
     for run in runs:
         groups = [group for revision in run.revisions.values() for group in revision.groups]
         barcodes |= {barcode for group in groups for barcode in group.barcodes}
+        with suppress(InputError):  # `gaps` then names the genes that the reference lacks too.
+            digests = {digest for group in groups for digest in group.sequences.values()}
+            targets |= stored_sequences(run.state_dir, sorted(digests))
     by_key = {_barcode_key(barcode): barcode for barcode in sorted(barcodes)}
     for barcode, alias in folder.aliases().items():
         by_key.setdefault(_barcode_key(barcode), barcode)

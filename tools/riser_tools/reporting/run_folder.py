@@ -13,8 +13,9 @@ from pathlib import Path
 from riser_models.errors import InputError
 from riser_models.io.basecalls import Basecall, read_basecalls
 from riser_models.io.folders import ALIGNMENTS, FASTQ, files_under
+from riser_models.io.skipping import from_each_file
 from riser_models.io.split_reads import first_pieces
-from riser_models.io.tables import read_table
+from riser_models.labelling.sample_sheets import SampleSheet
 from riser_tools.reporting.runs import SHORT_ID, ReportedRun
 
 SAMPLE_READS = 300_000
@@ -56,6 +57,22 @@ class RunFolder:
             (call.origin, call) for call in calls if zlib.crc32(call.origin.read_id.encode()) < limit
         )
 
+    def first_basecalls(self, enough: int) -> Iterator[tuple[str, Basecall]]:
+        """The run's earliest reads. Files with one number are taken together, so no barcode is left out."""
+        if not self.basecall_files:
+            raise InputError(f"{self.folders[0]} holds no FASTQ or BAM file yet")
+        taken, latest = 0, 0
+
+        def read(path: Path) -> Iterator[Basecall]:
+            nonlocal taken, latest
+            if taken < enough or _number_and_path(path)[0] == latest:
+                latest = _number_and_path(path)[0]
+                for call in itertools.islice(read_basecalls([path]), enough):
+                    taken += 1
+                    yield call
+
+        return first_pieces((call.origin, call) for call in from_each_file(self.basecall_files, read))
+
     def describe_sample(self) -> str:
         some = len(self._opened) < len(self.basecall_files)
         files = f" from {len(self._opened):,} of the {len(self.basecall_files):,} files, spread over the run,"
@@ -66,8 +83,7 @@ class RunFolder:
         found: dict[str, str] = {}
         for sheet in self.files((".csv",), "sample_sheet"):
             with suppress(InputError):  # The sheet of a run without barcodes lacks these columns.
-                rows = read_table(sheet, {"barcode": (), "alias": ()})
-                found |= {row["barcode"]: row["alias"] for row in rows if row["alias"]}
+                found |= {row.barcode: row.sample for row in SampleSheet(sheet).rows}
         return found
 
 

@@ -1,0 +1,72 @@
+"""Labels the first reads of a MinKNOW run for training: by their alignments, or by Dorado's barcodes."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from riser_models.errors import InputError
+from riser_models.io.barcode_names import standard_barcode
+from riser_models.io.folders import POD5
+from riser_models.io.skipping import from_each_file, warn
+from riser_models.kits import Kit
+from riser_models.playback import LIVE_SAMPLES
+from riser_models.reference.aligning import GeneAligner, on_all_cores
+from riser_models.reference.catalogue import Reference
+from riser_models.signal_files import SignalRead, read_signals
+from riser_tools.reporting.run_folder import RunFolder
+
+ENOUGH_READS = 200_000
+MIN_LABEL_READS = 30
+MIN_BARCODE_SHARE = 0.002  # Dorado gives a few reads the barcodes of the kit that the pool lacks.
+
+
+def class_labels(folder: RunFolder, reference: Reference) -> dict[str, str]:
+    aligner = GeneAligner(reference.pieces())
+    reads = folder.first_basecalls(ENOUGH_READS)
+    hits = on_all_cores(lambda read: (read[0], aligner.best_hit(read[1].sequence)), reads)
+    labels = {read_id: aligner.transcripts[hit.number].rna_class for read_id, hit in hits if hit}
+    # RNA from between the mitochondrial genes is no class of its own.
+    labels = {read_id: name for read_id, name in labels.items() if name not in ("", "mt_other")}
+    if not labels:
+        raise InputError(f"no read of {folder.folders[0]} aligns to a gene of {reference.name} with a class")
+    return _without_scarce(labels, MIN_LABEL_READS)
+
+
+def barcode_labels(folder: RunFolder, only: Sequence[str]) -> dict[str, str]:
+    labels = {read_id: call.barcode for read_id, call in folder.first_basecalls(ENOUGH_READS) if call.barcode}
+    if not labels:
+        raise InputError(f"no basecall of {folder.folders[0]} has a barcode; switch barcoding on in MinKNOW")
+    if not only:
+        return _without_scarce(labels, max(MIN_LABEL_READS, MIN_BARCODE_SHARE * len(labels)))
+    present = {name.casefold(): name for name in labels.values()}
+    if absent := [name for name in only if standard_barcode(name).casefold() not in present]:
+        raise InputError(f"the run has no read of {absent[0]}; it has {', '.join(sorted(present.values()))}")
+    chosen = {present[standard_barcode(name).casefold()] for name in only}
+    return {read_id: name for read_id, name in labels.items() if name in chosen}
+
+
+def signals_of(folder: RunFolder, read_ids: Collection[str], kit: Kit | None) -> Iterator[SignalRead]:
+    """These reads are the run's first, so the search ends at the first later file with none of them."""
+    if not (paths := folder.files(POD5)):
+        raise InputError(f"{folder.folders[0]} holds no POD5 file yet; MinKNOW closes one each hour")
+    begun, ended = set(), set()  # Folders, since pod5_pass, pod5_fail and each barcode are numbered apart.
+
+    def read(path: Path) -> Iterator[SignalRead]:
+        found = False
+        for signal in read_signals([path], LIVE_SAMPLES, kit) if path.parent not in ended else ():
+            if signal.read_id in read_ids:
+                found = True
+                yield signal
+        if found or path.parent in begun:
+            (begun if found else ended).add(path.parent)
+
+    return from_each_file(paths, read)
+
+
+def _without_scarce(labels: dict[str, str], least: float) -> dict[str, str]:
+    counts = Counter(labels.values())
+    if scarce := [f"{name} ({count:,})" for name, count in sorted(counts.items()) if count < least]:
+        if len(counts) - len(scarce) < 2:
+            raise InputError(f"too few reads of {', '.join(scarce)}; two labels need {least:.0f} reads each")
+        warn(f"left out of the model, for too few reads: {', '.join(scarce)}")
+    return {read_id: name for read_id, name in labels.items() if counts[name] >= least}
