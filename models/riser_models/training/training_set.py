@@ -85,7 +85,7 @@ class TrainingRequest:
 
 
 def from_reads(inputs: Sequence[Path], table: Path, column: str, kit: Kit | None) -> TrainingSet:
-    return from_labels(read_signals(inputs, LIVE_SAMPLES), read_labels(table, column), table, kit)
+    return from_labels(read_signals(inputs, LIVE_SAMPLES, kit), read_labels(table, column), table, kit)
 
 
 def from_labels(

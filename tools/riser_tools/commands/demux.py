@@ -45,6 +45,8 @@ def run(arguments: Namespace) -> None:
     bundle = load_bundle(arguments.model)
     job = Demultiplexing(bundle, arguments.preset, arguments.threshold, arguments.format == "deeplexicon")
     barcode_rule(bundle.manifest, job.preset, job.threshold)  # Refuses before thousands of files are opened.
+    for caveat in bundle.manifest.caveats:
+        print(caveat, file=sys.stderr)
     units = plan_units(arguments.inputs, arguments.kit)
     names = job.names()
     header = (*DEEPLEXICON_COLUMNS, *(f"P_{name}" for name in names[:-1])) if job.as_deeplexicon else COLUMNS

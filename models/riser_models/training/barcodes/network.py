@@ -3,12 +3,13 @@
 Its input is the last events (steps of steady current) before a place where the adapter may end.
 """
 
+import math
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import nll_loss
 
 from riser_models.inference.adapter_events import EVENT_COUNT, FEATURE_COUNT
 from riser_models.training.barcodes.augmentation import AdapterSignals
@@ -19,6 +20,8 @@ BATCH_WINDOWS = 192
 VALIDATION_WINDOWS = 3000
 LEARNING_RATE = 5e-3
 WEIGHT_DECAY = 0.1
+# The share of barcode labels that is assumed to be drawn at random. Most labels are a demultiplexer's calls.
+RANDOM_LABEL_SHARE = 0.1
 
 
 class _Convolution(nn.Module):
@@ -80,6 +83,14 @@ def export_classifier(classifier: BarcodeClassifier, path: Path) -> None:
     )
 
 
+def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy that allows for wrong barcode labels, so that the few reads with one are not memorised."""
+    barcodes, others = logits.log_softmax(dim=1).tensor_split([-2], dim=1)
+    at_random = barcodes.logsumexp(dim=1, keepdim=True) + math.log(RANDOM_LABEL_SHARE / barcodes.shape[1])
+    labelled = torch.logaddexp(barcodes + math.log(1 - RANDOM_LABEL_SHARE), at_random)
+    return nll_loss(torch.cat([labelled, others], dim=1), labels)
+
+
 def fit_classifier(
     barcode_count: int, training: AdapterSignals, held_out: AdapterSignals, schedule: TrainingSchedule
 ) -> BarcodeClassifier:
@@ -92,7 +103,7 @@ def fit_classifier(
 
     def loss(events: Tensor, labels: Tensor) -> Tensor:
         with half_precision(schedule.device):
-            return cross_entropy(classifier(events).float(), labels)
+            return label_loss(classifier(events).float(), labels)
 
     validation = batch(held_out, VALIDATION_STEP, VALIDATION_WINDOWS)
     fit(
