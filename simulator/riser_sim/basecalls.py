@@ -9,8 +9,8 @@ import numpy as np
 import pysam
 
 from riser_models.errors import InputError
+from riser_models.io.alignment_files import primary_records
 from riser_models.io.folders import FASTQ, find_files
-from riser_models.labelling.alignments import primary_records
 from riser_models.signal_files import split_inputs
 from riser_sim.molecules import Basecall
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from riser_models.errors import InputError
 from riser_models.inference.step import NOT_FOUND
+from riser_models.io.split_reads import as_in_signal_files
 from riser_models.io.tables import read_table
 from riser_models.kits import RNA002, Kit, kit_named
-from riser_models.labels import READ_ID_COLUMN, as_in_signal_files, read_labels
+from riser_models.labels import READ_ID_COLUMN, read_labels
 from riser_models.reference.abundance import read_abundances
 from riser_models.reference.index import open_reference
 from riser_models.signal_files import SignalRead, read_signals
