@@ -20,7 +20,7 @@ from riser_models.io.progress import progress_bar
 from riser_models.io.skipping import warn
 from riser_models.labelling.holdout import Part, part_of
 from riser_models.labels import read_labels
-from riser_tools.batch.units import Unit, map_units, plan_units
+from riser_tools.batch.units import Unit, first_kit, map_units, plan_units
 from riser_tools.commands import options
 from riser_tools.commands.options import Several
 from riser_tools.evaluating.tables import as_json, print_tables
@@ -100,9 +100,7 @@ def _relabelled(labels: dict[str, str], changes: Sequence[str]) -> dict[str, str
 def _bundles(models: Sequence[str] | None, units: Sequence[Unit]) -> list[Bundle]:
     if models:
         return [load_bundle(model) for model in models]
-    kit = next(units[0].reads(max_samples=1)).kit
-    assert kit is not None
-    return [default_bundle(kit)]
+    return [default_bundle(first_kit(units))]
 
 
 def _evaluate(

@@ -89,7 +89,7 @@ def coverage_along(
                 yield {
                     "transcript": transcript.reference.partition("|")[0],
                     "gene": transcript.gene.name,
-                    "class": transcript.gene.leaf,
+                    "class": transcript.gene.class_name,
                     "condition": condition.label,
                     "bases_from_3_prime_end": distance,
                     "depth": depth,
@@ -105,7 +105,7 @@ def _choose_transcripts(
     by_depth = counts.sort(-pl.col("len").cast(pl.Int64), "transcript")["transcript"].to_list()
     if not names:
         deepest = (
-            next((number for number in by_depth if transcripts[number].gene.leaf in leaves), None)
+            next((number for number in by_depth if transcripts[number].gene.class_name in leaves), None)
             for leaves in EXAMPLE_CLASSES
         )
         return [number for number in deepest if number is not None] or by_depth[:1]

@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
-from riser_models.labelling.genes import CODING_LEAVES, MITOCHONDRIAL_CLASSES, NONCODING_LEAVES
+from riser_models.labelling.genes import CODING_CLASSES, MITOCHONDRIAL_CLASSES, NONCODING_CLASSES
 from riser_models.reference.sources import WHOLE_MTDNA
 from riserd.journal.schema import GroupRole, RecordedGroup
 
 WANTED, UNWANTED, ANY = "wanted", "unwanted", "any"
 FAMILIES = {
-    "coding": CODING_LEAVES,
-    "noncoding": NONCODING_LEAVES,
+    "coding": CODING_CLASSES,
+    "noncoding": NONCODING_CLASSES,
     "mtRNA": frozenset({"mt_mRNA", "mt_rRNA"}),
 }
 # A reference names these genes if it has them, so a gene without a class is none of them.
