@@ -26,6 +26,11 @@ def _not_blank(value: object) -> object:
     return value
 
 
+def _present_guard_name(name: object) -> object:
+    """Settings files of 0.2.0 name the guard that `organism` replaced."""
+    return "organism" if name == "foreign_rna" else name
+
+
 def _kit_name(name: str) -> str:
     if not (kit := identify_kit(name)):
         raise ValueError("choose RNA002 or RNA004")
@@ -37,6 +42,11 @@ Location = Annotated[
 ]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_at_commas)]
 Locations = Annotated[tuple[Location, ...], NoDecode, BeforeValidator(_split_at_commas)]
+Guards = Annotated[
+    tuple[Annotated[Guard, BeforeValidator(_present_guard_name)], ...],
+    NoDecode,
+    BeforeValidator(_split_at_commas),
+]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -65,7 +75,7 @@ class Settings(BaseSettings):
     stall_seconds: Seconds = 10.0
     unblock_seconds: Seconds = 0.1
     min_free_disk_mb: int = Field(200, ge=0)
-    guards: Annotated[tuple[Guard, ...], NoDecode, BeforeValidator(_split_at_commas)] = get_args(Guard)
+    guards: Guards = get_args(Guard)
     log_format: Literal["text", "json"] = "text"
     metrics_port: int | None = Field(None, ge=1, le=65535)
     tcp_address: str = ""

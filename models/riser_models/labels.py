@@ -9,7 +9,6 @@ from pathlib import Path
 
 from riser_models.errors import InputError
 from riser_models.io.split_reads import PIECE_COLUMNS, first_pieces, origin_of_row
-from riser_models.io.split_reads import as_in_signal_files as as_in_signal_files  # TRANSITIONAL (inputs)
 from riser_models.io.tables import Columns, Row, is_placeholder, read_table
 
 READ_ID_COLUMN = {"read_id": ("read_name", "qname")}

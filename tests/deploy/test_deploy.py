@@ -150,3 +150,8 @@ def test_a_mistake_in_the_settings_is_named(tmp_path, text, cause):
     (tmp_path / "riserd.toml").write_text(text)
     with pytest.raises(InputError, match=cause):
         load_settings(tmp_path / "riserd.toml")
+
+
+def test_settings_that_name_the_guards_of_0_2_0_keep_a_guard_on_the_species(tmp_path):
+    (tmp_path / "riserd.toml").write_text('guards = ["foreign_rna", "pore_loss"]')
+    assert load_settings(tmp_path / "riserd.toml").guards == ("organism", "pore_loss")

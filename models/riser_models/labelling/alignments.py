@@ -10,8 +10,7 @@ from typing import cast
 import pysam
 
 from riser_models.errors import InputError
-from riser_models.io.alignment_files import origin_of
-from riser_models.io.alignment_files import primary_records as primary_records  # TRANSITIONAL (inputs)
+from riser_models.io.alignment_files import origin_of, primary_records
 from riser_models.io.skipping import warn_of_repeats
 from riser_models.io.split_reads import Origin, first_pieces
 from riser_models.labelling.annotations import Annotation

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 CODING_CLASSES = frozenset({"mRNA", "globin", "mt_mRNA"})
 NONCODING_CLASSES = frozenset({"ncRNA", "rRNA", "mt_rRNA"})
-CODING_LEAVES, NONCODING_LEAVES = CODING_CLASSES, NONCODING_CLASSES  # TRANSITIONAL (inputs)
 MITOCHONDRIAL_CLASSES = frozenset({"mt_mRNA", "mt_rRNA", "mt_other"})
 MTDNA = "MT"  # As `plain_chromosome` writes it.
 
@@ -38,10 +37,6 @@ _CHROMOSOME_OF_ACCESSION = {
 class Gene:
     name: str
     class_name: str  # Empty for pseudogenes, unconfirmed genes and unknown biotypes, which label no read.
-
-    @property  # TRANSITIONAL (inputs)
-    def leaf(self) -> str:  # TRANSITIONAL (inputs)
-        return self.class_name  # TRANSITIONAL (inputs)
 
     @property
     def coding_class(self) -> str:

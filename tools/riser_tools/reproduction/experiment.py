@@ -9,7 +9,7 @@ from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.inference.manifest import Preset
 from riser_models.io.progress import progress_bar
-from riser_models.labelling.genes import CODING_LEAVES, NONCODING_LEAVES
+from riser_models.labelling.genes import CODING_CLASSES, NONCODING_CLASSES
 from riser_models.labelling.holdout import part_of
 from riser_models.labels import read_labels
 from riser_models.signal_files import SignalRead, read_signals
@@ -60,7 +60,7 @@ def held_out_reads(data_dir: Path) -> tuple[list[SignalRead], dict[str, str]]:
     labels = {
         read_id: label
         for read_id, label in read_labels(data_dir / LABELS_FILE).items()
-        if part_of(read_id) == "test" and label in CODING_LEAVES | NONCODING_LEAVES
+        if part_of(read_id) == "test" and label in CODING_CLASSES | NONCODING_CLASSES
     }
     reads = [read for read in read_signals([data_dir / READS_FILE]) if read.read_id in labels]
     if not reads:
