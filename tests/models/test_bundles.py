@@ -147,7 +147,7 @@ def test_a_bundle_knows_the_reads_that_it_and_its_parent_saw(tmp_path):
 RELEASED = Path(__file__).with_name("bundles_0_2_0")  # Small bundles, each written by riserd 0.2.0.
 
 
-@pytest.mark.parametrize("name", ["classes", "barcodes", "riser", "deeplexicon"])
+@pytest.mark.parametrize("name", ["classes", "fasta", "barcodes", "riser", "deeplexicon"])
 def test_a_bundle_of_0_2_0_gives_its_known_answer_and_is_saved_unchanged(name, tmp_path):
     bundle = load_bundle(shutil.copytree(RELEASED / name, tmp_path / name))
     bundle.open_model(2)

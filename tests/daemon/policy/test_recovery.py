@@ -102,3 +102,19 @@ def test_a_policy_file_of_0_2_0_applies_and_is_shown_alike(lab, riserctl):
     written, shown = (RELEASED / "policy.toml").read_text(), riserctl("show")
     assert read_policy(written) == lab.run.revision.policy
     assert shown[shown.index("format") :].strip() == written[written.index("format") :].strip()
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "label"),
+    [
+        ("classes", "mtRNA --mode deplete --threshold 0.9 --model", "deplete mtRNA"),
+        ("fasta", "virus --mode deplete --threshold 0.9 --model", "deplete virus"),
+        ("riser", "mRNA --model", "enrich mRNA"),
+        ("barcodes", "--barcodes bc_1 --barcode-model", "enrich bc_1"),
+        ("deeplexicon", "--barcodes bc_1 --barcode-model", "enrich bc_1"),
+    ],
+)
+def test_a_bundle_of_0_2_0_can_be_given_a_target(lab, riserctl, name, target, label):
+    shutil.copytree(Path(__file__).parents[2] / "models/bundles_0_2_0" / name, lab.models / name)
+    riserctl(f"set-target {target} {name} --dry-run")
+    assert lab.targets()[0] == f"{label} (dry run)"
