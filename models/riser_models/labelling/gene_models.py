@@ -48,7 +48,9 @@ _RRNA_SIZE = r"(5|5\.8|16|18|23|25|26|28|35|45|47)S"
 _RRNA_NAME = re.compile(rf"{_RRNA_SIZE}([_-](\d|rr).*)?", re.IGNORECASE)
 _RRNA_DESCRIPTION = re.compile(rf"(\b{_RRNA_SIZE}|,) (pre-)?(ribosomal RNA|rRNA)( gene)?(,|$)")
 _CLASS_SPELLINGS = {name.casefold(): name for name in CODING_CLASSES | NONCODING_CLASSES} | {"control": OTHER}
-# Only mtDNA has genes of both these kinds. A RefSeq GTF shows it in no other way.
+# A RefSeq GTF does not name mtDNA. It shows by a genetic code that only mitochondria use or, as in plants,
+# by genes of both these kinds.
+_MTDNA_CODE = re.compile(r'transl_table[ ="]+(2|3|5|9|13|14|16|21|22|23|24|33)\b')
 _MTDNA_MARKERS = ({"COX1", "CO1", "COI"}, {"CYTB", "COB", "CYB"})
 
 
@@ -218,6 +220,8 @@ def read_gene_models(path: Path) -> list[Isoform]:
             features[chromosome, owners[0]] = feature(tags, tags.get("Parent", "").split(",")[0])
             if tags.get("genome") == "mitochondrion":
                 mtdna.add(chromosome)
+        if kind == "CDS" and _MTDNA_CODE.search(attributes):
+            mtdna.add(chromosome)
         for owner in owners if is_part else ():
             found = parts[chromosome, owner]
             (found.exons if kind == "exon" else found.others).append(span)

@@ -20,6 +20,7 @@ _NONCODING_BIOTYPE = re.compile(
     re.IGNORECASE,
 )
 _ADULT_GLOBIN = re.compile(r"HBA[12]?|HBB|Hba-a[123]|Hbb-b[st12]|hb[ab]a[12]", re.IGNORECASE)
+_MTDNA_SYMBOL = re.compile(r"mt[-:][a-z]", re.IGNORECASE)  # MT-2A is a nuclear metallothionein.
 _MTDNA_NAME = re.compile(
     r"M|MT|MITO|MTDNA|(DMEL_)?MITOCHONDRION(_GENOME)?"
     # RefSeq's human, mouse, rat, zebrafish, fly, worm, budding yeast and Arabidopsis.
@@ -56,7 +57,7 @@ def is_pseudogene(biotype: str) -> bool:
 def class_of_biotype(biotype: str, symbol: str = "", in_mtdna: bool = False) -> str:
     """Empty unless the biotype is a known one."""
     kind = biotype.casefold()
-    in_mtdna = in_mtdna or kind.startswith("mt_") or symbol.casefold().startswith(("mt-", "mt:"))
+    in_mtdna = in_mtdna or kind.startswith("mt_") or bool(_MTDNA_SYMBOL.match(symbol))
     if is_coding(kind):
         return "mt_mRNA" if in_mtdna else "globin" if _ADULT_GLOBIN.fullmatch(symbol) else "mRNA"
     if kind in ("rrna", "mt_rrna"):

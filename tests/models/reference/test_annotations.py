@@ -165,6 +165,10 @@ def test_mtdna_of_any_species_and_genes_without_exons(tmp_path):
         *gene("NC_2.1", "CYTB"),
         *gene("NC_3.1", "Cox1"),
         *gene("mitochondrion_genome", "ND1"),
+        ("NC_4.1", "CDS", 1, 90, "+", 'gene_id "ND2"; transcript_id "t2"; transl_table "2";'),
+        ("NC_5.1", "CDS", 1, 90, "+", 'gene_id "lacZ"; transcript_id "t3"; transl_table "11";'),
+        *gene("NC_6.1", "mt-Nd3"),
+        *gene("NC_7.1", "MT-2A"),
     )
     assert [(model.symbol, model.rna_class, model.exons) for model in models] == [
         ("rns", "mt_rRNA", [(99, 200)]),
@@ -172,6 +176,10 @@ def test_mtdna_of_any_species_and_genes_without_exons(tmp_path):
         ("CYTB", "mt_mRNA", [(0, 90)]),
         ("Cox1", "mRNA", [(0, 90)]),
         ("ND1", "mt_mRNA", [(0, 90)]),
+        ("ND2", "mt_mRNA", [(0, 90)]),
+        ("lacZ", "mRNA", [(0, 90)]),
+        ("mt-Nd3", "mt_mRNA", [(0, 90)]),
+        ("MT-2A", "mRNA", [(0, 90)]),
     ]
 
 
