@@ -12,6 +12,7 @@ from riser_models.io.split_reads import PIECE_COLUMNS, first_pieces, origin_of_r
 from riser_models.io.tables import Columns, Row, is_placeholder, read_table
 
 READ_ID_COLUMN = {"read_id": ("read_name", "qname")}
+_SUMS = ("total", "grand total")  # A spreadsheet's last row.
 
 
 def read_labels(path: Path, column: str = "class") -> dict[str, str]:
@@ -24,7 +25,8 @@ def cells_by_read(
 ) -> Iterator[tuple[Row, str, str]]:
     """Each row, the id that signal files give its read, and its cell. A split read's first piece counts."""
     rows = read_table(path, {**READ_ID_COLUMN, **required}, {**PIECE_COLUMNS, **optional})
-    firsts = first_pieces(((origin_of_row(row), row) for row in rows), True, cell_of)
+    reads = ((origin_of_row(row), row) for row in rows if row["read_id"].casefold() not in _SUMS)
+    firsts = first_pieces(reads, lists_every_piece=True, meaning=cell_of)
     return ((row, read_id, cell_of(row)) for read_id, row in firsts)
 
 
@@ -50,7 +52,9 @@ def usual_spellings(counts: Counter[str]) -> dict[str, str]:
     """For each label, the commonest way to spell it. In a tie, the plainest wins."""
     commonest: dict[str, str] = {}
     ranked = sorted(counts, key=lambda label: (-counts[label], len(label.encode())))
-    return {label: commonest.setdefault(folded(label), label) for label in ranked}
+    return {
+        label: commonest.setdefault(folded(label), unicodedata.normalize("NFC", label)) for label in ranked
+    }
 
 
 def folded(label: str) -> str:

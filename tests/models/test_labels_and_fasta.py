@@ -22,6 +22,7 @@ def saved(folder, content):
         f"read_id\tclass\n{ID}\tmRNA\nb\trRNA\nc\t\nd\tNA",
         f"\ufeffRead ID,Class,,\r\n{ID.upper()},mRNA,,\r\n,,,\r\nb,rRNA,,\r\n",
         f'Pilot run, day 2\n\n"note";"class";"read_id"\n"a; b\nc";" mRNA ";{ID}\n;rRNA;b\n',
+        f"read_id,class\n{ID},mRNA\nb,rRNA\nTotal,2\n",
         f"read_id   class gene\n{ID}  mRNA ACTB\n# checked\nb rRNA\n",
         f"read_id,class\r{ID},mRNA\rread_id,class\rb,rRNA\r{ID},MRNA\r",
         gzip.compress(f"#read_id\tclass\n{ID}\tmRNA\nb\trRNA\n".encode(), mtime=0),
@@ -53,6 +54,11 @@ def test_bad_labels_name_the_cause(tmp_path, content, message):
 def test_one_stray_spelling_makes_no_class_of_its_own(tmp_path):
     labels = read_labels(saved(tmp_path, "read_id,class\na,MRNA\nb,mRNA.\nc,mRNA\nd,mRNA\n"))
     assert labels == dict.fromkeys("abcd", "mRNA")
+
+
+def test_an_accent_is_one_label_however_it_was_encoded(tmp_path):
+    labels = read_labels(saved(tmp_path, "read_id,class\na,e\u0301\nb,e\u0301\nc,\xe9\n"))
+    assert labels == dict.fromkeys("abc", "\xe9")
 
 
 def test_written_text_stays_text():

@@ -48,6 +48,15 @@ def test_the_list_of_abundant_genes_serves_as_a_target_and_as_abundances(folder,
     assert riser("genes", fastq, "-o", table) == 1
 
 
+def test_folders_stand_for_their_gene_lists_and_sequences(folder, tmp_path):
+    (tmp_path / "a.fa").write_text(f">GENEA\n{GENES['A']}\n")
+    (tmp_path / "b.txt").write_text("GENEB\n")
+    (tmp_path / "c.csv").write_text("gene,note\nGENEC,wanted\n")
+    target = "--fasta", tmp_path, "--genes", tmp_path, "--reference", folder / "genes.fa"
+    assert riser("classify", folder / "run", *target, "-o", tmp_path / "calls") == 0
+    assert set(read_labels(tmp_path / "calls", "gene").values()) == {"GENEA", "GENEB", "GENEC"}
+
+
 def test_sequences_become_a_model_without_torch_and_shared_ones_decide_nothing(folder, tmp_path):
     (tmp_path / "a.fa.gz").write_bytes(
         gzip.compress(f">a\r\n{GENES['A'].replace('T', 'U').lower()}\r\n".encode())

@@ -169,6 +169,33 @@ def test_any_alignment_format_is_split_by_a_folder_of_predictions(name):
     )
 
 
+def test_unaligned_files_are_split_together_with_aligned_ones():
+    alignments("run/bam_fail/a.bam", [(A, 0)], header="")
+    write("run/bam_pass/b.sam.gz", alignments("b.sam", [(B, 5)]).read_bytes())
+    write("calls.csv", f"read_id,class\n{A},mRNA\n{B},mRNA\n")
+    assert riser("split run --calls calls.csv -o out") == 0
+    with pysam.AlignmentFile("out/mRNA.bam") as file:
+        assert [(record.query_name, record.reference_name) for record in file] == [(A, None), (B, "chr1")]
+
+
+@pytest.mark.parametrize(
+    "command", ["split a.sam --calls calls.csv", "label a.sam --barcode-references calls.csv"]
+)
+def test_aligned_sam_without_its_header_is_named_as_such(capsys, command):
+    write("a.sam", alignments("whole.sam", [(A, 5)]).read_text().splitlines()[-1] + "\n")
+    write("calls.csv", f"read_id,reference,barcode\n{A},chr1,1\n")
+    assert riser(f"{command} -o out") == 1
+    assert "samtools view -h" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("undecided", ["try_again", "no_decision", "proceed"])
+def test_fastq_from_an_editor_is_split_by_each_reads_final_decision(undecided):
+    write("reads.fastq", "\ufeff" + fastq(A, B))
+    write("decisions.csv", f"read_id,decision\n{A},{undecided}\n{A},unblock\n{B},{undecided}\n")
+    assert riser("split reads.fastq --calls decisions.csv -o out") == 0
+    assert split_ids() == {"unblock.fastq": [A], "unlisted.fastq": [B]}
+
+
 @pytest.mark.parametrize("none", ["-", ".", "*", "None", "NA", "unknown", "no_barcode", "\N{EN DASH}"])
 @pytest.mark.parametrize("column", ["barcode", "class"])
 def test_a_placeholder_is_unclassified(none, column):

@@ -41,6 +41,10 @@ def open_alignments(path: Path, with_bases: bool = True) -> Iterator[pysam.Align
                 f"cannot decode {path}: its reference has moved, or else it is damaged; "
                 "convert it with 'samtools view -b -T REFERENCE.fa'"
             ) from error
+        if file is not None and file.is_sam and not file.nreferences:
+            raise InputError(
+                f"{path} is damaged, or lacks the header that 'samtools view -h' keeps"
+            ) from error
         raise InputError(f"{path} is truncated, damaged or not BAM, SAM or CRAM: {error}") from error
     finally:
         if file is not None:
@@ -60,6 +64,7 @@ def primary_records(inputs: Sequence[Path], aligned: bool = True) -> Iterator[py
 def primaries_of(path: Path, aligned: bool, with_bases: bool) -> Iterator[pysam.AlignedSegment]:
     with open_alignments(path, with_bases) as file:
         if aligned and not file.nreferences:
+            next(all_records(file), None)  # Aligned SAM that lacks its header fails here.
             raise InputError(f"{path} is not aligned; align it first, with minimap2 or Dorado")
         yield from (one for one in all_records(file) if not (one.is_secondary or one.is_supplementary))
 

@@ -34,7 +34,7 @@ def read_basecalls(inputs: Sequence[Path], with_bases: bool = True) -> Iterator[
 
 def _from_bam(path: Path, with_bases: bool) -> Iterator[Basecall]:
     barcode_of = barcode_reader(path)
-    for record in primaries_of(path, False, with_bases):
+    for record in primaries_of(path, aligned=False, with_bases=with_bases):
         sequence = (with_bases and record.get_forward_sequence()) or ""
         yield Basecall(str(record.query_name), origin_of(record), barcode_of(record), sequence)
 

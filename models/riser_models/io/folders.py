@@ -13,10 +13,11 @@ def _gzipped_too(*suffixes: str) -> tuple[str, ...]:
 
 
 POD5 = (".pod5",)
-ALIGNMENTS = (".bam", ".ubam", ".sam", ".cram")
+ALIGNMENTS = (".bam", ".ubam", ".cram", *_gzipped_too(".sam"))
 FASTQ = _gzipped_too(".fastq", ".fq")
 FASTA = _gzipped_too(".fasta", ".fa", ".fna")
 GENE_MODELS = _gzipped_too(".gtf", ".gff3", ".gff")
+BED = _gzipped_too(".bed")
 TABLES = _gzipped_too(".tsv", ".csv", ".txt")
 
 

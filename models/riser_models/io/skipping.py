@@ -90,7 +90,8 @@ def from_each_file(paths: Iterable[Path], read: Callable[[Path], Iterable[Item]]
             faults.append(InputError(f"cannot read {path}: {error.strerror}"))
         except InputError as error:
             faults.append(InputError(f"{error} (an earlier part of it was used)") if count else error)
-    for fault in faults[empty:]:
+    fatal = faults.pop(0) if faults and empty else None
+    for fault in faults:
         skip(fault)
-    if faults and empty:
-        raise faults[0]
+    if fatal:
+        raise fatal

@@ -103,9 +103,8 @@ def _best_gene(exons: ExonIndex, blocks: Sequence[Span]) -> Verdict:
     if not overlaps:
         return "outside exons or antisense"
     best, most = overlaps[0]
-    of_class = sum(
-        bases for gene, bases in overlaps if gene.class_name == best.class_name
-    )  # A read may span two genes.
+    # A read may span two genes.
+    of_class = sum(bases for gene, bases in overlaps if gene.class_name == best.class_name)
     if of_class < MIN_EXONIC_SHARE * sum(end - start for start, end in blocks):
         return "outside exons or antisense"
     rivals = (

@@ -40,9 +40,8 @@ class Annotation:
 def read_annotation(path: Path) -> Annotation:
     """A GTF, a GFF3 or a transcript FASTA, or a folder of them."""
     files = find_files([path], GENE_MODELS + FASTA, "GTF, GFF3 or FASTA", any_name=True)
-    files = [
-        file for file in files if has_suffix(file, GENE_MODELS)
-    ] or files  # A genome may lie beside them.
+    # FASTA that lies beside gene models is likely to be the genome, which describes no transcript.
+    files = [file for file in files if has_suffix(file, GENE_MODELS)] or files
     transcripts: dict[str, Gene] = {}
     exons: dict[Strand, dict[Gene, set[Span]]] = defaultdict(lambda: defaultdict(set))
     for isoform in (one for file in files for one in _isoforms(file)):

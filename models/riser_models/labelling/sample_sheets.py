@@ -61,9 +61,6 @@ class SampleSheet:
                 raise InputError(f"{row.place}: {doubt}; write each barcode as the calls do")
         return found | dict(pairs)
 
-    def sample_of(self, called: Sequence[str]) -> dict[str, str]:
-        return {name: row.sample for name, row in self.rows_of(called).items()}
-
 
 def _may_be_one(first: str, second: str) -> bool:
     """bc_1, BC01, barcode01 and KIT_barcode01 may be one barcode, but not if they name different kits."""

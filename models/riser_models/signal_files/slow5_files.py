@@ -136,9 +136,10 @@ def _records(file: BinaryIO, header: bytes, first_bytes: int | None = None) -> I
 def _is_whole(line: bytes, header: bytes) -> bool:
     """For a last line that an editor left without a line end."""
     cells = line.split(b"\t")
-    return len(cells) == header.splitlines()[-1].count(b"\t") + 1 and cells[7].count(b",") + 1 == int(
-        cells[6]
-    )
+    if len(cells) != len(header.splitlines()[-1].split(b"\t")):
+        return False
+    sample_count, signal = cells[6:8]
+    return signal.count(b",") + 1 == int(sample_count)
 
 
 def _unpacked(packed: bytes, compression: int, first_bytes: int | None) -> bytes:

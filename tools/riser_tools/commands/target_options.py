@@ -8,7 +8,9 @@ from pathlib import Path
 from riser_models.bundle import Bundle
 from riser_models.errors import InputError
 from riser_models.inference.targets import Target
+from riser_models.io.folders import BED, FASTA, find_files
 from riser_models.io.progress import busy
+from riser_models.io.tables import find_tables
 from riser_models.io.text_files import open_text
 from riser_models.reference import target_files
 from riser_models.reference.catalogue import Reference
@@ -53,18 +55,18 @@ class NamedTarget:
         self._reference = reference = reference_of(arguments)
         self._from_files = SequenceSet()
         self._parts: dict[str, TargetParts] = {}
-        for path in arguments.fasta:
+        for path in find_files(arguments.fasta, FASTA, "FASTA", any_name=True):
             self._from_files |= target_files.parse_fasta_target(_text(path), str(path))
         if not reference:
             if arguments.genes or arguments.bed:
                 raise InputError("--genes and --bed need --reference, in which to look the genes up")
             return
         self._from_files = reference.mask_repeats(self._from_files)
-        if path := arguments.genes:
+        for path in find_tables([arguments.genes] if arguments.genes else []):
             self._from_files |= reference.select(
                 target_files.parse_gene_list(_text(path), str(path), reference.knows)
             )
-        if path := arguments.bed:
+        for path in find_files([arguments.bed] if arguments.bed else [], BED, "BED", any_name=True):
             self._from_files |= reference.select(
                 reference.genes_in(target_files.parse_bed(_text(path), str(path)))
             )

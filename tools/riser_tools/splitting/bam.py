@@ -155,14 +155,15 @@ def _joint_header(
 ) -> tuple[pysam.AlignmentHeader, list[Path]]:
     """A header for all the files, and their paths. Records give references by number, so those must agree."""
     lines: dict[str, str] = {}
-    references, paths = None, []
+    paths: list[Path] = []
+    first_aligned_to: dict[object, Path] = {}
     for path, header in headers:
         paths.append(path)
-        references = references or (header.references, header.lengths)
-        if references != (header.references, header.lengths):
-            raise InputError(
-                f"{paths[0]} and {path} are not aligned to the same references; split them separately"
-            )
+        if header.nreferences:
+            first_aligned_to.setdefault((header.references, header.lengths), path)
+        if len(first_aligned_to) > 1:
+            both = " and ".join(map(str, first_aligned_to.values()))
+            raise InputError(f"{both} are not aligned to the same references; split them separately")
         for line in filter(None, str(header).splitlines()):
             kind, *fields = line.split("\t")
             names = (field for field in fields if field.startswith(("ID:", "SN:")) and kind != "@CO")

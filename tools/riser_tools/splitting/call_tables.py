@@ -34,7 +34,8 @@ _ANSWER_COLUMN = {"answer": ("action_response",)}
 _EJECTING = ("eject", "reject", "unblock")  # In the words of riserd, of RISER, and of readfish and MinKNOW.
 _NOT_EJECTED = ("read_finished", "too_long", "failed")  # How MinKNOW's refusals begin.
 _SUMMARY_COLUMNS = {"parent_read_id": PIECE_COLUMNS["parent_read_id"], "mux": ()}
-NOT_A_CALL = "try_again"  # RISER writes a row each time that it assesses a read, decided or not.
+# RISER, MinKNOW and readfish write a row each time that they assess a read, decided or not.
+_NOT_YET_DECIDED = ("try_again", "no_decision", "proceed")
 KEY_BYTES = 16
 PIECE_CHARACTERS = 2**18
 
@@ -113,7 +114,7 @@ def require_few(cells: Sized, path: Path, column: str) -> None:
 
 
 def _value(column: str, row: Row) -> str | None:
-    if (cell := row.cells.get(column)) is None or cell == NOT_A_CALL:
+    if (cell := row.cells.get(column)) is None or cell in _NOT_YET_DECIDED:
         return None
     return barcode_of_row(row, column) if column == BARCODE else _unless_placeholder(cell, column)
 

@@ -1,5 +1,6 @@
 """FASTQ of four lines to a record, copied byte for byte. If any input is gzipped, so are the outputs."""
 
+import codecs
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -88,7 +89,7 @@ def _blocks(path: Path) -> Iterator[Block]:
     try:
         with path.open("rb") as packed, igzip.open(packed) if is_gzipped(packed, path) else packed as file:
             while content := file.read(BLOCK_BYTES):
-                lines = content.rsplit(b"\n", 4)
+                lines = content.removeprefix(codecs.BOM_UTF8).rsplit(b"\n", 4)
                 lines[-1] += file.readline().removesuffix(b"\n")
                 for _ in range(MAX_LINES_TO_RECORD_END):
                     if _ends_with_record(lines) or not (line := file.readline()):
