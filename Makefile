@@ -12,6 +12,7 @@ install: .venv/.full
 .venv/.base: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(PIP_INSTALL) --editable .
+	$(BIN)/python -c 'from riserd.policy.matching import COMPILE; exec(COMPILE)' # Or the first gene target waits.
 	touch $@
 
 .venv/.full: .venv/.base

@@ -170,6 +170,8 @@ class TestFreshInstall:
         genes = [
             f">t{n} gene=GENE{n} class=mRNA\n{''.join(random.choices('ACGT', k=900))}\n" for n in range(4)
         ]
+        assert run("find /var/cache/riserd/numba -name '*.nbc' -user riserd")  # The installer compiled these.
+        run("rm -r /var/cache/riserd/numba")
         run(f"chmod 750 .; echo '{''.join(genes)}' > genes.fa; echo GENE0 GENE1 > unwanted.txt", MEMBER)
         run("echo 'reference = [\"/srv/genes.fa\"]' >> /etc/riserd/riserd.toml")
         run(f"ln -s /home/{MEMBER}/genes.fa /srv; systemctl restart riserd")
@@ -249,7 +251,9 @@ def test_upgrade_from_0_2_0_and_uninstall(debian, tmp_path):
 
 
 def test_a_staged_install_replaces_an_environment_on_python_3_10(tmp_path):
-    if not (old_python := shutil.which("python3.10")):
+    old_python = shutil.which("python3.10")
+    # pyenv provides the command even for a version that is not enabled.
+    if not old_python or subprocess.run([old_python, "--version"], capture_output=True).returncode:
         pytest.skip("needs python3.10")
     build_wheels("current", ROOT)
     staging = tmp_path / "staging area"
@@ -258,7 +262,7 @@ def test_a_staged_install_replaces_an_environment_on_python_3_10(tmp_path):
     # As on Ubuntu 22.04, python3 is too old, and a newer Python has a name of its own.
     programs = tmp_path / "programs"
     programs.mkdir()
-    (programs / "python3").symlink_to(old_python)
+    (programs / "python3").symlink_to((scripts / "python").resolve())
     (programs / "python3.11").symlink_to(Path(sys.executable).resolve())
     variables = {"DESTDIR": str(staging), "PATH": f"{programs}:{os.defpath}", "PIP_NO_INDEX": "1"}
 

@@ -156,6 +156,12 @@ start_service() {
     echo "riserd is running. Let a user steer it with: sudo usermod --append --groups riserd NAME"
 }
 
+# Otherwise the daemon would compile it during a run, and the first target by sequence would wait for that.
+compile_sequence_search() {
+    runuser -u riserd -- env NUMBA_CACHE_DIR=/var/cache/riserd/numba \
+        "$environment/bin/python" -I -c 'from riserd.policy.matching import COMPILE; exec(COMPILE)'
+}
+
 uninstall() {
     if [ -z "$root" ] && [ -e "$unit" ]; then
         systemctl disable --quiet --now riserd
@@ -185,5 +191,8 @@ if [ "$*" = --uninstall ]; then
 else
     [ "$*" = --files-only ] || install_environment
     install_files
-    [ -n "$root" ] || start_service
+    if [ -z "$root" ]; then
+        start_service
+        compile_sequence_search
+    fi
 fi

@@ -33,11 +33,11 @@ class ExonIndex:
 def merged_spans(spans: Iterable[Span]) -> list[Span]:
     """Isoforms share exons, whose bases must count once."""
     merged: list[Span] = []
-    for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+    for span in sorted(spans):
+        if merged and span[0] <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], span[1])
         else:
-            merged.append((start, end))
+            merged.append(span)
     return merged
 
 

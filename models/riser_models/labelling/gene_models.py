@@ -1,11 +1,12 @@
 """Reads the transcripts that a GTF, a GFF3 or FASTA headers describe, and gives each its class."""
 
-import functools
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from riser_models.errors import InputError
@@ -34,23 +35,27 @@ MAX_GFF3_DEPTH = 5
 _ACCESSION = re.compile(r"(ENS[A-Z]*\d+|[NX][MR]_\d+)(\.\w+)?(\|.*)?", re.IGNORECASE)
 _GENBANK_ACCESSION = re.compile(r"^([A-Z]{1,2}_?\d{5,9})\.\d+$")
 _GFF3_START = re.compile(r"\s*[\w-]+=")
-_GFF3_ATTRIBUTE = re.compile(r"(?:^|;)\s*(\w+)=([^;\n]*)")
 _GTF_ATTRIBUTE = re.compile(r'(\w+) +("[^"]*"|[^;\s]+)')
-_GTF_GENE = re.compile(r'\bgene_id +"?([^";\n]*)')
-_GTF_TRANSCRIPT = re.compile(r'\btranscript_id +"?([^";\n]*)')
-_GFF3_PARENT = re.compile(r"\bParent=([^;\n]*)")
-_CROSS_REFERENCE = re.compile(r"\b(?:Ensembl|RefSeq):([\w.]+)")  # MANE gives both ids of each transcript.
-# Without exons, as in bacteria and much mtDNA, these make up the transcript.
-_EXON_PARTS = frozenset({"CDS", "start_codon", "stop_codon", "UTR", "five_prime_UTR", "three_prime_UTR"})
+# These begin with plain text, and look behind for the word's start, since that searches many times faster.
+_GTF_GENE = re.compile(r'gene_id(?<!\wgene_id) +"?([^";\n]*)')
+_GTF_TRANSCRIPT = re.compile(r'transcript_id(?<!\wtranscript_id) +"?([^";\n]*)')
+_GFF3_PARENT = re.compile(r"Parent=(?<!\wParent=)([^;\n]*)")
+# MANE gives both ids of each transcript.
+_CROSS_REFERENCES = re.compile(r"Ensembl:([\w.]+)"), re.compile(r"RefSeq:([\w.]+)")
+# The kinds of line that make up a transcript. All but exons count only where it has none, as in much mtDNA.
+_PARTS = frozenset({"exon", "CDS", "start_codon", "stop_codon", "UTR", "five_prime_UTR", "three_prime_UTR"})
 _HEADER_FIELD = re.compile(r"(?<![^\s\[])(\w+[=:])([^\s\]]+)")
 _REFSEQ_SYMBOL = re.compile(r".* \((\S+)\),|(\S+) \[organism=")
 _RRNA_SIZE = r"(5|5\.8|16|18|23|25|26|28|35|45|47)S"
 _RRNA_NAME = re.compile(rf"{_RRNA_SIZE}([_-](\d|rr).*)?", re.IGNORECASE)
 _RRNA_DESCRIPTION = re.compile(rf"(\b{_RRNA_SIZE}|,) (pre-)?(ribosomal RNA|rRNA)( gene)?(,|$)")
 _CLASS_SPELLINGS = {name.casefold(): name for name in CODING_CLASSES | NONCODING_CLASSES} | {"control": OTHER}
-# A RefSeq GTF does not name mtDNA. It shows by a genetic code that only mitochondria use or, as in plants,
-# by genes of both these kinds.
-_MTDNA_CODE = re.compile(r'transl_table[ ="]+(2|3|5|9|13|14|16|21|22|23|24|33)\b')
+# RefSeq's GFF3 names mtDNA. Its GTF shows it only by a genetic code that nothing else uses.
+_MTDNA_SIGNS = {
+    "region": re.compile("genome=mitochondrion"),
+    "CDS": re.compile(r'transl_table[ ="]+(2|3|5|9|13|14|16|21|22|23|24|33)\b'),
+}
+# The mtDNA of plants uses the standard code, but only mtDNA has genes of both these kinds.
 _MTDNA_MARKERS = ({"COX1", "CO1", "COI"}, {"CYTB", "COB", "CYB"})
 
 
@@ -169,6 +174,15 @@ def _biotype_in_words(name: str, description: str, tags: dict[str, str]) -> str:
     return tags.get("gbkey=", "")
 
 
+class _Line(NamedTuple):
+    number: int
+    chromosome: str
+    kind: str
+    span: Span
+    strand: str
+    attributes: str
+
+
 @dataclass(slots=True)
 class _Feature:
     """A gene or a transcript, with the few attributes that matter."""
@@ -192,6 +206,13 @@ class _Parts:
     others: list[Span] = field(default_factory=list)
     has_cds: bool = False
 
+    def add(self, line: _Line) -> None:
+        if line.kind == "exon":
+            self.exons.append(line.span)
+        elif not self.exons:
+            self.others.append(line.span)
+        self.has_cds |= line.kind == "CDS"
+
 
 _Key = tuple[str, str]  # A chromosome and an id, since X and Y may share ids.
 
@@ -201,31 +222,16 @@ def read_gene_models(path: Path) -> list[Isoform]:
     features: dict[_Key, _Feature] = {}
     parts: dict[_Key, _Parts] = defaultdict(_Parts)
     mtdna: set[str] = set()
-    for number, chromosome, kind, span, strand, attributes in _lines(path):
-        is_part = kind == "exon" or kind in _EXON_PARTS
-        feature = functools.partial(_feature, kind, (chromosome, strand), span, attributes)
-        if not _GFF3_START.match(attributes):
-            gene, transcript = _GTF_GENE.search(attributes), _GTF_TRANSCRIPT.search(attributes)
-            if kind == "exon" and not transcript:
-                raise InputError(f"{path}, line {number}: not GTF or GFF3: an exon names no transcript")
-            gene_id = gene[1] if gene else ""
-            owners = [gene_id if kind == "gene" else f"{gene_id}\t{transcript[1] if transcript else ''}"]
-            if (is_part or kind in ("gene", "transcript")) and (chromosome, owners[0]) not in features:
-                features[chromosome, owners[0]] = feature(_gtf_tags(attributes), gene_id)
-        elif is_part and (parents := _GFF3_PARENT.search(attributes)):
-            owners = parents[1].strip().split(",")
+    for line in _lines(path):
+        if _GFF3_START.match(line.attributes):
+            owners = _owners_in_gff3(line, features)
         else:
-            tags = {key: value.strip() for key, value in _GFF3_ATTRIBUTE.findall(attributes)}
-            owners = [tags.get("ID", f"line {number}")]
-            features[chromosome, owners[0]] = feature(tags, tags.get("Parent", "").split(",")[0])
-            if tags.get("genome") == "mitochondrion":
-                mtdna.add(chromosome)
-        if kind == "CDS" and _MTDNA_CODE.search(attributes):
-            mtdna.add(chromosome)
-        for owner in owners if is_part else ():
-            found = parts[chromosome, owner]
-            (found.exons if kind == "exon" else found.others).append(span)
-            found.has_cds |= kind == "CDS"
+            owners = [_owner_in_gtf(line, features, path)]
+        if line.kind in _PARTS:
+            for owner in owners:
+                parts[line.chromosome, owner].add(line)
+        if line.kind in _MTDNA_SIGNS and _MTDNA_SIGNS[line.kind].search(line.attributes):
+            mtdna.add(line.chromosome)
     isoforms = [
         _isoform(key, features, parts.get(key) or _Parts([each.span]))
         for key, each in features.items()
@@ -241,35 +247,56 @@ def read_gene_models(path: Path) -> list[Isoform]:
     return isoforms
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str, str, Span, str, str]]:
+def _lines(path: Path) -> Iterator[_Line]:
     with open_text(path) as text:
         for number, line in enumerate(text, 1):
-            if line.startswith("##FASTA"):
-                return
-            if line.startswith(("#", "track ", "browser ")) or not line.strip():
+            if line.startswith(("#", "track ", "browser ")) or line.isspace():
+                if line.startswith("##FASTA"):
+                    return
                 continue
-            fields = line.split("\t", 8)
-            if len(fields) < 9 or not (fields[3].isdecimal() and fields[4].isdecimal()):
-                raise InputError(f"{path}, line {number}: not GTF or GFF3, with nine columns, nor FASTA")
-            start, end = int(fields[3]) - 1, int(fields[4])
-            if (fields[2] == "exon" or fields[2] in _EXON_PARTS) and not (
-                0 <= start < end <= start + MAX_EXON_BASES
-            ):
-                raise InputError(f"{path}, line {number}: an exon cannot run from {start + 1} to {end}")
-            yield number, fields[0], fields[2], (start, end), fields[6], fields[8]
+            try:
+                chromosome, _, kind, first, last, _, strand, _, attributes = line.split("\t", 8)
+                start, end = int(first) - 1, int(last)
+            except ValueError:
+                raise InputError(
+                    f"{path}, line {number}: not GTF or GFF3, with nine columns, nor FASTA"
+                ) from None
+            if kind in _PARTS and not 0 <= start < end <= start + MAX_EXON_BASES:
+                raise InputError(f"{path}, line {number}: an exon cannot run from {first} to {last}")
+            yield _Line(number, chromosome, kind, (start, end), strand, attributes)
 
 
-def _gtf_tags(attributes: str) -> dict[str, str]:
-    return {key: value.strip('"') for key, value in _GTF_ATTRIBUTE.findall(attributes)}
+def _owners_in_gff3(line: _Line, features: dict[_Key, _Feature]) -> list[str]:
+    """The ids of the transcripts that a part belongs to. Any other line is added to `features`."""
+    if line.kind in _PARTS and (parents := _GFF3_PARENT.search(line.attributes)):
+        return parents[1].strip().split(",")
+    pairs = (attribute.strip().partition("=") for attribute in line.attributes.split(";"))
+    tags = {key: value for key, _, value in pairs}
+    own_id = tags.get("ID", f"line {line.number}")
+    features[line.chromosome, own_id] = _feature(line, tags, tags.get("Parent", "").split(",")[0])
+    return [own_id]
 
 
-def _feature(
-    kind: str, place: tuple[str, str], span: Span, attributes: str, tags: dict[str, str], parent: str
-) -> _Feature:
+def _owner_in_gtf(line: _Line, features: dict[_Key, _Feature], path: Path) -> str:
+    """The id of the line's gene or transcript. Its first line adds it to `features`, be that only an exon."""
+    gene, transcript = _GTF_GENE.search(line.attributes), _GTF_TRANSCRIPT.search(line.attributes)
+    if line.kind == "exon" and not transcript:
+        raise InputError(f"{path}, line {line.number}: not GTF or GFF3: an exon names no transcript")
+    gene_id = gene[1] if gene else ""
+    owner = gene_id if line.kind == "gene" else f"{gene_id}\t{transcript[1] if transcript else ''}"
+    if (line.chromosome, owner) not in features and (
+        line.kind in _PARTS or line.kind in ("gene", "transcript")
+    ):
+        tags = {key: value.strip('"') for key, value in _GTF_ATTRIBUTE.findall(line.attributes)}
+        features[line.chromosome, owner] = _feature(line, tags, gene_id)
+    return owner
+
+
+def _feature(line: _Line, tags: dict[str, str], parent: str) -> _Feature:
     return _Feature(
-        kind,
-        place,
-        span,
+        sys.intern(line.kind),
+        (sys.intern(line.chromosome), line.strand),
+        line.span,
         parent,
         _first(tags, "gene_id", "locus_tag"),
         tags.get("transcript_id", ""),
@@ -277,7 +304,7 @@ def _feature(
         unquote(_first(tags, "transcript_name", "Name")),
         _first(tags, "gene_type", "gene_biotype") or ("pseudogene" if tags.get("pseudo") == "true" else ""),
         _first(tags, "transcript_type", "transcript_biotype", "biotype"),
-        _CROSS_REFERENCE.findall(attributes),
+        [accession for pattern in _CROSS_REFERENCES for accession in pattern.findall(line.attributes)],
     )
 
 

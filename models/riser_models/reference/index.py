@@ -14,6 +14,7 @@ from typing import IO
 from isal import isal_zlib
 
 from riser_models.errors import InputError
+from riser_models.io.folders import FASTA, GENE_MODELS, find_files
 from riser_models.reference import indexing
 from riser_models.reference.catalogue import Reference
 from riser_models.reference.store import FORMAT_VERSION, Store
@@ -24,7 +25,7 @@ MANIFEST = "manifest.json"
 def open_reference(
     sources: Sequence[Path], cache_dir: Path | None = None, *, in_subprocess: bool = False
 ) -> Reference:
-    """Transcript FASTA files, or a genome with its GTF or GFF3, in any order.
+    """Transcript FASTA files, or a genome with its GTF or GFF3, in any order, or folders of them.
 
     They are indexed unless the cache has a sound index of them as they are now. That may take minutes and
     gigabytes, which `in_subprocess` keeps out of this process. Others that want the same index wait.
@@ -35,7 +36,7 @@ def open_reference(
     cache_dir = (
         cache_dir or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "riserd/references"
     )
-    paths = sorted({path.resolve() for path in sources})
+    paths = reference_files(sources)
     stamps = [_stamp(path) for path in paths]
     name = f"v{FORMAT_VERSION}-{hashlib.sha256(json.dumps(list(map(str, paths))).encode()).hexdigest()[:16]}"
     folder = cache_dir / name
@@ -48,6 +49,13 @@ def open_reference(
             return Reference(Store(folder), " + ".join(path.name for path in sources))
     except OSError as error:
         raise InputError(f"cannot keep the reference's index in {cache_dir}: {error.strerror}") from error
+
+
+def reference_files(sources: Sequence[Path]) -> list[Path]:
+    """The files named, and those under the folders named."""
+    folders = [path for path in sources if path.is_dir()]
+    found = find_files(folders, GENE_MODELS + FASTA, "FASTA, GTF or GFF3")
+    return sorted({path.resolve() for path in (*sources, *found) if path not in folders})
 
 
 def _stamp(path: Path) -> str:

@@ -2,6 +2,7 @@ import gzip
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -58,10 +59,17 @@ def test_a_bad_source_leaves_nothing_behind(in_subprocess, source, cache):
     assert [path.suffix for path in cache.iterdir()] == [".lock"]
 
 
+def test_a_folder_stands_for_its_files(source, cache):
+    (source.parent / "b.fasta").write_text(">two\n" + "ACGTTGCA" * 20)
+    assert len(list(open_reference([source.parent, source], cache).transcripts())) == 2
+
+
 def test_unusable_paths(source, cache, tmp_path):
+    (tmp_path / "empty").mkdir()
     for sources, folder, message in [
         ([tmp_path / "absent"], cache, "cannot read"),
-        ([tmp_path], cache, "is not a file"),
+        ([tmp_path / "empty"], cache, "no FASTA, GTF or GFF3 files under"),
+        ([Path(os.devnull)], cache, "is not a file"),
         ([], cache, "at least one"),
         ([source], source, "cannot keep the reference's index"),
     ]:

@@ -14,7 +14,7 @@ from riser_models.io.tables import find_tables
 from riser_models.io.text_files import open_text
 from riser_models.reference import target_files
 from riser_models.reference.catalogue import Reference
-from riser_models.reference.index import open_reference
+from riser_models.reference.index import open_reference, reference_files
 from riser_models.reference.sheets import MAX_TEXT_CHARACTERS
 from riser_models.reference.targets import TargetParts, split_names
 from riser_models.sequences import SequenceSet
@@ -51,7 +51,7 @@ class NamedTarget:
         if not (arguments.target or arguments.genes or arguments.bed or arguments.fasta):
             raise InputError("name a target with --target, --genes, --bed or --fasta")
         self._names = arguments.target
-        self._reference_files = arguments.reference
+        self._reference_files = reference_files(arguments.reference)
         self._reference = reference = reference_of(arguments)
         self._from_files = SequenceSet()
         self._parts: dict[str, TargetParts] = {}
