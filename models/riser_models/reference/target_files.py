@@ -53,6 +53,8 @@ def parse_gene_list(text: str, name: str, knows: Callable[[str], bool]) -> list[
     names: dict[str, None] = {}
     for line, cell in _cells_below_header(rows, knows) or _cells_without_header(rows, knows):
         if not knows(cell):
+            if cell.casefold() == "total":  # A spreadsheet's row of sums.
+                continue
             refuse_date(cell, name, line)
         for word in [cell] if knows(cell) else filter(None, _BETWEEN_NAMES.split(cell)):
             names[word] = None
@@ -150,11 +152,14 @@ def parse_bed(text: str, name: str) -> list[Region]:
     for line, cells in split_rows(text, name):
         if cells[0].startswith(("track", "browser")) or cells[0].casefold() == "total":
             continue
-        if sum(map(bool, cells)) < 3 or " " in cells[0]:
+        has_columns = sum(map(bool, cells)) >= 3 and " " not in cells[0]
+        if not has_columns:
             cells = " ".join(cells).split()
+        # A title or a header has no number in the columns of positions, so such a line is a damaged region.
+        has_position = has_columns and any(map(_NUMBER.fullmatch, cells[1:3]))
         if len(cells) >= 3 and all(map(_POSITION.fullmatch, cells[1:3])):
             regions += _regions(cells, f"{name}, line {line}")
-        elif regions or _LIKE_A_REGION.match(" ".join(cells)[:200]):
+        elif regions or has_position or _LIKE_A_REGION.match(" ".join(cells)[:200]):
             raise InputError(
                 f"{name}, line {line}: not BED, with a chromosome, a start and an end in whole numbers"
             )
