@@ -35,7 +35,15 @@ def converter_for(kit: Kit, channels: int) -> Converter:
 class FlowCell:
     """One run's flow cell. Its offsets are whole numbers, so moving a read to a channel rounds nothing."""
 
-    def __init__(self, kit: Kit, channels: int, scale: float, dna: bool, random: np.random.Generator) -> None:
+    def __init__(
+        self,
+        kit: Kit,
+        channels: int,
+        scale: float,
+        dna: bool,
+        random: np.random.Generator,
+        reported_kit: str | None = None,
+    ) -> None:
         converter = converter_for(kit, channels)
         self.id = f"SIM{secrets.randbelow(10**5):05}"
         self.channels = channels
@@ -60,7 +68,7 @@ class FlowCell:
             "flow_cell_id": self.id,
             "product_code": self.product_code,
         }
-        self.kit_code = "SQK-LSK114" if dna else f"SQK-{kit.name}"
+        self.kit_code = "SQK-LSK114" if dna else reported_kit or f"SQK-{kit.name}"
         speed = ":400" if dna else "" if kit == RNA002 else f":{kit.bases_per_second}"
         script = f"sequencing/sequencing_{model}_{'DNA' if dna else 'RNA'}"
         self.protocol_id = f"{script}:{self.product_code}:{self.kit_code}{speed}"

@@ -310,8 +310,10 @@ class Position:
             self._schedule(self.settings.idle_seconds if self._runs_left else math.inf, self.start_run)
 
     def _insert_flow_cell(self, dna: bool) -> None:
-        sample = self._sample
-        self.flow_cell = FlowCell(sample.kit, self.settings.channels, sample.scale, dna, self._random)
+        sample, settings = self._sample, self.settings
+        self.flow_cell = FlowCell(
+            sample.kit, settings.channels, sample.scale, dna, self._random, settings.reported_kit
+        )
         self.device_info = {
             "device_id": self.name,
             "device_type": "PROMETHION" if self.flow_cell.is_promethion else "MINION",

@@ -90,6 +90,9 @@ class RunSettings(_Settings):
         False, description="Report MinKNOW's own adaptive sampling as on."
     )
     calibration_seconds: float = Field(0.0, ge=0, description="Length of a calibration before sequencing.")
+    reported_kit: str | None = Field(
+        None, description="Name this kit in the run, as in SQK-RNA002, whatever the signal."
+    )
     dna: bool = Field(False, description="Report a DNA kit and flow cell.")
     report_simulated: bool = Field(True, description="Tell clients that the positions are simulated.")
     speed: float = Field(1.0, ge=0, description="Simulated seconds per real second; 0 stops the clock.")
