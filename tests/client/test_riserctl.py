@@ -125,7 +125,9 @@ def test_stats_and_watch_show_every_position(bench, riserctl):
 def test_only_what_the_user_stated_is_sent(monkeypatch, tmp_path, command, sent):
     requests = []
     monkeypatch.setattr(
-        Client, "_call", lambda _, method, request: requests.append(request) or api.ChangeResponse()
+        Client,
+        "_call",
+        lambda _, method, request, patience=1: requests.append(request) or api.ChangeResponse(),
     )
     assert main([*command.split(), "--address", str(tmp_path / "s")]) == 0
     assert requests == [type(requests[0])(author=requests[0].author, **sent)]

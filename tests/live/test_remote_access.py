@@ -188,7 +188,7 @@ def test_health_metrics_and_the_doctor_follow_the_daemon(remote, keys, capsys):
         exit_status, shown = doctor()
         assert exit_status == 0 and "ok      chunks" in shown
         checked = [line.split()[1] for line in shown.splitlines() if not line.startswith(" ")]
-        assert checked == ["socket", "ca", "token", "version", "kit", "chunks", "gpu", "disk", "alarms"]
+        assert " ".join(checked) == "socket ca token version kit chunks reference gpu disk alarms"
         bench.wait_for(lambda _: {"riserd_reads_total", "riserd_latency_seconds"} <= scrape().keys())
         assert scrape()["riserd_healthy"].value == 1
 

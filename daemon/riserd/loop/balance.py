@@ -36,9 +36,8 @@ class BarcodeCounts:
         self._quotas = np.array([balance.quotas.get(name, np.inf) for name in group.barcodes])
         self._memory_reads = MEMORY_READS_PER_BARCODE * len(group.barcodes)
         self.kept = np.zeros(len(group.barcodes))
-        self.room = np.full(
-            len(group.barcodes), np.inf
-        )  # How many more reads each could have, when last seen.
+        # How many more reads each barcode could have, as of the latest call.
+        self.room = np.full(len(group.barcodes), np.inf)
         self._recent = np.zeros(len(group.barcodes))
         self._calls, self._report_at_calls = 0, self._memory_reads
         self._reported = np.zeros(len(group.barcodes), np.bool_)

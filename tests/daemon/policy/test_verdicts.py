@@ -38,7 +38,7 @@ def test_a_control_read_would_be_ejected_just_when_its_twin_is(pores, riserctl):
 
 
 def test_a_control_read_of_a_barcode_that_is_ahead_would_be_surplus(pores, riserctl):
-    riserctl("balance --channels 1-6")
+    riserctl("balance --channels 1-6 --warm-up 100")
     pores.pour((10, 1, 1, 1), 960, np.random.default_rng(0))
     surplus = [row["barcode"] for row in verdicts(pores) if row["reason"] == "surplus"]
     assert surplus.count("bc_1") > max(50, 0.8 * len(surplus))
