@@ -8,11 +8,17 @@ import pytest
 from riser_models.bundle import load_bundle
 from riser_models.inference import organism
 from riser_models.inference.targets import CONTROL_RULE
-from riser_models.playback import LIVE_SAMPLES, Player
+from riser_models.playback import LIVE_SAMPLES, feed
 from riser_models.signal_files import read_signals
+from riser_tools.forecasting.sources import synthetic_reads
 from riserd.guards.gates import OrganismGate, PanelGate, ShareTest
 
-FOREIGN = ("barcoded_ecoli_rna002", "rice_promethion_rna002.pod5", "synthetic_ivt_rna002.pod5")
+FOREIGN = (
+    "barcoded_ecoli_rna002",
+    "rice_ivt_rna002.pod5",
+    "rice_promethion_rna002.pod5",
+    "synthetic_ivt_rna002.pod5",
+)
 
 
 def passing(test, share, reads):
@@ -59,17 +65,42 @@ def test_a_panel_opens_once_it_is_measured_and_closes_on_late_matches_or_a_colla
     assert all("collapsed" in one for one in states(100, 0.02, 0.03)[5:])
 
 
-@pytest.mark.parametrize("target", [None, "noncoding"])
-def test_only_hela_shows_a_human_sample(data_dir, target):
+def marker_counts_by_rule(bundle, reads):
+    """A read's last probabilities depend on the rule that finishes it. Other presets use the control's."""
+    rules = [bundle.target([name]).rule for name in ("noncoding", "coding", "mRNA", "mtRNA")]
+    caller = bundle.open_caller(len(reads), round(bundle.kit.max_age_seconds * bundle.kit.sample_rate_hz))
+    caller.set_rule(np.arange(len(reads)), CONTROL_RULE, rules)
+    feed(caller, reads, bundle.kit.sample_rate_hz, whole_chunks=True)
+    for rule in (CONTROL_RULE, *rules):
+        probabilities = caller.verdicts(rule).class_probabilities
+        yield organism.marker_counts(bundle.manifest, probabilities[~np.isnan(probabilities[:, 0])])
+
+
+def states_of_a_run(bundle, marker_counts, reads):
+    """After every 50 reads, which 512 channels give in about a second and a half."""
+    gate = OrganismGate.of_model(bundle.manifest, 512)
+    drawn = np.random.default_rng(1).choice(marker_counts, (reads // 50, 50))
+    return [gate.add(some.tolist()) or gate.state(0) for some in drawn]
+
+
+@pytest.mark.parametrize("name", ["hela_rna002.pod5", *FOREIGN])
+def test_only_hela_shows_a_human_sample_under_any_rule(data_dir, name):
     bundle = load_bundle("human-rna002")
-    player, rule = Player(bundle), bundle.target([target]).rule if target else CONTROL_RULE
-    gate = OrganismGate(bundle.manifest, 512)
-    for name in ("hela_rna002.pod5", *FOREIGN):
-        reads = itertools.islice(read_signals([data_dir / "reads" / name], LIVE_SAMPLES), 200)
-        calls = [
-            call.class_probabilities for call in player.play(reads, rule) if call.probability is not None
-        ]
-        assert organism.shows_organism(bundle.manifest, np.array(calls)) == (name not in FOREIGN)
-        for _ in range(5):
-            gate.add(one.astype("<f4").tobytes() for one in calls)
-            assert gate.state(0).overdue == (name in FOREIGN) or len(calls) < 100
+    reads = list(itertools.islice(read_signals([data_dir / "reads" / name], LIVE_SAMPLES), 250))
+    for counts in marker_counts_by_rule(bundle, reads):
+        states = states_of_a_run(bundle, counts, 5000)
+        if name in FOREIGN:
+            assert all(state.waiting for state in states) and states[-1].overdue
+        else:
+            assert not any(state.waiting for state in states[8:])
+
+
+def test_synthetic_blood_shows_a_human_sample_and_a_sample_without_markers_says_what_it_lacks():
+    bundle, labels = load_bundle("human-rna002"), {}
+    reads = list(synthetic_reads(bundle.kit, {"mRNA": 5, "globin": 4, "mt_rRNA": 1}, 100, 1, labels))
+    for counts in marker_counts_by_rule(bundle, reads):
+        assert not states_of_a_run(bundle, counts, 600)[-1].waiting
+    counts = next(marker_counts_by_rule(bundle, [read for read in reads if labels[read.read_id] == "mRNA"]))
+    assert (
+        "too few are of human mitochondrial RNA or globin" in states_of_a_run(bundle, counts, 600)[-1].waiting
+    )

@@ -4,6 +4,8 @@ import csv
 from collections import Counter
 from random import Random
 
+import pytest
+
 from riser_models.io.fasta import read_fasta
 from riser_tools.cli import main as riser
 from tests.live.checks import assert_sound, ejection_requests, journal_rows
@@ -66,16 +68,48 @@ def test_hela_genes_are_depleted_and_enriched_with_the_calls_of_riser_classify(l
 
 
 def test_blood_is_depleted_on_a_real_rna004_position_and_a_foreign_panel_never_starts(live, tmp_path):
-    blood = {"composition": {"globin": 6, "mRNA": 3, "mt_rRNA": 1}, "signal_uses": 8}
-    bench = live(kit="RNA004", speed=0, send_seconds=0.5, report_simulated=False, gene_targets=True, **blood)
+    """The run names the old kit, as some RNA004 runs do, so the daemon's setting must correct it."""
+    blood = {"composition": {"globin": 6, "mRNA": 3, "mt_rRNA": 1}, "signal_uses": 8, "gene_targets": True}
+    device = {"kit": "RNA004", "reported_kit": "sqk-rna002", "report_simulated": False}
+    bench = live({"kit": "RNA004"}, speed=0, send_seconds=0.5, **device, **blood)
     bench.client.set_target("globin", "mtRNA", mode="deplete", channels="mod2=0")
-    assert bench.client.status().reference.state == "ready"
+    status = bench.client.status()
+    assert (status.reference.state, status.positions[0].run.kit) == ("ready", "RNA004")
     (absent := tmp_path / "absent.fa").write_text(f">absent\n{''.join(Random(1).choices('ACGT', k=2000))}\n")
     bench.client.set_target(fasta=absent, mode="enrich", channels="mod2=1")
     bench.wait_for(lambda _: bench.simulator.position.streams)
-    bench.advance(30)
+    bench.advance(20)
+    matched = {row.gene for row in bench.client.stats(by=["gene"]).rows if row.counts.ejected}
     bench.stop_daemon()
     reads = bench.simulator.position.reads()
     assert {read.label for read in reads if read.ejected} == {"globin", "mt_rRNA"}
+    assert "SIM-GLOBIN1" in matched
     assert {request.channel % 2 for request in ejection_requests(bench)} == {0}
     assert "waiting" in {row["reason"] for row in journal_rows(bench.state_dir)}
+    assert "the run names RNA002, but the setting kit says RNA004" in bench.log_path.read_text()
+
+
+@pytest.mark.parametrize(("known_genes", "ejects"), [(20, True), (1, False)])
+def test_ncrna_with_a_reference_ejects_only_if_most_of_the_sample_is_in_it(
+    live, tmp_path, known_genes, ejects
+):
+    """With one gene in twenty, the sample is like another species that shares a few sequences."""
+    records = [
+        f">t{number} gene=G{number} class={name}\n{''.join(Random(number).choices('ACGT', k=900))}\n"
+        for number, name in enumerate(["ncRNA"] + ["mRNA"] * 20)
+    ]
+    (sample := tmp_path / "sample.fa").write_text("".join(records))
+    (known := tmp_path / "known.fa").write_text("".join(records[: known_genes + 1]))
+    bench = live(
+        {"reference": known}, reference=[sample], speed=0, send_seconds=1, signal_uses=8, channels=200
+    )
+    assert bench.client.set_target("ncRNA").groups[0].waiting
+    bench.wait_for(lambda _: bench.simulator.position.streams)
+    advance_until(bench, lambda position: position.alarms or not position.groups[0].waiting)
+    bench.advance(4)
+    assert bool(ejection_requests(bench)) == ejects
+    if not ejects:
+        assert bench.client.stats().total.would_eject
+        assert "too few are of the reference's genes" in bench.client.status().positions[0].alarms[0].message
+        bench.client.resume()
+        advance_until(bench, lambda _: ejection_requests(bench))

@@ -2,9 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from riser_models.inference import organism
 from riser_models.inference.calling import Call
+from riser_models.inference.manifest import Manifest
 from riserd.decisions import Decision, Reason
 from riserd.gauges import Gate, GateState
 from riserd.guards.gates import OrganismGate, PanelGate
@@ -19,7 +23,7 @@ JUDGED = frozenset(
     {Reason.WANTED, Reason.UNWANTED, Reason.CONTROL, Reason.UNSURE, Reason.TOO_OLD, Reason.READ_ENDED}
     | {Reason.WAITING, Reason.PAUSED}
 )
-ADVICE = {ORGANISM: "; check its species (riserctl resume overrides this)", PANEL: ""}
+ADVICE = {ORGANISM: "; check its species, and if that is right, riserctl resume lets it eject", PANEL: ""}
 
 
 class GateKeeper:
@@ -37,41 +41,57 @@ class GateKeeper:
         """`now` is in seconds of sequencing."""
         if time.monotonic() - self._checked_at > MAX_BREAK_SECONDS:
             self._organisms, self._panels = {}, {}
-        self._checked_at, channel_count = time.monotonic(), self._run.info.channel_count
-        self._organisms = {
-            gate: self._organisms.get(gate) or OrganismGate(group.bundle.manifest, channel_count)
-            for group in plan.groups
-            if (gate := group.organism_gate)
-        }
-        panels = {gate for group in plan.groups for gate in group.gates if gate.kind == PANEL}
-        self._panels = {
-            gate: self._panels.get(gate) or PanelGate(channel_count, plan.revision) for gate in panels
-        }
-        self._add(plan, rows, now)
+        self._checked_at = time.monotonic()
+        self._follow(plan)
+        judged = [row for row in rows if row.reason in JUDGED and row.probability is not None]
+        groups = {group.name: group for group in plan.groups}
+        self._add_to_organisms(groups, judged)
+        self._add_to_panels(groups, judged, now)
         states = {gate: one.state(now) for gate, one in (self._organisms | self._panels).items()}
         if not self._checks_organism:
             states |= dict.fromkeys(self._organisms, GateState())
         self._publish(plan, states)
 
-    def _add(self, plan: Plan, rows: Sequence[Decision], now: float) -> None:
-        groups = {group.name: group for group in plan.groups}
-        probabilities: dict[Gate, list[bytes]] = defaultdict(list)
+    def _follow(self, plan: Plan) -> None:
+        """Keep the gates that the plan still has, with their evidence, and add its new ones."""
+        channel_count = self._run.info.channel_count
+        organisms, panels = {}, {}
+        for group in plan.groups:
+            if group.organism_gate:  # Even control channels gather evidence, for the rules to come.
+                organisms[group.organism_gate] = OrganismGate.of_model(group.bundle.manifest, channel_count)
+            for gate in group.gates - {group.organism_gate}:
+                if gate.kind == PANEL:
+                    panels[gate] = PanelGate(channel_count, plan.revision)
+                else:
+                    organisms[gate] = OrganismGate.of_reference(channel_count)
+        self._organisms = {gate: self._organisms.get(gate, new) for gate, new in organisms.items()}
+        self._panels = {gate: self._panels.get(gate, new) for gate, new in panels.items()}
+
+    def _add_to_organisms(self, groups: Mapping[str, Group], rows: Sequence[Decision]) -> None:
+        classified: dict[str, list[Decision]] = defaultdict(list)
         for row in rows:
-            group = groups.get(row.group_name)
-            if group is None or row.reason not in JUDGED or row.probability is None:
-                continue
-            classified = group.is_control or group.treatment_of(row.barcode).uses_classes
-            if classified and group.organism_gate and row.model == group.model_name:
-                probabilities[group.organism_gate].append(row.leaf_probabilities or b"")
-            if panel := self._panel(group, row):
+            if group := groups.get(row.group_name):
+                treatment = group.treatment_of(row.barcode)
+                if (gate := treatment.reference_gate) and gate in group.gates:
+                    self._organisms[gate].add([bool(row.gene)])
+                elif (group.is_control or treatment.uses_classes) and row.model == group.model_name:
+                    classified[group.name].append(row)
+        for name, own in classified.items():
+            group, gate = groups[name], groups[name].organism_gate
+            # Once a group that decides early ejects, its reads end too soon to show their markers.
+            cut_short = group.decides_early and not group.is_control and gate in (self._run.confirmed or ())
+            if gate and not cut_short:
+                self._organisms[gate].add(_marker_counts(group.bundle.manifest, own))
+
+    def _add_to_panels(self, groups: Mapping[str, Group], rows: Sequence[Decision], now: float) -> None:
+        for row in rows:
+            if panel := self._panel(groups.get(row.group_name), row):
                 panel.add_read(bool(row.gene or any(verdict.gene for verdict in row.verdicts)))
             for verdict in row.verdicts:
                 matched = verdict.late_match or (verdict.gene and verdict.call == Call.ON_TARGET.label)
                 panel = self._panel(groups.get(verdict.group_name), row)
                 if panel and matched and verdict.late_match is not None:
                     panel.add_followed_match(verdict.late_match, now)
-        for gate, own in probabilities.items():
-            self._organisms[gate].add(own)
 
     def _panel(self, group: Group | None, row: Decision) -> PanelGate | None:
         """None also if the read was judged against the panel that a group of this name had before."""
@@ -91,3 +111,11 @@ class GateKeeper:
                 overdue[gate.kind].append(f"{group.name} is {states[gate].waiting}")
         for kind, problems in overdue.items():
             run.events.alarm_if(bool(problems), kind, "; ".join(sorted(problems)) + ADVICE[kind])
+
+
+def _marker_counts(manifest: Manifest, rows: Sequence[Decision]) -> list[float]:
+    class_count, stored = len(manifest.classes), (row.leaf_probabilities or b"" for row in rows)
+    # A row from just before a reload may be of a namesake with other classes.
+    packed = b"".join(one for one in stored if len(one) == 4 * class_count)
+    probabilities = np.frombuffer(packed, "<f4").reshape(-1, class_count)
+    return list(map(float, organism.marker_counts(manifest, probabilities)))

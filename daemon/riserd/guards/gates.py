@@ -6,8 +6,7 @@ Unlike a guard's hold, a gate is closed to begin with, as after a restart, and o
 from collections import deque
 from collections.abc import Iterable
 from itertools import islice
-
-import numpy as np
+from typing import Self
 
 from riser_models.inference import organism
 from riser_models.inference.manifest import Manifest
@@ -17,6 +16,8 @@ from riserd.policy.groups import ORGANISM, PANEL, WAITING_FOR
 USUAL_SHARE_READS = 5000  # The usual share of hits is an average over about this many of the latest reads.
 MIN_READS_FOR_ORGANISM_ALARM, MIN_READS_FOR_PANEL_ALARM = 400, 2000
 
+# The test of a whole reference is between these two shares of reads that match any of its genes.
+FOREIGN_REFERENCE_SHARE, OWN_REFERENCE_SHARE = 0.15, 0.4
 # The test of a panel is between these two shares of matches. Foreign signal gives less than the first.
 FALSE_MATCH_SHARE, PANEL_SHARE = 0.001, 0.005
 # A late match is one that the usual search would have missed, so its read would have been ejected.
@@ -71,34 +72,39 @@ class ShareTest:
 
 
 class OrganismGate:
-    """Open while the sample shows RNA that a class model knows by heart."""
+    """Open while enough reads are markers: of RNA that only the expected organism has."""
 
-    def __init__(self, manifest: Manifest, channel_count: int) -> None:
-        self._manifest = manifest
-        self._test = ShareTest(organism.FOREIGN_SHARE, organism.OWN_SHARE, channel_count)
+    def __init__(self, test: ShareTest, markers: str) -> None:
+        self._test = test
+        self._markers = markers
         self._has_been_open = False
 
-    def add(self, leaf_probabilities: Iterable[bytes]) -> None:
-        class_count = len(self._manifest.classes)
-        # A row from just before a reload may be of a namesake with other classes.
-        packed = b"".join(one for one in leaf_probabilities if len(one) == 4 * class_count)
-        probabilities = np.frombuffer(packed, "<f4").reshape(-1, class_count)
-        for count in organism.marker_counts(self._manifest, probabilities).tolist():
+    @classmethod
+    def of_model(cls, manifest: Manifest, channel_count: int) -> Self:
+        test = ShareTest(organism.FOREIGN_SHARE, organism.OWN_SHARE, channel_count)
+        return cls(test, f"{manifest.organism} mitochondrial RNA or globin")
+
+    @classmethod
+    def of_reference(cls, channel_count: int) -> Self:
+        test = ShareTest(FOREIGN_REFERENCE_SHARE, OWN_REFERENCE_SHARE, channel_count)
+        return cls(test, "the reference's genes")
+
+    def add(self, marker_counts: Iterable[float]) -> None:
+        """Takes what each read counts for, from 0 to 1."""
+        for count in marker_counts:
             self._test.add(count)
             self._has_been_open |= self._test.passes
             if not self._test.passes:  # Another sample of this organism may well have fewer markers.
                 self._test.forget_usual_share()
 
     def state(self, now: float) -> GateState:
-        test, species = self._test, self._manifest.organism
+        test, waiting = self._test, WAITING_FOR[ORGANISM]
         if test.passes:
             return GateState()
-        waiting = WAITING_FOR[ORGANISM]
-        markers = f"{species} mitochondrial RNA or globin"
         if self._has_been_open:
-            return GateState(f"{waiting}: the reads of {markers} have ceased", overdue=True)
+            return GateState(f"{waiting}: the reads of {self._markers} have ceased", overdue=True)
         if test.is_losing and test.reads >= MIN_READS_FOR_ORGANISM_ALARM:
-            return GateState(f"{waiting}: too few are of {markers}", overdue=True)
+            return GateState(f"{waiting}: too few are of {self._markers}", overdue=True)
         return GateState(waiting)
 
 

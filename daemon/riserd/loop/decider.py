@@ -78,13 +78,14 @@ class Decider:
     def _use(self, plan: Plan, changed: Bools) -> None:
         self._plan, self._confirmed = plan, self._run.confirmed
         self._balancer.follow(plan)
-        waiting = plan.waiting(self._confirmed, np.arange(len(changed)))
+        waiting = plan.waiting_slots(self._confirmed)
         followed = self._trials.own_followed
-        changed = changed | self._trials.follow(plan, plan.dry_run | plan.held | waiting)
+        ejects_nothing = plan.dry_run | plan.held | waiting
+        changed = changed | self._trials.follow(plan, ejects_nothing, plan.marker_slots(self._confirmed))
+        set_call_rules(plan, self._trials, changed, self._stream.acquisition.max_age_samples)
         # A search that started afresh in mid-read might miss a wanted read.
         restarted = followed != self._trials.own_followed
         self._keep(np.flatnonzero(restarted & self._reads.open), Reason.POLICY_CHANGED)
-        set_call_rules(plan, self._trials, changed, self._stream.acquisition.max_age_samples)
 
     def _advance(self, chunks: ChunkColumns) -> Ints:
         """Give the models each read's new samples. Returns the slots that had some."""

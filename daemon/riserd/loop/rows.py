@@ -35,7 +35,7 @@ def describe_reads(
         if not len(own):
             continue
         caller, manifest, stepped = model.caller, model.bundle.manifest, reads.stepped[own]
-        leaves = caller.class_probabilities[own].astype("<f4")
+        leaves = trials.class_probabilities(model, own).astype("<f4")
         for (
             slot,
             read_id,

@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from riser_models.arrays import Bools, Ints
+from riser_models.arrays import Bools, Floats, Ints
 from riser_models.inference.barcodes import UNCLASSIFIED
 from riser_models.inference.calling import Call, CallRule
 from riser_models.inference.step import NOT_FOUND
+from riser_models.inference.targets import CONTROL_RULE
 from riserd.decisions import Action, Reason, Verdict
 from riserd.loop.balance import Balancer
 from riserd.loop.tracker import Tracker
@@ -52,13 +53,15 @@ class Trials:
         self._has_trials = np.zeros(slot_count, np.bool_)
         self._tried = self._has_trials.copy()  # The slot's read has had its trials from its start.
         self.own_followed = self._has_trials.copy()  # The slots that their own panel follows longer.
+        self._for_markers = self._has_trials.copy()  # Their reads are also followed as control reads are.
         # By class model: the control slots of other models that it judges, and those that it still follows.
         self.guests: dict[OpenModel, Bools] = {}
         self.unfinished_guests: dict[OpenModel, Bools] = {}
 
-    def follow(self, plan: Plan, ejects_nothing: Bools) -> Bools:
+    def follow(self, plan: Plan, ejects_nothing: Bools, for_markers: Bools) -> Bools:
         """Returns the slots whose call rules must be set again. The reads now in them get no verdicts."""
-        self._plan, earlier = plan, self._has_trials
+        self._plan, earlier = plan, self._has_trials | self._for_markers
+        self._for_markers = for_markers
         self._of_slot, self._has_trials = [()] * len(earlier), np.zeros_like(earlier)
         self._tried[:] = False
         self.guests = {}
@@ -73,7 +76,7 @@ class Trials:
         for model, mask in self.guests.items():
             self.set_rule(model, np.flatnonzero(mask))
         self.own_followed = self._has_trials & ~plan.control
-        return earlier | self._has_trials
+        return earlier | self._has_trials | for_markers
 
     def _choose(self, plan: Plan, ejects_nothing: Bools) -> Iterator[tuple[Trial, Ints]]:
         control, groups = self._shuffled[plan.control[self._shuffled]], []
@@ -103,12 +106,21 @@ class Trials:
         """Have the model judge these slots by their trials, and by their own rule unless they are guests."""
         slots_by_trials = defaultdict(list)
         for slot in slots.tolist():
-            slots_by_trials[self._of_slot[slot]].append(slot)
-        for trials, alike in slots_by_trials.items():
+            slots_by_trials[self._of_slot[slot], bool(self._for_markers[slot])].append(slot)
+        for (trials, for_markers), alike in slots_by_trials.items():
             tried = [one.rules for one in trials if one.model is model]
             own = [(tried[0] if tried else {}).get(own_rule, own_rule)] if own_rule else []
+            own += [CONTROL_RULE] * for_markers
             first, *others = dict.fromkeys([*own, *(rule for rules in tried for rule in rules.values())])
             model.caller.set_rule(np.array(alike), first, others)
+
+    def class_probabilities(self, model: OpenModel, slots: Ints) -> Floats:
+        """Each read's at its call or, if it was followed further to look for markers, at its end."""
+        probabilities = model.caller.class_probabilities[slots]
+        if (further := self._for_markers[slots]).any():
+            last = model.caller.verdicts(CONTROL_RULE).class_probabilities[slots]
+            return np.where(further[:, None] & ~np.isnan(last), last, probabilities)
+        return probabilities
 
     def begin(self, slots: Ints) -> None:
         self._tried[slots] = self._has_trials[slots]

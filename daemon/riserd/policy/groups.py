@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from riser_models.bundle import Bundle
-from riser_models.bundle.notes import loss_notes
 from riser_models.errors import InputError
 from riser_models.inference.barcodes import barcode_names
 from riser_models.inference.calling import Call, CallRule
@@ -22,10 +21,13 @@ from riserd.policy.matching import load_matcher
 from riserd.policy.rules import EACH_BARCODE, REJECT_ALL, Balance, BarcodeTarget, Rule, whole_reference_keys
 from riserd.policy.sequences import SequenceStore
 
+if TYPE_CHECKING:  # It loads numba, which targets of classes alone can do without.
+    from riser_models.inference.matching.index import TargetIndex
+
 MIN_SENSITIVITY = 0.05
 ORGANISM, PANEL = "organism", "panel"  # The kinds of gate.
 WAITING_FOR = {
-    ORGANISM: "waiting for reads that show the sample to be of the model's organism",
+    ORGANISM: "waiting for reads that show the sample to be of the expected organism",
     PANEL: "waiting for this run to show that matching works",
 }
 # A call rule that never decides. It serves until a read's barcode shows which target applies to the read.
@@ -40,6 +42,7 @@ class Treatment:
     mode: str = "enrich"
     eject: bool = False  # Eject whatever the class.
     sequences: tuple[tuple[str, str], ...] = ()  # The name and digest of each stored set in the target.
+    matched_classes: frozenset[str] = frozenset()  # The model's classes for which those sequences stand.
 
     @property
     def unwanted_call(self) -> Call | None:
@@ -52,24 +55,37 @@ class Treatment:
         return bool(self.target and self.target.rule.target)
 
     @property
-    def panel_gate(self) -> Gate | None:
-        """Set if reads are ejected on the absence of a match."""
-        index = self.target and self.target.rule.sequences
-        return Gate(PANEL, index.digest) if index and self.mode == "enrich" and not index.has_others else None
-
-    @property
-    def sorts_whole_reference(self) -> bool:
-        return bool(self.target and self.target.rule.sequences and self.target.rule.sequences.has_others)
+    def index(self) -> "TargetIndex | None":
+        return self.target.rule.sequences if self.target else None
 
     @property
     def genes(self) -> tuple[str, ...]:
-        return self.target.rule.sequences.genes if self.target and self.target.rule.sequences else ()
+        return self.index.genes if self.index else ()
+
+    @property
+    def sorts_whole_reference(self) -> bool:
+        """True if each read takes the class of whichever gene of the reference it matches."""
+        return bool(self.index and self.index.has_others)
+
+    @property
+    def reference_gate(self) -> Gate | None:
+        """Among all genes of a reference, some of another species' reads find a match."""
+        return Gate(ORGANISM, self.index.digest) if self.index and self.sorts_whole_reference else None
+
+    @property
+    def panel_gate(self) -> Gate | None:
+        """Set if reads are ejected on the absence of a match."""
+        if self.index and self.mode == "enrich" and not self.sorts_whole_reference:
+            return Gate(PANEL, self.index.digest)
+        return None
 
     @property
     def expected_losses(self) -> tuple[ExpectedLoss, ...]:
+        """Through the class model's wrong calls."""
         if self.target is None:
             return ()
-        return self.target.loss_if_enriched if self.mode == "enrich" else self.target.loss_if_depleted
+        losses = self.target.loss_if_enriched if self.mode == "enrich" else self.target.loss_if_depleted
+        return tuple(loss for loss in losses if loss.class_name not in self.matched_classes)
 
 
 @dataclass(frozen=True)
@@ -79,7 +95,9 @@ class Group:
     target: Target | None  # Of the rule's own classes. None on control channels, and for barcodes alone.
     barcode_bundle: Bundle | None = None
     by_barcode: Mapping[str, Treatment] = field(default_factory=dict)  # Empty if barcodes do not matter.
-    sequences: tuple[tuple[str, str], ...] = ()  # Of the rule's own target, as in `Treatment`.
+    # Of the rule's own target, as in `Treatment`.
+    sequences: tuple[tuple[str, str], ...] = ()
+    matched_classes: frozenset[str] = frozenset()
     held: str = ""  # Why it ejects nothing for now, if a user or a guard has stopped it.
     organism_vouched_for: bool = False  # A user has overridden the gate for the organism.
 
@@ -132,7 +150,8 @@ class Group:
         """For each barcode, and last for unclassified reads, which are kept wherever barcodes matter."""
         if self.by_barcode:
             return [*self.by_barcode.values(), Treatment()]
-        return [Treatment(self.target, self.rule.mode, sequences=self.sequences)] * (len(self.barcodes) + 1)
+        own = Treatment(self.target, self.rule.mode, False, self.sequences, self.matched_classes)
+        return [own] * (len(self.barcodes) + 1)
 
     def treatment_of(self, barcode: str) -> Treatment:
         return self.by_barcode.get(barcode, Treatment()) if self.by_barcode else self.treatments[0]
@@ -142,10 +161,16 @@ class Group:
         manifest = self.bundle.manifest
         return Gate(ORGANISM, weights_digest(manifest.sha256)) if can_tell_organism(manifest) else None
 
+    @property
+    def decides_early(self) -> bool:
+        """True if the rule may finish a read before the model is sure enough to take it for a marker."""
+        return self.rule.preset != "careful" or self.rule.threshold is not None
+
     def gates_of(self, treatment: Treatment) -> frozenset[Gate]:
         """What the run must show before a read is ejected for its class, or for the lack of a match."""
-        organism = self.organism_gate if treatment.uses_classes and not self.organism_vouched_for else None
-        return frozenset(filter(None, (organism, treatment.panel_gate)))
+        organism = self.organism_gate if treatment.uses_classes else treatment.reference_gate
+        gates = None if self.organism_vouched_for else organism, treatment.panel_gate
+        return frozenset(filter(None, gates))
 
     @cached_property
     def gates(self) -> frozenset[Gate]:
@@ -167,41 +192,7 @@ class Group:
         """For each wanted class, the largest loss under any barcode's treatment."""
         losses = [loss for treatment in self.treatments for loss in treatment.expected_losses]
         worst = {loss.class_name: loss for loss in sorted(losses, key=lambda loss: loss.share)}
-        return tuple(worst[leaf] for leaf in dict.fromkeys(loss.class_name for loss in losses))
-
-    def warnings(self) -> list[str]:
-        found = []
-        for treatment in self.treatments:
-            if treatment.target is None:
-                continue
-            if treatment.target.unvalidated:
-                found.append(_no_evidence(self.bundle, treatment.target.unvalidated))
-            is_learnt = self.bundle.manifest.architecture != SEQUENCES_ARCHITECTURE
-            if treatment.uses_classes and is_learnt and not self.organism_gate:
-                found.append(
-                    f"model {self.model_name} cannot tell its organism ({self.bundle.manifest.organism}) "
-                    "from another, whose reads it may eject; be sure of the sample"
-                )
-            index = treatment.target.rule.sequences
-            if index and index.unmatchable_genes and not index.has_others:
-                found.append(f"too short or too repetitive to be matched: {some(index.unmatchable_genes)}")
-            if not treatment.uses_classes:
-                continue
-            if treatment.mode == "enrich":
-                found += loss_notes(self.bundle, treatment.target)
-            if not treatment.expected_losses:
-                found.append(
-                    f"the loss of wanted reads was not measured for this target in {self.model_name}"
-                )
-            elif self.rule.eject_other:
-                found.append("the losses were measured while sparing unfamiliar RNA, so expect more")
-        if self.barcode_bundle and self.unvalidated_barcodes:
-            found.append(_no_evidence(self.barcode_bundle, self.unvalidated_barcodes))
-        if any(treatment.uses_classes for treatment in self.treatments):
-            found += self.bundle.manifest.caveats
-        if self.barcode_bundle:
-            found += self.barcode_bundle.manifest.caveats
-        return list(dict.fromkeys(found))
+        return tuple(worst[name] for name in dict.fromkeys(loss.class_name for loss in losses))
 
     @property
     def unvalidated_barcodes(self) -> list[str]:
@@ -218,12 +209,11 @@ class Group:
 
     def require_sensitivity(self) -> None:
         """Refuse a class that the model, by its own calibration, hardly ever recognises."""
-        for name in {
-            name for one in self.treatments if one.uses_classes and one.target for name in one.target.names
-        }:
+        targets = (one.target for one in self.treatments if one.target)
+        for name in {name for target in targets for name in target.names}:
             target = self.bundle.target([name], self.rule.preset, self.rule.threshold)
             called = target.operating_point.called_on if target.operating_point else {}
-            shares = [called[leaf] for leaf in target.classes if leaf in called]
+            shares = [called[each] for each in target.classes if each in called]
             if shares and max(shares) < MIN_SENSITIVITY:
                 raise InputError(
                     f"model {self.model_name} recognises only {max(shares):.1%} of {name} reads with this "
@@ -260,15 +250,7 @@ def resolve_group(
 
     def require_evidence(model: Bundle, unvalidated: Sequence[str]) -> None:
         if real_device and unvalidated and not (rule.dry_run or rule.accept_unvalidated):
-            matchable = model is bundle and [name for name in unvalidated if name in SEQUENCE_CLASSES]
-            remedy = (
-                matchable
-                and f"give riserd a reference that has {', '.join(matchable)} and set the target again, "
-            )
-            raise InputError(
-                f"{_no_evidence(model, unvalidated)}, which a real device needs; {remedy or ''}start with "
-                "--dry-run and run riser validate when the first basecalls come, or pass --accept-unvalidated"
-            )
+            raise _unvalidated_refusal(model, unvalidated)
 
     def treat(wish: Rule | BarcodeTarget) -> Treatment:
         if not wish.classes:
@@ -282,12 +264,16 @@ def resolve_group(
         if is_of_sequences:  # A match needs no evidence.
             target = replace(target, unvalidated=())
         require_evidence(bundle, target.unvalidated)
-        return Treatment(target, wish.mode, sequences=tuple(pins.items()))
+        known = class_names(bundle.manifest)
+        matched = frozenset(each for name in pins for each in known.get(name, ())) - set(target.classes)
+        return Treatment(target, wish.mode, sequences=tuple(pins.items()), matched_classes=matched)
 
     usual = treat(rule)
     spelled = rule.but(classes=usual.target.names) if usual.target and not usual.sequences else rule
     if not rule.uses_barcodes:
-        return Group(spelled, bundle, usual.target, barcode_bundle, sequences=usual.sequences)
+        return Group(
+            spelled, bundle, usual.target, barcode_bundle, {}, usual.sequences, usual.matched_classes
+        )
     assert barcode_bundle is not None
     spelling = BarcodeSpelling(barcode_bundle.manifest, aliases or {})
     named, own = spelling.of(dict.fromkeys(rule.barcodes)), spelling.of(rule.per_barcode)
@@ -300,7 +286,9 @@ def resolve_group(
     }
     balance = rule.balance and _spelled_balance(rule.balance, spelling, by_barcode)
     spelled = spelled.but(barcodes=tuple(named), per_barcode=own, balance=balance)
-    group = Group(spelled, bundle, usual.target, barcode_bundle, by_barcode, usual.sequences)
+    group = Group(
+        spelled, bundle, usual.target, barcode_bundle, by_barcode, usual.sequences, usual.matched_classes
+    )
     require_evidence(barcode_bundle, group.unvalidated_barcodes)
     return group
 
@@ -346,9 +334,17 @@ def _spelled_balance(
     return balance.but(shares=shares or ({} if quotas else dict.fromkeys(wanted, 1.0)), quotas=quotas)
 
 
-def some(names: Sequence[str], shown: int = 8) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
-
-
-def _no_evidence(bundle: Bundle, names: Sequence[str]) -> str:
+def describe_lack_of_evidence(bundle: Bundle, names: Sequence[str]) -> str:
     return f"model {bundle.manifest.name} has no evidence from real reads for {', '.join(names)}"
+
+
+def _unvalidated_refusal(bundle: Bundle, names: Sequence[str]) -> InputError:
+    remedies = "start with --dry-run and run riser validate when the first basecalls come, "
+    if matchable := [name for name in names if name in SEQUENCE_CLASSES]:
+        remedies = (
+            f"give riserd a reference that has {', '.join(matchable)} and set the target again, {remedies}"
+        )
+    return InputError(
+        f"{describe_lack_of_evidence(bundle, names)}, which a real device needs; "
+        f"{remedies}or pass --accept-unvalidated"
+    )

@@ -65,13 +65,9 @@ class TargetNames:
             return rule
         if manifests[0].task != "class":  # The compiler refuses it.
             return rule
-        known = (
-            rule.sequences
-            | parse(
-                Rule, {"sequences": {one.get("name"): one.get("digest") for one in files.values()}}
-            ).sequences
-        )
-        known = {name: digest for name, digest in known.items() if self._store.has(digest)}
+        sent = {file.get("name"): file.get("digest") for file in files.values()}
+        claimed = rule.sequences | parse(Rule, {"sequences": sent}).sequences
+        known = {name: digest for name, digest in claimed.items() if self._store.has(digest)}
         pins: dict[str, str] = {}
 
         def pin(names: Sequence[str]) -> tuple[str, ...]:
@@ -94,7 +90,10 @@ class TargetNames:
         known: dict[str, str],
         pins: dict[str, str],
     ) -> tuple[str, ...]:
-        """Adds to `pins` from `known`, or else from the reference. Returns the names as they are stored."""
+        """Put into `pins` the digest of each name that is matched, from `known` or else from the reference.
+
+        Returns the names as they are stored.
+        """
         every_class = [*(name for one in manifests for name in class_names(one)), *SEQUENCE_CLASSES]
         spelling = {name.casefold(): name for name in reversed(every_class)}
         classes = list(
@@ -121,6 +120,7 @@ class TargetNames:
         return result
 
     def _genes(self, genes: list[str], rule: Rule, manifest: Manifest) -> dict[str, str]:
+        """Store these genes. Returns the digest of each, or of all under one label if they are many."""
         for name in genes:
             if name.startswith(FILE_MARK) or (name in rule.sequences and name.endswith(")")):
                 raise InputError(f"this daemon has no sequences for {name!r}; name the file or genes again")
@@ -133,17 +133,15 @@ class TargetNames:
         except InputError as error:
             raise InputError(f"{error}; the classes of {manifest.name} are {classes}") from error
         if len(genes) > MAX_SEPARATE_GENES:
-            return {
-                _label(f"{together.genes[0][: MAX_FILE_NAME_LENGTH - 3]}...", together): self._store.save(
-                    together
-                )
-            }
-        spelling = {gene.casefold(): gene for gene in together.genes}
+            label = _label(f"{together.genes[0][: MAX_FILE_NAME_LENGTH - 3]}...", together)
+            return {label: self._store.save(together)}
+        spelling = {gene.casefold(): gene for gene in together.genes} | {
+            gene: gene for gene in together.genes
+        }
+        digests = {name: self._store.save(reference.select([name])) for name in genes}
         return {
-            name if name in together.genes else spelling.get(name.casefold(), name): self._store.save(
-                reference.select([name])
-            )
-            for name in genes
+            spelling.get(name) or spelling.get(name.casefold(), name): digest
+            for name, digest in digests.items()
         }
 
     def _class(self, name: str, rule: Rule, manifests: list[Manifest]) -> dict[str, str]:

@@ -97,6 +97,9 @@ class Plan:
             [[one.unwanted_call or NO_CALL for one in row] for row in self.treatments]
         )
         self._unwanted_barcode = np.array([[one.eject for one in row] for row in self.treatments])
+        self._match_needs_gate = np.array(
+            [[one.sorts_whole_reference for one in row] for row in self.treatments]
+        )
         self._closed: dict[frozenset[Gate], Bools] = {}  # For the latest set of open gates.
 
         self._ends_at = self._by_slot([group.rule.ends_at or math.inf for group in groups])
@@ -128,26 +131,38 @@ class Plan:
         return np.asarray(self._unwanted_barcode[self.group_of_slot[slots], barcodes])
 
     def waiting(
-        self,
-        confirmed: frozenset[Gate] | None,
-        slots: Ints,
-        barcodes: Ints | None = None,
-        matched: Bools | bool = False,
+        self, open_gates: frozenset[Gate] | None, slots: Ints, barcodes: Ints, matched: Bools
     ) -> Bools:
-        """The reads that a gate outside `confirmed` keeps. Without `barcodes`: those that one might keep.
+        """The reads that a closed gate keeps.
 
-        A match needs no gate, since signal that does not suit the search matches nothing.
+        A match to a sequence that the user named needs no gate, since unsuitable signal matches nothing.
         """
-        if confirmed is None:
-            return np.zeros(len(slots), np.bool_)
-        if (closed := self._closed.get(confirmed)) is None:
-            closed = np.array(
-                [[not group.gates_of(one) <= confirmed for one in group.treatments] for group in self.groups]
-            )
-            self._closed = {confirmed: closed}
         groups = self.group_of_slot[slots]
-        waits = closed[groups].any(axis=1) if barcodes is None else closed[groups, barcodes]
-        return np.asarray(waits & np.logical_not(matched))
+        needs_gate = ~matched | self._match_needs_gate[groups, barcodes]
+        return np.asarray(self._has_closed_gate(open_gates)[groups, barcodes] & needs_gate)
+
+    def waiting_slots(self, open_gates: frozenset[Gate] | None) -> Bools:
+        """The slots on which a closed gate may keep a read."""
+        return np.asarray(self._has_closed_gate(open_gates).any(axis=1)[self.group_of_slot])
+
+    def marker_slots(self, open_gates: frozenset[Gate] | None) -> Bools:
+        """The slots whose reads must be followed past their call, for their organism's gate to open."""
+        if open_gates is None:
+            return np.zeros_like(self.control)
+        return self._by_slot(
+            [group.decides_early and group.organism_gate in group.gates - open_gates for group in self.groups]
+        )
+
+    def _has_closed_gate(self, open_gates: frozenset[Gate] | None) -> Bools:
+        """By group and barcode. With None, no gate is being watched, and so none is closed."""
+        if open_gates is None:
+            return np.zeros_like(self._unwanted_barcode)
+        if open_gates not in self._closed:
+            closed = [
+                [not group.gates_of(one) <= open_gates for one in group.treatments] for group in self.groups
+            ]
+            self._closed = {open_gates: np.array(closed)}
+        return self._closed[open_gates]
 
     def seconds_left(self, slots: Ints) -> NDArray[np.float64]:
         """The time until a time limit or a step ends each slot's rule, whenever the next plan may come.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riser_models.errors import InputError
+from riser_models.errors import InputError, first_few
 from riser_models.labelling.gene_models import plain_id
 from riser_models.labelling.genes import MITOCHONDRIAL_CLASSES, plain_chromosome
 from riser_models.reference.isoforms import merge_isoforms
@@ -23,7 +23,7 @@ from riser_models.sequences import Codes, NamedSequence, SequenceSet
 SEQUENCE_CLASSES = ("mtRNA", "globin", "rRNA")
 GENE_CLASSES = ("mRNA", "globin", "mt_mRNA", "ncRNA", "rRNA", "mt_rRNA")
 MIN_CAUGHT_SHARE = 0.05
-LISTED_IN_MESSAGE = 5
+NAMES_WITH_HINTS = 5
 # In bases, from bacteria to mammals. A longer rRNA is the precursor of both.
 SMALL_SUBUNIT_RRNA = range(1200, 2500)
 LARGE_SUBUNIT_RRNA = range(2500, 5500)
@@ -118,7 +118,8 @@ class Reference:
     ) -> tuple[SequenceSet, SequenceSet]:
         """The genes of these classes, and those of every other known class.
 
-        To fit in `total_bases`, the longest sequences lose their 5' ends, where few reads start.
+        To fit in `total_bases`, the longest sequences lose their 5' ends, where few reads start. The rRNAs
+        stay whole, since reads start in the middle of their precursor.
         """
         rows = self._store.rows(
             f"SELECT number, name, class FROM genes "
@@ -135,8 +136,11 @@ class Reference:
         longest = int(lengths[max(sizes.searchsorted(total_bases, "right") - 1, 0)])
 
         def side(inside: bool) -> SequenceSet:
-            genes = {number: name for number, name, rna_class in rows if (rna_class in classes) == inside}
-            return SequenceSet(with_repeats(store, list(self._whole_genes(genes, longest))))
+            own = [row for row in rows if (row[2] in classes) == inside]
+            rrnas = {number: name for number, name, rna_class in own if rna_class == "rRNA"}
+            genes = {number: name for number, name, _ in own if number not in rrnas}
+            sequences = [*self._whole_genes(genes, longest), *self._whole_genes(rrnas)]
+            return SequenceSet(with_repeats(store, sequences))
 
         return side(True), side(False)
 
@@ -148,7 +152,7 @@ class Reference:
             chromosome = plain_chromosome(region.chromosome)
             if chromosome not in annotated:
                 raise InputError(
-                    f"{self.name} has no gene on {region.chromosome}; it has {_some(sorted(annotated))}"
+                    f"{self.name} has no gene on {region.chromosome}; it has {first_few(sorted(annotated))}"
                     if self.has_annotation
                     else f"a BED file needs a reference with a GTF or GFF3 file, and {self.name} has none"
                 )
@@ -260,14 +264,14 @@ class Reference:
             raise InputError(f"a target can name at most {MAX_NAMES:,} genes, not {len(distinct):,}")
         found = {name: self._matches(name) for name in distinct}
         if unknown := [name for name, matches in found.items() if not matches]:
-            hints = [self._with_near_matches(name) for name in unknown[:LISTED_IN_MESSAGE]]
-            listed = _some(hints + unknown[LISTED_IN_MESSAGE:])
+            hints = [self._with_near_matches(name) for name in unknown[:NAMES_WITH_HINTS]]
+            listed = first_few(hints + unknown[NAMES_WITH_HINTS:], NAMES_WITH_HINTS)
             raise InputError(f"{self.name} has no gene or transcript named {listed}")
         for name, matches in found.items():
             if len(genes := {match.gene: match for match in matches}) > 1:
                 candidates = sorted(match.gene_name for match in genes.values())
                 raise InputError(
-                    f"{name} names {len(genes)} genes in {self.name}; choose from {_some(candidates)}"
+                    f"{name} names {len(genes)} genes in {self.name}; choose from {first_few(candidates)}"
                 )
         return [match for matches in found.values() for match in matches]
 
@@ -329,8 +333,3 @@ def _lack(rna_class: str, classes: set[str], lengths: set[int]) -> str:
         f"{'some rRNA genes, such as 5S, but ' if lengths else ''}no {' or '.join(missing)} rRNA; add a "
         "FASTA file of the rRNAs or their 45S precursor, with class=rRNA in each header, to the reference"
     )
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - LISTED_IN_MESSAGE
-    return ", ".join(names[:LISTED_IN_MESSAGE]) + (f" and {rest:,} more" if rest > 0 else "")

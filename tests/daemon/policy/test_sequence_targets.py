@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 
+from riser_models.bundle import load_bundle
 from riser_models.kits import RNA002, RNA004
 from riser_models.reference.index import open_reference
 from riser_models.sequences import decode
@@ -62,6 +63,7 @@ def genes(lab, channel=1):
 def test_genes_and_unvalidated_classes_are_matched_with_no_flag(lab, riserctl):
     answer = riserctl(f"set-target globin MTRNA actb {DEPLETE}")
     assert "will eject the reads that match ACTB, HBB, chrM" in answer
+    assert "95% of their reads" in answer
     assert "ACTG1 (like ACTB" in answer
     assert "waiting" not in answer
     assert lab.targets()[0] == "deplete globin+mtRNA+ACTB"
@@ -72,6 +74,27 @@ def test_genes_and_unvalidated_classes_are_matched_with_no_flag(lab, riserctl):
     riserctl("split mod2 ACTB none", refused="say --mode deplete")
     assert lab.run.revision.number == revision
     assert "waiting for this run to show that matching works" in riserctl("set-target G1,G2 --mode enrich")
+
+
+def test_a_class_that_is_matched_is_left_out_of_the_class_model_s_figures(lab):
+    lab.start("old kit", RNA002, simulated=False)
+    depleting = lab.client.set_target("mtRNA", "globin", "ACTB", mode="deplete")
+    assert ["match ACTB, HBB" in effect for effect in depleting.effects] == [True, False]
+    assert "% of mt_rRNA" in depleting.effects[1]
+    assert {"mRNA", "globin"} & {loss.leaf for loss in depleting.expected_losses} == {"mRNA"}
+    enriching = lab.client.set_target("mtRNA", "globin", mode="enrich").effects[0]
+    assert "% of mRNA" in enriching and "of globin" not in enriching
+
+
+def test_lncrna_goes_by_the_whole_reference_and_even_its_matches_wait_for_the_organism(lab, riserctl):
+    manifest = load_bundle("human-rna004").manifest
+    lab.add_model("named", "human-rna004", targets=manifest.targets | {"lncRNA": ("ncRNA",)})
+    answer = riserctl("set-target LNCRNA --model named")
+    assert "a gene of the reference other than the 1 genes of the target: typically" in answer
+    assert "expected organism" in answer
+    plan, first = lab.run.plan, np.zeros(1, int)
+    for open_gates, waits in ((frozenset(), True), (plan.groups[1].gates, False)):
+        assert plan.waiting(open_gates, first, first, matched=np.ones(1, bool)) == waits
 
 
 def test_a_target_set_before_the_run_goes_by_sequence_only_where_the_kit_needs_it(lab, riserctl):
@@ -130,7 +153,8 @@ def test_genes_go_with_barcodes(lab, riserctl):
     riserctl("set-target --for bc_1=deplete:ACTB --for bc_2=enrich:G1")
     group = lab.run.plan.groups[1]
     assert [one.genes for one in group.treatments[:3]] == [("ACTB",), ("G1",), ()]
-    assert lab.run.plan.waiting(frozenset(), np.arange(3), np.arange(3)).tolist() == [False, True, False]
+    waiting = lab.run.plan.waiting(frozenset(), np.arange(3), np.arange(3), matched=np.zeros(3, bool))
+    assert waiting.tolist() == [False, True, False]
 
 
 def test_a_costly_target_is_refused_with_a_size_that_then_fits(lab, riserctl):
@@ -166,7 +190,8 @@ def test_a_request_waits_for_the_reference_and_a_pause_does_not(lab, riserctl, m
     done.clear()
     with lab.run.events.listening(lambda event: "ACTG1" in event.message and done.set()):
         monkeypatch.setattr(reference, "open_reference", lambda *paths, **_: open_reference(*paths))
-        assert "still being looked for" in riserctl(f"set-target ACTB {DEPLETE}")
+        with lab.policies.reference._comparing:  # As if an earlier comparison were still going on.
+            assert "still being looked for" in riserctl(f"set-target ACTB {DEPLETE}")
         assert done.wait(20)
     assert "reference" not in lab.alarms()
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from riser_models.bundle import Bundle
-from riser_models.errors import InputError
+from riser_models.errors import InputError, first_few
 from riser_models.inference.targets import Target
 from riser_models.io.folders import BED, FASTA, find_files
 from riser_models.io.progress import busy
@@ -89,8 +89,7 @@ class NamedTarget:
 
             index = TargetIndex(parts.sequences, parts.others)
             if (genes := index.unmatchable_genes) and not parts.others:
-                listed = ", ".join(genes[:5]) + (f" and {len(genes) - 5:,} more" if len(genes) > 5 else "")
-                print(f"Too short or too repetitive to be matched: {listed}.", file=sys.stderr)
+                print(f"Too short or too repetitive to be matched: {first_few(genes)}.", file=sys.stderr)
         return bundle.target(parts.classes, preset, threshold, spare_other, index)
 
 

@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 
+from riser_models.bundle.notes import loss_notes
+from riser_models.errors import first_few
+from riser_models.inference.manifest import SEQUENCES_ARCHITECTURE
 from riser_models.reference.catalogue import SimilarGene
 from riser_protos.v1 import control_pb2 as api
 from riserd.api.messages import group_message, policy_message
 from riserd.events import EventLog
-from riserd.policy.groups import Group, Treatment, some
+from riserd.policy.groups import Group, Treatment, describe_lack_of_evidence
 from riserd.policy.reference import ReferenceLoader
 from riserd.steering.manager import Change
 
 CLASS_WORDS = {"other": "unfamiliar RNA"}
 SIMILAR_GENES_SECONDS = 1.0
+NAMED_GENES, LOGGED_GENES = 8, 200  # In an answer, and in an event.
+# Rounded from the figures in docs/sequences.md. No real human reads of RNA004 have been measured.
+DEPLETED_SHARES = "typically 95% of their reads, and under 1% of others (measured on real RNA002 reads)"
+PANEL_SHARES = "typically 90% of other reads, and up to 3% of the panel's own (measured on real RNA002 reads)"
+WHOLE_REFERENCE_SHARES = "typically 85% of their reads (measured on real RNA002 reads)"
 
 
 def change_response(change: Change) -> api.ChangeResponse:
@@ -33,7 +41,7 @@ def change_response(change: Change) -> api.ChangeResponse:
             response.effects.extend(
                 f"{subject} {verb} {reads}" for reads in dict.fromkeys(_ejected_reads(group))
             )
-            warnings += group.warnings()
+            warnings += _group_warnings(group)
             for loss in group.expected_losses:
                 response.expected_losses.add(
                     model=group.model_name,
@@ -56,89 +64,86 @@ def _ejected_reads(group: Group) -> Iterator[str]:
     """A phrase for each kind of read that the group ejects."""
     by_barcode = group.by_barcode or {"": group.treatments[0]}
     for treatment in by_barcode.values():
-        barcodes = [barcode for barcode, other in by_barcode.items() if other == treatment]
+        barcodes = ", ".join(barcode for barcode, other in by_barcode.items() if other == treatment)
         if treatment.eject:
-            yield f"every read that is called {', '.join(barcodes)}"
+            yield f"every read that is called {barcodes}"
         elif treatment.target:
-            among = f"from {', '.join(barcodes)}: " if group.by_barcode else ""
-            yield among + _ejected_for_target(treatment, group)
+            among = f"from {barcodes}: " if group.by_barcode else ""
+            yield from (among + reads for reads in _ejected_for_target(treatment, group))
     if balance := group.rule.balance:
         balanced = ", ".join(balance.shares | balance.quotas)
         yield f"reads of {balanced} while that barcode has more than its proportion or its quota"
 
 
-def _ejected_for_target(treatment: Treatment, group: Group) -> str:
-    index = treatment.target and treatment.target.rule.sequences
+def _ejected_for_target(treatment: Treatment, group: Group) -> Iterator[str]:
+    index, depletes = treatment.index, treatment.mode == "deplete"
     if not index:
-        return _ejected_classes(treatment, group)
-    genes = f"{some(index.genes)} ({index.total_bases:,} bases)"
-    if index.has_others:
-        side = "one of" if treatment.mode == "deplete" else "a gene of the reference other than"
-        return f"the reads that match {side} the {len(index.genes):,} genes of the target"
-    if treatment.mode == "deplete":
-        classes = f", and {_ejected_classes(treatment, group)}" if treatment.uses_classes else ""
-        return f"the reads that match {genes}{classes}"
-    if treatment.uses_classes:
-        return f"{_ejected_classes(treatment, group)}, except for reads that match {genes}"
-    return f"the reads that do not match {genes}"
-
-
-def similar_gene_warnings(change: Change, reference: ReferenceLoader, events: EventLog) -> list[str]:
-    """Of the genes that the new targets would catch too. What takes long to find follows as an event."""
-    if not reference.opened:
-        return []
-    proposed = change.proposal.policy.all_rules
-    targets = {
-        (tuple(digest for _, digest in treatment.sequences), treatment.mode): group.name
-        for groups in change.compiled.groups.values()
-        for rule, group in zip(proposed, groups, strict=False)
-        if rule in change.proposal.to_explain
-        for treatment in group.treatments
-        if treatment.sequences and not treatment.sorts_whole_reference
-    }
-    searches = {reference.similar_genes(digests): (name, mode) for (digests, mode), name in targets.items()}
-
-    def warning(search: Future[list[SimilarGene]]) -> str:
-        name, mode = searches[search]
-        found = [f"{one.gene} (like {one.target_gene}, {one.share:.0%})" for one in search.result()]
-        fate = "ejected" if mode == "deplete" else "kept"
-        return (
-            f"in {name}, roughly these shares of the reads of similar genes will be {fate} too: {some(found)}"
-            if found
-            else ""
-        )
-
-    def report(search: Future[list[SimilarGene]]) -> None:
-        text = warning(search)
-        events.emit(
-            "similar_genes",
-            text or f"no other gene resembles the target of {searches[search][0]}",
-            "warning" if text else "info",
-        )
-
-    done, pending = wait(searches, SIMILAR_GENES_SECONDS)
-    for search in pending:
-        search.add_done_callback(report)
-    later = ["similar genes are still being looked for; see the event similar_genes in riserctl events"]
-    return [*dict.fromkeys(filter(None, map(warning, done))), *later * bool(pending)]
+        yield _ejected_classes(treatment, group)
+        return
+    genes = f"{first_few(index.genes, NAMED_GENES)} ({index.total_bases:,} bases)"
+    if treatment.sorts_whole_reference:
+        side = "one of" if depletes else "a gene of the reference other than"
+        genes = f"{side} the {len(index.genes):,} genes of the target"
+        yield f"the reads that match {genes}: {WHOLE_REFERENCE_SHARES}"
+    elif depletes:
+        yield f"the reads that match {genes}: {DEPLETED_SHARES}"
+        if treatment.uses_classes:
+            yield _ejected_classes(treatment, group)
+    elif treatment.uses_classes:
+        yield f"{_ejected_classes(treatment, group)}, except for reads that match {genes}"
+    else:
+        yield f"the reads that do not match {genes}: {PANEL_SHARES}"
 
 
 def _ejected_classes(treatment: Treatment, group: Group) -> str:
     target, bundle, depletes = treatment.target, group.bundle, treatment.mode == "deplete"
     assert target is not None
-    unwanted = [name for name in bundle.manifest.classes if (name in target.classes) == depletes]
+    called = [name for name in bundle.manifest.classes if name not in treatment.matched_classes]
+    unwanted = [name for name in called if (name in target.classes) == depletes]
     if not (point := target.operating_point):
         spared = () if depletes or group.rule.eject_other else bundle.manifest.spared_classes
         names = ", ".join(name for name in unwanted if name not in spared) or "other classes"
         return f"the reads that it is sure are of {names}; how many has not been measured for this target"
     shares = point.called_on if depletes else point.called_off
-    measured = [name for name in unwanted if name in shares]
+    if not (measured := [name for name in unwanted if name in shares]):
+        return (
+            "the reads that it is sure are of other classes; how many has not been measured for this target"
+        )
+    amounts = ", ".join(f"{shares[name]:.0%} of {CLASS_WORDS.get(name, name)}" for name in measured)
     signals = " and ".join(sorted({bundle.calibration.signal[name] for name in measured}))
-    amounts = (
-        ", ".join(f"{shares[name]:.0%} of {CLASS_WORDS.get(name, name)}" for name in measured)
-        or "reads of other classes"
-    )
-    return f"about {amounts} (measured on {signals or 'no'} reads)"
+    return f"about {amounts} (measured on {signals} reads)"
+
+
+def _group_warnings(group: Group) -> Iterator[str]:
+    for treatment in group.treatments:
+        index = treatment.index
+        if index and index.unmatchable_genes and not treatment.sorts_whole_reference:
+            yield f"too short or too repetitive to be matched: {first_few(index.unmatchable_genes)}"
+        if treatment.uses_classes:
+            yield from _class_warnings(treatment, group)
+    if group.barcode_bundle:
+        if group.unvalidated_barcodes:
+            yield describe_lack_of_evidence(group.barcode_bundle, group.unvalidated_barcodes)
+        yield from group.barcode_bundle.manifest.caveats
+
+
+def _class_warnings(treatment: Treatment, group: Group) -> Iterator[str]:
+    target, manifest = treatment.target, group.bundle.manifest
+    assert target is not None
+    if target.unvalidated:
+        yield describe_lack_of_evidence(group.bundle, target.unvalidated)
+    if manifest.architecture != SEQUENCES_ARCHITECTURE and not group.organism_gate:
+        yield (
+            f"model {manifest.name} cannot tell its organism ({manifest.organism}) from another, "
+            "whose reads it may eject; be sure of the sample"
+        )
+    if treatment.mode == "enrich":
+        yield from loss_notes(group.bundle, target)
+    if not treatment.expected_losses:
+        yield f"the loss of wanted reads was not measured for this target in {manifest.name}"
+    elif group.rule.eject_other:
+        yield "the losses were measured while sparing unfamiliar RNA, so expect more"
+    yield from manifest.caveats
 
 
 def _policy_warnings(change: Change) -> Iterator[str]:
@@ -161,3 +166,48 @@ def _policy_warnings(change: Change) -> Iterator[str]:
     for step in policy.steps:
         if step in change.before.steps:
             yield f"still scheduled {step.describe_trigger()}: {step.describe_rules()}"
+
+
+def similar_gene_warnings(change: Change, reference: ReferenceLoader, events: EventLog) -> list[str]:
+    """Of the genes that the new targets would catch too. Events list more of them, and those found late."""
+    if not reference.opened:
+        return []
+    proposed = change.proposal.policy.all_rules
+    targets = {
+        (tuple(digest for _, digest in treatment.sequences), treatment.mode): group.name
+        for groups in change.compiled.groups.values()
+        for rule, group in zip(proposed, groups, strict=False)
+        if rule in change.proposal.to_explain
+        for treatment in group.treatments
+        if treatment.sequences and not treatment.sorts_whole_reference
+    }
+    searches = {reference.similar_genes(digests): (name, mode) for (digests, mode), name in targets.items()}
+
+    def describe(search: Future[list[SimilarGene]], shown: int) -> str:
+        name, mode = searches[search]
+        if not (
+            found := [f"{one.gene} (like {one.target_gene}, {one.share:.0%})" for one in search.result()]
+        ):
+            return f"no other gene resembles the target of {name}"
+        return (
+            f"in {name}, reads of similar genes may be {'ejected' if mode == 'deplete' else 'kept'} too, "
+            f"up to roughly these shares: {first_few(found, shown)}"
+        )
+
+    def report(search: Future[list[SimilarGene]]) -> None:
+        events.emit("similar_genes", describe(search, LOGGED_GENES), "warning" if search.result() else "info")
+
+    done, pending = wait(searches, SIMILAR_GENES_SECONDS)
+    cut_short = {search for search in done if len(search.result()) > NAMED_GENES}
+    for search in pending | cut_short:
+        search.add_done_callback(report)
+    warnings = [
+        describe(search, NAMED_GENES) + (" (see riserctl events)" if search in cut_short else "")
+        for search in done
+        if search.result()
+    ]
+    if pending:
+        warnings.append(
+            "similar genes are still being looked for; see the event similar_genes in riserctl events"
+        )
+    return list(dict.fromkeys(warnings))
