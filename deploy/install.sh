@@ -133,7 +133,7 @@ install_files() {
 
     # The manual and the files that it links to are laid out as in the checkout, so that its links work.
     rm -rf "$manual"
-    (cd "$checkout" && find README.md CHANGELOG.md LICENSE deploy docs notebooks protos models -type f \
+    (cd "$checkout" && find README.md CHANGELOG.md CONTRIBUTING.md LICENSE deploy docs notebooks protos models -type f \
         \( -path 'deploy/*' -o -path 'docs/*' -o -name LICENSE -o -name '*.md' -o -name '*.ipynb' -o -name '*.proto' \) \
         -exec install -D -m 644 {} "$manual/{}" \;)
     ln -s deploy/alerts.yml deploy/riserd.toml "$manual"
@@ -180,7 +180,7 @@ case "$*" in
 esac
 if [ -z "$root" ]; then
     [ "$(id -u)" = 0 ] || fail "Run this with sudo, or set DESTDIR."
-    [ -d /run/systemd/system ] || fail "systemd is not running here. docs/operating.md installs riserd without it."
+    [ -d /run/systemd/system ] || fail "systemd is not running here. docs/install.md installs riserd without it."
     if systemctl is-active --quiet riserd; then
         fail "riserd is running. Between runs, stop it with: sudo systemctl stop riserd"
     fi

@@ -51,7 +51,7 @@ def test_the_installed_manual_has_no_dead_link(tmp_path):
         for page in manual.rglob("*.md")
         for target in re.findall(r"]\((?!https?:)([^)#]+)", page.read_text())
     ]
-    named = (ROOT / "deploy/riserd.service").read_text() + (ROOT / "docs/operating.md").read_text()
+    named = (ROOT / "deploy/riserd.service").read_text() + (ROOT / "docs/install.md").read_text()
     links += [tmp_path / path for path in re.findall(r"usr/local/share/doc/[\w/]+\.\w+", named)]
     assert len(links) > 50
     assert [link for link in links if not link.exists()] == []

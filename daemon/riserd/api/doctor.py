@@ -117,7 +117,7 @@ def _refused(manager: ManagerInfo, error: Exception) -> Check:
     return _failed(
         "token",
         f"MinKNOW refuses the daemon: {explain(error)}",
-        "unset MINKNOW_API_USE_LOCAL_TOKEN, or give the daemon a client certificate: see docs/operating.md",
+        "unset MINKNOW_API_USE_LOCAL_TOKEN, or give the daemon a client certificate: see docs/daemon.md",
     )
 
 
@@ -148,7 +148,7 @@ def _run(settings: Settings, name: str, run: RunSetup | None) -> Iterator[Check]
     yield _ok("kit", f"{name} runs {run.info.kit.name}, which {model} serves")
     finding = f"{name} sends chunks of {run.chunk_seconds:g} s"
     if run.chunk_seconds > LONGEST_CHUNK_SECONDS:
-        fix = "lower break_reads_after_seconds in MinKNOW's protocol to 1; see docs/operating.md"
+        fix = "lower break_reads_after_seconds in MinKNOW's protocol to 1; see docs/daemon.md"
         yield _failed("chunks", f"{finding}, too long to eject in time", fix)
     else:
         yield _ok("chunks", finding)
