@@ -29,8 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="riserd",
         description="Follow MinKNOW's direct RNA runs, and eject the reads that riserctl says are unwanted.",
-        epilog="It runs until Ctrl-C, and needs no settings on a usual workstation. docs/daemon.md explains "
-        "them. Each is a key of the file, or a variable such as RISER_STATE_DIR: "
+        epilog="It runs until Ctrl-C. Only targets that name genes need a setting: reference. Each setting "
+        "is a key of the file, or a variable such as RISER_REFERENCE. docs/daemon.md explains them: "
         f"{', '.join(Settings.model_fields)}.",
     )
     parser.add_argument("--config", type=Path, metavar="FILE.toml", help="a file of settings")

@@ -58,7 +58,7 @@ def status(client: Client, args: Namespace) -> control_pb2.Status:
 
 @command(views.diagnosis_lines)
 def doctor(client: Client, args: Namespace) -> Diagnosis:
-    """Check the socket, CA, token, MinKNOW's version, kit, chunks, GPU and disk, and say what to fix."""
+    """Check the daemon, its link to MinKNOW, the kit, the reference and the disk, and say what to fix."""
     try:
         return client.diagnose()
     except Unreachable as error:

@@ -10,7 +10,7 @@ from types import ModuleType
 
 BY_STAGE = {
     "Try it": {
-        "demo": "watch the daemon enrich a simulated flow cell",
+        "demo": "watch the daemon deplete globin and mtRNA on a simulated flow cell",
         "simulate": "serve a simulated flow cell, to rehearse a run",
         "synth": "write synthetic reads, to practise on",
         "completion": "print a script that completes these commands in your shell",
@@ -23,7 +23,7 @@ BY_STAGE = {
         "plot": "draw one read's signal and its class probabilities",
     },
     "During and after a run": {
-        "validate": "turn a dry run's basecalls into evidence for the running daemon",
+        "validate": "measure a dry run's errors from its basecalls, before ejecting",
         "report": "write a page on what was ejected, and what that gained",
         "demux": "call each read's barcode",
         "split": "write a FASTQ, BAM or POD5 file for each barcode or class",
