@@ -259,7 +259,7 @@ class Caller:
         """Apply a new rule to each read's latest frame. Returns the slots that this finishes."""
         slots = slots[~np.isnan(self.class_probabilities[slots, 0])]
         self._judge_classes(Evidence(slots, self.samples_seen[slots], self.class_probabilities[slots]))
-        return slots[self._conclude(slots)]
+        return np.asarray(slots[self._conclude(slots)])
 
     def _judge_classes(self, evidence: Evidence) -> None:
         if not np.isfinite(evidence.probabilities).all():

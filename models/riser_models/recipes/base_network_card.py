@@ -52,9 +52,9 @@ def log_ratio(probabilities: Floats, target: Bases) -> float:
 
 def synthetic_pieces(kit: Kit, count: int) -> Iterator[tuple[Floats, Bases]]:
     """The signal after the tail, and the bases, of random molecules as the simulator would make them."""
-    rng, unused = np.random.default_rng(1), np.zeros(count, np.int64)
+    rng = np.random.default_rng(1)
     bases = rng.integers(4, size=(count, TARGET_BASES), dtype=np.uint8)
-    events = events_of(Pore.of(kit), Molecules(bases, np.full(count, TARGET_BASES), unused, unused), rng)
+    events = events_of(Pore.of(kit), Molecules.of(bases), rng)
     for signal, tail_end, sequence in zip(signals_of(events, rng), events.tail_end, bases, strict=True):
         yield signal[tail_end:], sequence
 

@@ -1,8 +1,6 @@
-"""Makes the shipped base networks from the public data, in one go, with a card for each.
+"""Makes the shipped base networks from the public data, in one go, with a card for each."""
 
-python -m riser_models.recipes.base_networks DATA [--kit RNA004] [--cpu-minutes 25] [--output FOLDER]
-"""
-
+import argparse
 import itertools
 import shutil
 import tempfile
@@ -10,12 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import pysam
 import torch
-import typer
 from threadpoolctl import threadpool_limits
 
 from riser_models.arrays import Floats, Ints
@@ -137,20 +133,21 @@ def novelty_weights(reads: Sequence[AlignedSignal]) -> Floats:
     return np.array([np.sum(counts[each] ** -0.75) for each in words], np.float32)
 
 
-def main(
-    data: Annotated[Path, typer.Argument(help="The public data, laid out as in docs/data.md.")],
-    kit: Annotated[str | None, typer.Option(help="One kit only. The default is both.")] = None,
-    cpu_minutes: Annotated[float | None, typer.Option(min=0.01, help="Training time for each kit.")] = None,
-    output: Annotated[Path, typer.Option(help="Gets a folder for each kit.")] = SHIPPED_NETWORKS,
-) -> None:
-    """Train, export and measure the base networks on one core. By default they replace the shipped ones."""
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public data that docs/data.md describes")
+    parser.add_argument("--kit", type=kit_named, help="one kit only (default: both)")
+    parser.add_argument("--cpu-minutes", type=float, help="the training time for each kit")
+    parser.add_argument("--output", type=Path, default=SHIPPED_NETWORKS, help="gets a folder for each kit")
+    arguments = parser.parse_args()
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        for chosen in [kit_named(kit)] if kit else KITS:
+        for kit in [arguments.kit] if arguments.kit else KITS:
+            cpu_minutes = arguments.cpu_minutes or RECIPES[kit].cpu_minutes
             with tempfile.TemporaryDirectory(prefix="base-network-") as scratch:
-                make_base_network(chosen, data, cpu_minutes or RECIPES[chosen].cpu_minutes, Path(scratch))
-                shutil.copytree(scratch, output / chosen.name.lower(), dirs_exist_ok=True)
+                make_base_network(kit, arguments.data, cpu_minutes, Path(scratch))
+                shutil.copytree(scratch, arguments.output / kit.name.lower(), dirs_exist_ok=True)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

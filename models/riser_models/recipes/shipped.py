@@ -1,5 +1,7 @@
 """Rebuilds a shipped class model from the public data: refit the synthesiser, train, calibrate, measure."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,25 +13,45 @@ from riser_models.bundle.card import write_card
 from riser_models.bundle.seen_reads import record_seen_reads
 from riser_models.inference.architectures.streaming import ARCHITECTURE
 from riser_models.inference.manifest import OTHER, Manifest
-from riser_models.kits import RNA002, RNA004
+from riser_models.kits import RNA002, RNA004, Kit, kit_named
 from riser_models.labelling.holdout import part_of
 from riser_models.recipes import parameters
 from riser_models.recipes.human import CLASSES, TARGETS, TRAINING_SHARES, human_transcripts, mrnas_at
 from riser_models.recipes.measurements import measure
 from riser_models.recipes.real_ends import hek293t_ends
-from riser_models.recipes.real_reads import AlignedRun
-from riser_models.recipes.stages import Stage, train_stage, untrained
 from riser_models.signal_files import read_signals
 from riser_models.synthesis.background import CELL_LINE
+from riser_models.synthesis.pore import Pore
 from riser_models.synthesis.recording import TrialReads
 from riser_models.synthesis.transcriptome import Transcript, Transcriptome
 from riser_models.training.classes.bundling import StreamingNetworks
+from riser_models.training.classes.fit import BatchSchedule, fit_classifier, fit_detector
+from riser_models.training.classes.networks import AdapterDetector, ClassifierShape, RnaClassifier
+from riser_models.training.classes.regions import StartRegions
+from riser_models.training.classes.sources import (
+    MixedSource,
+    RecordedSource,
+    SegmentedRead,
+    Source,
+    SyntheticSource,
+)
+from riser_models.training.loop import TrainingSchedule
 
+NAMES = ("human-rna002", "human-rna004")
+# Convolutions run in 8 bits and LSTMs do not, so the LSTMs take few steps.
+SHAPE = ClassifierShape(front=(32, 64, 64), steps_per_frame=2, detectors=768, pooled_frames=4, memory=128)
+LEARNT_REGIONS = 1280
+BATCHES = BatchSchedule(reads=96, frames=52, long_frames=160, long_every=6)
+CLASSIFIER_STEPS, LEARNING_RATE = 20_000, 4e-3
+DETECTOR_STEPS, DETECTOR_READS = 6600, 64
+# The shares of real reads in each network's batches. Real RNA004 reads are too few to use.
+DETECTOR_REAL_SHARE, REAL_SHARE = 0.25, 0.07
 CALIBRATION_READS, TEST_READS, LNCRNA_READS, HEK293T_READS = 16_000, 4000, 2000, 2000
 # The factors by which the trained classes' probabilities are changed. lncRNA is far commoner in training than
 # in samples; left so, the model's doubt between lncRNA and mRNA would hide what it knows of rRNA.
 CLASS_FACTORS = {"mRNA": 2.0, "ncRNA": 0.1}
-HORIZON_FRAMES = {RNA002: 160, RNA004: 160}  # How many frames after the adapter a read is classified for.
+# For how many frames a read is classified, at most: after its adapter, and after its tail.
+HORIZON_FRAMES, TRANSCRIPT_FRAMES = 160, 96
 _HELA = "the training part (40%) of the HeLa reads of yulab2021/ac4Cnet"
 _SEQUENCES = (
     "Synthetic reads of RefSeq mRNAs (through dm3loc); lncRNAs and small RNAs from RNAlight, "
@@ -41,27 +63,36 @@ _SEQUENCES = (
 _SIGNAL = {
     RNA002: f"The synthesiser started from the 5-mer table of hasindu2008/f5c and was fitted to {_HELA}.",
     RNA004: "The synthesiser started from ONT's 9-mer table and was fitted to the training part (40%) of the "
-    "beta-galactosidase reads of LRB-IIMCB/ninetails. The networks started from an RNA002 stage.",
+    "beta-galactosidase reads of LRB-IIMCB/ninetails.",
 }
 _REAL = (
     f"Real reads, {_HELA}, taught segments and bases, but not classes. Their boundaries are model-labelled."
 )
 
 
-def rebuild(stage: Stage, data: Path, work: Path, folder: Path, start_from: Bundle | None = None) -> Bundle:
-    """Train all stages, after rewriting the synthesiser's parameters in the package. Resumes from `work`.
+def rebuild(name: str, data: Path, work: Path, folder: Path, start_from: Bundle | None = None) -> Bundle:
+    """Train from random weights, after rewriting the synthesiser's parameters in the package.
 
-    With `start_from`, only the last stage is trained, and that bundle's adapter detector is kept.
+    With `start_from`, the synthesiser and that bundle's adapter detector are kept, and the classifier starts
+    from those of its layers that fit. Training resumes from the checkpoints in `work`.
     """
-    kit, hela = stage.kit, parameters.training_run(data, RNA002)
+    kit, hela = kit_named(name), parameters.training_run(data, RNA002)
     real_ends, held_out_ends = hek293t_ends(data)
-    for name, ends in hela.ends_by_reference.items():
-        real_ends.setdefault(name, []).extend(ends)
+    for reference, ends in hela.ends_by_reference.items():
+        real_ends.setdefault(reference, []).extend(ends)
     known, unseen_lncrnas = human_transcripts(data / "references", real_ends)
+    transcriptome = Transcriptome.of(known).with_shares(TRAINING_SHARES)
+    if start_from:
+        start_from.require_chemistry(kit, kit.sample_rate_hz, f"the recipe {name}")
+        real_reads = parameters.segmented_reads(RNA002, hela) if kit == RNA002 else []
+    else:
+        real_reads = parameters.refit_pore(data, RNA002, hela) * (kit == RNA002)
+        parameters.refit_pore(data, RNA004, parameters.training_run(data, RNA004))
+        parameters.refit_background(transcriptome)
     work.mkdir(parents=True, exist_ok=True)
-    networks = _trained(stage, Transcriptome.of(known), hela, data, work, start_from)
+    networks = _trained(kit, transcriptome, real_reads, work / name, start_from)
     record_seen_reads(folder, _training_read_ids(data), start_from.folder if start_from else None)
-    bundle = _exported(networks, stage, start_from, folder)
+    bundle = _exported(networks, name, kit, start_from, folder)
 
     def trial(transcripts: list[Transcript], count: int, seed: int) -> TrialReads:
         return TrialReads(kit, Transcriptome.of(transcripts), CLASSES, count, [seed])
@@ -90,32 +121,40 @@ def rebuild(stage: Stage, data: Path, work: Path, folder: Path, start_from: Bund
 
 
 def _trained(
-    stage: Stage,
+    kit: Kit,
     transcriptome: Transcriptome,
-    hela: AlignedRun,
-    data: Path,
-    work: Path,
+    real_reads: Sequence[SegmentedRead],
+    checkpoints: Path,
     start_from: Bundle | None,
 ) -> StreamingNetworks:
+    regions = StartRegions.commonest(transcriptome, LEARNT_REGIONS, len(CLASSES))
+    oversampled = regions.oversampled(transcriptome, CLASSES.index("mRNA"))
+    synthetic = SyntheticSource(kit, Pore.of(kit), oversampled, regions)
+
+    def source(real_share: float) -> Source:
+        return MixedSource(synthetic, RecordedSource(real_reads), real_share) if real_reads else synthetic
+
+    def schedule(network: str, steps: int) -> TrainingSchedule:
+        path = checkpoints.with_suffix(f".{network}")
+        return TrainingSchedule(steps, learning_rate=LEARNING_RATE, checks=10, patience=10, checkpoint=path)
+
+    torch.manual_seed(0)
+    classifier = RnaClassifier(len(CLASSES), replace(SHAPE, regions=regions.counts))
     if start_from:
-        start_from.require_chemistry(stage.kit, stage.kit.sample_rate_hz, f"the recipe {stage.name}")
-        inherited = StreamingNetworks.of(start_from)
-        networks = torch.nn.ModuleDict({"detector": inherited.detector, "classifier": inherited.classifier})
-        needs_reads = stage.uses_real_reads and not stage.weights_file(work).exists()
-        train_stage(
-            stage,
-            networks,
-            transcriptome,
-            parameters.segmented_reads(RNA002, hela) if needs_reads else [],
-            work,
-        )
-        return inherited
-    networks, real_reads = untrained(), parameters.refit_pore(data, RNA002, hela)
-    parameters.refit_pore(data, RNA004, parameters.training_run(data, RNA004))
-    parameters.refit_background(transcriptome)
-    for earlier in stage.lineage:
-        train_stage(earlier, networks, transcriptome, real_reads, work)
-    return StreamingNetworks(**networks)
+        networks = StreamingNetworks.of(start_from)
+        classifier.inherit_hidden_layers(networks.classifier)
+    else:
+        networks = StreamingNetworks(AdapterDetector(), classifier)
+        detecting = schedule("detector", DETECTOR_STEPS)
+        fit_detector(networks.detector, source(DETECTOR_REAL_SHARE), DETECTOR_READS, detecting)
+    head, trained_priors = classifier.class_head, torch.from_numpy(regions.log_priors(oversampled))
+    head.weight.data, head.bias.data = torch.zeros_like(head.weight), trained_priors.clone()
+    steps = CLASSIFIER_STEPS * (1 if start_from else 2)
+    fit_classifier(classifier, source(REAL_SHARE), synthetic, BATCHES, schedule("classifier", steps))
+    # Undo the oversampling, so that the probabilities hold at natural abundances.
+    natural_priors = torch.from_numpy(regions.log_priors(transcriptome))
+    classifier.cpu().class_head.bias.data += natural_priors - trained_priors
+    return replace(networks, classifier=classifier)
 
 
 def _training_read_ids(data: Path) -> list[str]:
@@ -124,18 +163,21 @@ def _training_read_ids(data: Path) -> list[str]:
     return [read.read_id for read in reads if part_of(read.read_id) == "train"]
 
 
-def _exported(networks: StreamingNetworks, stage: Stage, start_from: Bundle | None, folder: Path) -> Bundle:
-    factors = np.array([CLASS_FACTORS.get(name, 1) for name in CLASSES], np.float32)
-    networks.classifier.cpu().class_head.bias.data += torch.from_numpy(np.log(factors))
-    priors, kit = np.array(TRAINING_SHARES) * factors, stage.kit
-    trained_on = [_SEQUENCES, _SIGNAL[kit], *[_REAL] * stage.uses_real_reads]
+def _exported(
+    networks: StreamingNetworks, name: str, kit: Kit, start_from: Bundle | None, folder: Path
+) -> Bundle:
+    factors = np.array([CLASS_FACTORS.get(each, 1) for each in CLASSES], np.float32)
+    classifier = networks.classifier
+    classifier.class_head.bias.data += torch.from_numpy(np.log(factors))[classifier.output_classes]
+    priors = np.array(TRAINING_SHARES) * factors
+    trained_on = [_SEQUENCES, _SIGNAL[kit], *[_REAL] * (kit == RNA002)]
     if start_from:
         trained_on.append(
-            f"Training started from the weights of an earlier {start_from.manifest.name}, whose adapter "
-            f"detector is kept, and ran for {stage.classifier_steps:,} steps."
+            f"Training started from the first layers of an earlier {start_from.manifest.name}, whose adapter "
+            f"detector is kept, and ran for {CLASSIFIER_STEPS:,} steps."
         )
     manifest = Manifest(
-        name=stage.name,
+        name=name,
         kit=kit.name,
         sample_rate_hz=kit.sample_rate_hz,
         organism="human",
@@ -146,4 +188,4 @@ def _exported(networks: StreamingNetworks, stage: Stage, start_from: Bundle | No
         targets=TARGETS,
         trained_on=tuple(trained_on),
     )
-    return networks.export(manifest, folder, HORIZON_FRAMES[kit])
+    return networks.export(manifest, folder, HORIZON_FRAMES, TRANSCRIPT_FRAMES)

@@ -53,6 +53,13 @@ class Molecules:
     lengths: Ints
     class_indices: Ints
     transcripts: Ints
+    offsets: Ints  # How many bases of its transcript's 3' end each molecule lacks.
+
+    @classmethod
+    def of(cls, bases: Bases) -> Self:
+        """Whole molecules of these sequences, one in each row."""
+        zeros = np.zeros(len(bases), np.int64)
+        return cls(bases, zeros + bases.shape[1], zeros, zeros, zeros)
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,10 @@ class Transcriptome:
         return type(self)(self.bases, self.ends, self.class_indices, sites, self.site_transcripts)
 
     @cached_property
+    def firsts(self) -> Ints:
+        return np.append(0, self.ends[:-1])
+
+    @cached_property
     def _cumulative_weight(self) -> np.ndarray:
         return np.cumsum(self.sites["weight"])
 
@@ -101,4 +112,5 @@ class Transcriptome:
         unbroken = np.maximum(rng.lognormal(np.log(MEDIAN_READ_BASES), 0.7, count), MIN_READ_BASES)
         lengths = np.clip(np.minimum(self.ends[transcripts] - starts, unbroken.astype(np.int64)), 1, width)
         windows = sliding_window_view(self.bases, width)[starts]
-        return Molecules(windows, lengths, self.class_indices[transcripts], transcripts)
+        offsets = starts - self.firsts[transcripts]
+        return Molecules(windows, lengths, self.class_indices[transcripts], transcripts, offsets)

@@ -60,7 +60,11 @@ def quantise(graph: Path, example: Mapping[str, np.ndarray]) -> None:
     products = (node for node in model.graph.node if node.op_type in ("Conv", "Gemm"))
     wide = [node for node in products if rows[node.input[1]] >= MIN_OUTPUTS]
     outputs = {node.output[0] for node in wide}
-    rectifiers = [node for node in model.graph.node if node.op_type == "Relu" and node.input[0] in outputs]
+    followers = []  # The operators after those, as long as they can stay in 8 bits.
+    for node in model.graph.node:
+        if node.op_type in ("Relu", "Reshape", "Transpose", "MaxPool") and node.input[0] in outputs:
+            followers.append(node)
+            outputs.add(node.output[0])
     # The library logs advice to preprocess the graph, which gains nothing here.
     logging.disable(logging.WARNING)
     try:
@@ -69,7 +73,7 @@ def quantise(graph: Path, example: Mapping[str, np.ndarray]) -> None:
             graph,
             _Example(example),
             quantization.QuantFormat.QDQ,  # The CPU fuses this form; CUDA can run it as it stands.
-            nodes_to_quantize=[node.name for node in wide + rectifiers],
+            nodes_to_quantize=[node.name for node in wide + followers],
             activation_type=quantization.QuantType.QUInt8,
             per_channel=True,
             reduce_range=True,  # On x86 CPUs without VNNI instructions, full 8-bit weights can overflow.

@@ -60,7 +60,7 @@ class _TrainingState:
 class Muon(torch.optim.Optimizer):
     """Momentum whose updates are made orthogonal, and scaled to suit AdamW's learning rates.
 
-    torch's own computes in bfloat16. Most CPUs only emulate that, and a step then takes 20 times as long.
+    torch's own always uses bfloat16. Most CPUs only emulate that, and a step then takes 20 times as long.
     """
 
     def __init__(self, matrices: Sequence[torch.nn.Parameter], rate: float, weight_decay: float) -> None:
@@ -72,7 +72,8 @@ class Muon(torch.optim.Optimizer):
         for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
             momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
             update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MUON_MOMENTUM), MUON_MOMENTUM)
-            update = _orthogonal(update.T).T if update.shape[0] > update.shape[1] else _orthogonal(update)
+            with half_precision(matrix.device.type):
+                update = _orthogonal(update.T).T if len(update) > update.shape[1] else _orthogonal(update)
             matrix.mul_(1 - group["lr"] * group["weight_decay"])
             matrix.sub_(update, alpha=group["lr"] * 0.2 * math.sqrt(max(matrix.shape)))
 
@@ -89,11 +90,7 @@ def _orthogonal(wide: torch.Tensor) -> torch.Tensor:
 def optimizers_for(network: torch.nn.Module, schedule: TrainingSchedule) -> list[torch.optim.Optimizer]:
     """Muon for the hidden layers' matrices, which learn several times faster with it; AdamW for the rest."""
     trainable = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
-    hidden = [
-        name
-        for name, p in trainable.items()
-        if p.ndim == 2 and min(p.shape) >= 32 and "transcript_head" not in name
-    ]
+    hidden = [name for name, each in trainable.items() if each.ndim == 2 and min(each.shape) >= 32]
     matrices, rate = [trainable.pop(name) for name in hidden], schedule.learning_rate
     return [
         Muon(matrices, rate, schedule.weight_decay),

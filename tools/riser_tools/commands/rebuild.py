@@ -18,7 +18,9 @@ def configure(parser: ArgumentParser) -> None:
     options.add_output(parser, "BUNDLE", "the model's folder, which must be new")
     options.add_data(parser)
     parser.add_argument(
-        "--start-from", metavar="NAME|PATH", help="train only the last stage, from this class model's weights"
+        "--start-from",
+        metavar="NAME|PATH",
+        help="keep this class model's adapter detector, and start from its layers",
     )
     parser.add_argument(
         "--work",
@@ -30,21 +32,19 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from riser_models.recipes import real_barcodes
-    from riser_models.recipes.shipped import rebuild
-    from riser_models.recipes.stages import RECIPES
+    from riser_models.recipes import real_barcodes, shipped
 
-    name, names = arguments.name.lower(), (*RECIPES, real_barcodes.NAME)
+    name, names = arguments.name.lower(), (*shipped.NAMES, real_barcodes.NAME)
     if name not in names:
         raise InputError(f"no recipe is named {arguments.name!r}; choose from {', '.join(names)}")
-    if arguments.start_from and name not in RECIPES:
+    if arguments.start_from and name not in shipped.NAMES:
         raise InputError("--start-from is for class models")
     if arguments.data is None:
         raise InputError("this needs real reads: set RISER_DATA or --data, as docs/data.md describes")
     start_from = load_bundle(arguments.start_from) if arguments.start_from else None
     with whole_folder(arguments.output) as folder, busy("Rebuilding"):
-        if name in RECIPES:
-            rebuild(RECIPES[name], arguments.data, arguments.work, folder, start_from)
+        if name in shipped.NAMES:
+            shipped.rebuild(name, arguments.data, arguments.work, folder, start_from)
         else:
             real_barcodes.rebuild_real_barcodes(arguments.data, folder)
     print(f"Wrote {arguments.output}. 'riser models {arguments.output}' shows its card.")

@@ -104,7 +104,9 @@ class BamAlignments(Alignments):
 
     def __init__(self, paths: Sequence[Path], annotation: Annotation, advance: Callable[[int], None]) -> None:
         genes = annotation.transcripts.values()
-        super().__init__(annotation.path.name, {gene.class_name for gene in genes}, {gene.name for gene in genes})
+        super().__init__(
+            annotation.path.name, {gene.class_name for gene in genes}, {gene.name for gene in genes}
+        )
         self._annotation = annotation
         self._find_gene = GeneFinder(annotation)
         self.index = ReadIndex({path: self._rows(path) for path in paths}, COLUMNS, advance)

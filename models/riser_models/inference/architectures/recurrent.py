@@ -43,7 +43,12 @@ class HostStates:
 
 
 class RecurrentGraph:
-    def __init__(self, graph: Path, slot_count: int, runtime: Runtime) -> None:
+    """Each step of the graph takes `step_frames` frames, and `history_frames` come before the first."""
+
+    def __init__(
+        self, graph: Path, slot_count: int, runtime: Runtime, step_frames: int = 1, history_frames: int = 0
+    ) -> None:
+        self._step_frames, self._history_frames = step_frames, history_frames
         self._states: States
         if not runtime.holds_state:
             self._states = HostStates(graph, slot_count, runtime)
@@ -55,32 +60,22 @@ class RecurrentGraph:
     def begin(self, slots: Ints) -> None:
         self._states.reset(slots)
 
-    def run(
-        self,
-        slots: Ints,
-        points: Floats,
-        firsts: Ints,
-        counts: Ints,
-        outputs: Sequence[Floats],
-        history: Floats | None = None,
-    ) -> None:
-        """For each read, run `counts` rows of `points` from row `firsts`, and fill those rows of `outputs`.
+    def run(self, slots: Ints, points: Floats, firsts: Ints, counts: Ints, outputs: Sequence[Floats]) -> None:
+        """For each read, run `counts` steps from row `firsts` of `points`.
 
-        `history` holds the frame before each read's first, for graphs whose convolutions overlap it.
+        Each of `outputs` is filled with a row for each step, one read after another.
         """
         longest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        looks_back = int(history is not None)
+        output_firsts = counts.cumsum() - counts
         while len(longest_first):
-            steps = np.arange(-looks_back, counts[longest_first[0]])
-            size = max(BLOCK_FRAMES // len(steps), 8)
+            steps = np.arange(counts[longest_first[0]])[:, None]
+            frames = np.arange(-self._history_frames, len(steps) * self._step_frames)
+            size = max(BLOCK_FRAMES // len(frames), 8)
             block, longest_first = longest_first[:size], longest_first[size:]
-            rows = firsts[block, None] + steps
-            padded = points.take(rows, axis=0, mode="clip")
-            if history is not None:
-                padded[:, 0] = history[block]
+            padded = points.take(firsts[block, None] + frames, axis=0, mode="clip")
             inputs = {"points": padded, "lengths": counts[block].astype(np.int32)}
-            # Results are (frames, reads, values). Pick out the frames that are not padding.
-            real = np.flatnonzero(steps[looks_back:, None] < counts[block])
-            filled = rows.T[looks_back:].take(real)
+            # Results are (steps, reads, values). Pick out the steps that are not padding.
+            real = np.flatnonzero(steps < counts[block])
+            filled = (output_firsts[block] + steps).take(real)
             for output, result in zip(outputs, self._states.advance(slots[block], inputs), strict=True):
                 output[filled] = result.reshape(-1, result.shape[2]).take(real, axis=0)

@@ -47,8 +47,7 @@ def synthetic_examples(
     while True:
         bounds = rng.dirichlet(np.full(4, COMPOSITION_CONCENTRATION), (count, 1)).cumsum(axis=2)
         bases = (bounds[..., :3] < rng.random((count, width, 1))).sum(axis=2).astype(np.uint8)
-        unused = np.zeros(count, np.int64)
-        events = events_of(pore, Molecules(bases, np.full(count, width), unused, unused), rng, varied=True)
+        events = events_of(pore, Molecules.of(bases), rng, varied=True)
         ends = _uneven_pace(events, rng)
         ends -= _first_samples(ends[:, events.first_base - 1], kit.sample_rate_hz, rng)[:, None]
         events = replace(events, end_samples=ends)

@@ -21,7 +21,7 @@ class Batch:
     segments: Tensor  # (frames, reads)
     bases: Tensor  # (frames, reads, BASES_READ)
     classes: Tensor  # (reads,)
-    transcripts: Tensor  # (reads,): which transcript a synthetic read is from.
+    outputs: Tensor  # (reads,): the classifier's output for a synthetic read's start region.
 
 
 def batch_of(arrays: Arrays | dict[str, Tensor], device: str) -> Batch:
@@ -34,7 +34,7 @@ def batch_of(arrays: Arrays | dict[str, Tensor], device: str) -> Batch:
         on["segments"].T.long(),
         on["bases"].transpose(0, 1).long(),
         on["classes"],
-        on["transcripts"],
+        on["outputs"],
     )
 
 

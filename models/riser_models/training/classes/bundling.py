@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from riser_models.bundle import Bundle, export_bundle
 from riser_models.errors import InputError
 from riser_models.inference.architectures.streaming import ARCHITECTURE, DETECTOR_FILE, RNA_CLASSIFIER_FILE
-from riser_models.inference.frames import FRAME_POINTS, points_of, scaled
+from riser_models.inference.frames import FRAME_POINTS, Segment, points_of, scaled
 from riser_models.inference.manifest import Manifest
 from riser_models.kits import Kit, kit_named
 from riser_models.synthesis.library import SyntheticLibrary
@@ -48,8 +48,8 @@ class StreamingNetworks:
             )
         return networks
 
-    def export(self, manifest: Manifest, folder: Path, horizon_frames: int) -> Bundle:
-        """`horizon_frames` is how many frames after the adapter a read is classified for."""
+    def export(self, manifest: Manifest, folder: Path, horizon_frames: int, transcript_frames: int) -> Bundle:
+        """The two counts of frames limit how long a read is classified after its adapter and its tail."""
         kit = kit_named(manifest.kit)
         classifier = _ClassifierStep(self.classifier)
         if self.detector_graph:
@@ -57,10 +57,14 @@ class StreamingNetworks:
         else:
             _export_step(_DetectorStep(self.detector), ["segments"], folder / DETECTOR_FILE)
         _export_step(classifier, ["leaves", "segments"], folder / RNA_CLASSIFIER_FILE)
-        quantise(folder / RNA_CLASSIFIER_FILE, _typical_input(kit, classifier.state_width))
+        quantise(folder / RNA_CLASSIFIER_FILE, _typical_input(kit, classifier))
         weights = {_stored(name): value.half().numpy() for name, value in self._whole().state_dict().items()}
         np.savez_compressed(folder / WEIGHTS_FILE, **weights)
-        settings = {"horizon_frames": horizon_frames, "shape": asdict(self.classifier.shape)}
+        settings = {
+            "horizon_frames": horizon_frames,
+            "transcript_frames": transcript_frames,
+            "shape": asdict(self.classifier.shape),
+        }
         manifest = manifest.model_copy(update={"architecture": ARCHITECTURE, "settings": settings})
         signal = SyntheticLibrary(kit, seed=0, composition={"mt_rRNA": 1}).draw(1)[0].signal_pa
         read = recorded(signal[:KNOWN_INPUT_SAMPLES], kit, np.random.default_rng(0))
@@ -76,14 +80,14 @@ def _stored(weight_name: str) -> str:
     return weight_name.replace("class_head", "leaf")
 
 
-def _typical_input(kit: Kit, state_width: int) -> dict[str, np.ndarray]:
+def _typical_input(kit: Kit, step: "_ClassifierStep") -> dict[str, np.ndarray]:
     """The starts of synthetic reads, to set the ranges of 8-bit activations. Short reads are repeated."""
     reads = SyntheticLibrary(kit, seed=0).draw(TYPICAL_READS)
-    shape = TYPICAL_FRAMES, FRAME_POINTS
+    shape = 1 + TYPICAL_FRAMES, FRAME_POINTS
     return {
         "points": np.stack([np.resize(scaled(points_of(read.signal_pa)), shape) for read in reads]),
-        "lengths": np.full(TYPICAL_READS, TYPICAL_FRAMES - 1, np.int32),
-        "state": np.zeros((TYPICAL_READS, state_width), np.float32),
+        "lengths": np.full(TYPICAL_READS, TYPICAL_FRAMES // step.classifier.shape.pooled_frames, np.int32),
+        "state": np.zeros((TYPICAL_READS, step.state_width), np.float32),
     }
 
 
@@ -99,7 +103,7 @@ def _packed(*states: State) -> Tensor:
 class _DetectorStep(nn.Module):
     def __init__(self, detector: AdapterDetector) -> None:
         super().__init__()
-        self.detector, self.history_frames = detector, 0
+        self.detector, self.example_frames = detector, 3
         self.state_width = 2 * detector.lstm.hidden_size
 
     def forward(self, points: Tensor, lengths: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,20 +114,23 @@ class _DetectorStep(nn.Module):
 class _ClassifierStep(nn.Module):
     def __init__(self, classifier: RnaClassifier) -> None:
         super().__init__()
-        self.classifier, self.history_frames = classifier, 1
+        self.classifier, self.example_frames = classifier, 1 + 3 * classifier.shape.pooled_frames
         self.state_width = 2 * (classifier.shape.context + classifier.shape.memory)
 
     def forward(self, points: Tensor, lengths: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         classifier, shape = self.classifier, self.classifier.shape
         states = _unpacked(state, shape.context), _unpacked(state[:, 2 * shape.context :], shape.memory)
-        context, memory, after = classifier(points, states, lengths)
-        return classifier.class_head(memory).softmax(dim=2), classifier.segment(context), _packed(*after)
+        context, logits, after = classifier(points, states, lengths)
+        reads = points.shape[0]
+        by_frame = classifier.segment(context).view(-1, shape.pooled_frames, reads, len(Segment))
+        by_pool = by_frame.transpose(1, 2).reshape(-1, reads, shape.pooled_frames * len(Segment))
+        return classifier.class_probabilities(logits), by_pool, _packed(*after)
 
 
 def _export_step(step: _DetectorStep | _ClassifierStep, outputs: list[str], path: Path) -> None:
     """Write a network as the graph that `inference.architectures.recurrent` runs."""
     examples = {
-        "points": torch.zeros(2, step.history_frames + 3, FRAME_POINTS),
+        "points": torch.zeros(2, step.example_frames, FRAME_POINTS),
         "lengths": torch.tensor([3, 2], dtype=torch.int32),
         "state": torch.zeros(2, step.state_width),
     }

@@ -66,15 +66,17 @@ class ClassifierShape:
     steps_per_frame: int = 4  # Of the first LSTM.
     context: int = 64  # The first LSTM's width.
     detectors: int = 512  # The wide layer's width.
+    pooled_frames: int = 1  # The second LSTM takes one step for this many frames.
     memory: int = 64  # The second LSTM's width.
+    regions: tuple[int, ...] = ()  # For each class, the number of start regions with an output of their own.
 
 
 class RnaClassifier(nn.Module):
-    """Gives each frame's class and segment logits.
+    """Gives each frame's segment logits, and class logits for each pool of frames.
 
     Convolutions (`front`) find levels of current, and an LSTM (`context`) relates them to sequence. A wide
     layer (`detect`) recognises known stretches of sequence, and a second LSTM (`memory`) adds up that
-    evidence over the read.
+    evidence over the read. `class_head` has an output for each class and then for each start region.
     """
 
     def __init__(self, class_count: int, shape: ClassifierShape) -> None:
@@ -93,7 +95,10 @@ class RnaClassifier(nn.Module):
             nn.Linear(context_width, shape.detectors), nn.ReLU(), nn.Linear(shape.detectors, shape.memory)
         )
         self.memory = nn.LSTM(shape.memory, shape.memory)
-        self.class_head = nn.Linear(shape.memory, class_count)
+        classes = [index for index, count in enumerate(shape.regions) for _ in range(count)]
+        self.output_classes = nn.Buffer(torch.tensor([*range(class_count), *classes]), persistent=False)
+        self.membership = nn.Buffer(torch.eye(class_count)[self.output_classes], persistent=False)
+        self.class_head = nn.Linear(shape.memory, len(self.output_classes))
         self.segment = nn.Linear(context_width, len(Segment))
         self.bases = nn.Linear(context_width, BASES_READ * 4)  # For training only.
         with torch.no_grad():  # Bias the forget gates (each bias's second quarter) towards remembering.
@@ -101,18 +106,37 @@ class RnaClassifier(nn.Module):
                 lstm.get_parameter("bias_hh_l0") for lstm in (self.context, self.memory)
             )
             context_bias[shape.context : 2 * shape.context] = 1
-            memory_bias[shape.memory : 2 * shape.memory] = torch.linspace(1, 5, shape.memory)
-            memory_bias[: shape.memory] = -torch.linspace(0, 2, shape.memory)
+            memory_bias[shape.memory : 2 * shape.memory] = torch.linspace(1, 4, shape.memory)
+            memory_bias[: shape.memory] = -torch.linspace(0, 1, shape.memory)
 
     def forward(
         self, points: Tensor, states: tuple[State, State] | None = None, lengths: Tensor | None = None
     ) -> tuple[Tensor, Tensor, tuple[State, State]]:
-        """From (batch, 1 + frames, points) to both LSTMs' outputs and states. Frame 0 is only history."""
-        context, context_state = self.encode(points, states and states[0], lengths)
+        """From (batch, 1 + frames, points) to the first LSTM's output, the logits, and both LSTMs' states.
+
+        Frame 0 is only history. `lengths` counts pools.
+        """
+        batch, shape = points.shape[0], self.shape
+        frame_counts = None if lengths is None else lengths * shape.pooled_frames
+        context, context_state = self.encode(points, states and states[0], frame_counts)
         # On 2-D input, each linear layer exports to ONNX as a single operator.
-        evidence = self.detect(context.flatten(0, 1)).view(-1, points.shape[0], self.shape.memory)
+        detections = self.detect[:2](context.flatten(0, 1))
+        as_image = detections.view(1, -1, batch, shape.detectors).permute(0, 3, 1, 2)
+        pools = nn.functional.max_pool2d(as_image, (shape.pooled_frames, 1)).permute(0, 2, 3, 1)
+        evidence = self.detect[2](pools.reshape(-1, shape.detectors)).view(-1, batch, shape.memory)
         memory, memory_state = run_lstm(self.memory, evidence, states and states[1], lengths)
-        return context, memory, (context_state, memory_state)
+        logits = self.class_head(memory.flatten(0, 1)).view(-1, batch, self.class_head.out_features)
+        return context, logits, (context_state, memory_state)
+
+    def inherit_hidden_layers(self, base: "RnaClassifier") -> None:
+        """Copy each weight of `base` that has the same shape here, except those of the class outputs."""
+        shapes = {name: value.shape for name, value in self.state_dict().items() if "class_head" not in name}
+        alike = {name: value for name, value in base.state_dict().items() if value.shape == shapes.get(name)}
+        self.load_state_dict(alike, strict=False)
+
+    def class_probabilities(self, logits: Tensor) -> Tensor:
+        with torch.autocast(logits.device.type, enabled=False):
+            return logits.float().softmax(dim=-1) @ self.membership
 
     def encode(
         self, points: Tensor, state: State | None = None, lengths: Tensor | None = None

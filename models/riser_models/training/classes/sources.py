@@ -23,6 +23,7 @@ from riser_models.synthesis.bases import Bases
 from riser_models.synthesis.events import Events, events_of
 from riser_models.synthesis.pore import Pore
 from riser_models.synthesis.transcriptome import Transcriptome
+from riser_models.training.classes.regions import StartRegions
 
 IGNORED = -100  # The label that torch's losses skip.
 BASES_READ = 8  # Each frame is also labelled with this many bases: those in the pore.
@@ -47,6 +48,7 @@ class SyntheticSource:
     kit: Kit
     pore: Pore
     transcriptome: Transcriptome
+    regions: StartRegions
 
     def arrays(self, rng: np.random.Generator, count: int, frames: int, handed_over: bool) -> Arrays:
         samples = (1 + frames) * FRAME_SAMPLES
@@ -64,7 +66,7 @@ class SyntheticSource:
         dwell[:, -1] += samples - dwell.sum(axis=1)
         return _labels(starts - first, molecules.bases, frames) | {
             "classes": molecules.class_indices,
-            "transcripts": molecules.transcripts,
+            "outputs": self.regions.outputs_of(molecules),
             "level_pa": events.level_pa,
             "noise_pa": events.noise_pa,
             "dwell": dwell.astype(np.int32),
@@ -122,7 +124,7 @@ class RecordedSource:
         points += rng.normal(0, 3, (count, 1)) + rng.normal(0, 0.7, points.shape)
         return _labels(starts, bases, frames) | {
             "classes": np.array([read.class_index for read in reads]),
-            "transcripts": np.full(count, IGNORED),
+            "outputs": np.full(count, IGNORED),
             "recorded_points_pa": points,
         }
 

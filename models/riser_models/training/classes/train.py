@@ -55,36 +55,40 @@ def _fine_tune(
     base = request.base_model(data.kit)
     torch.manual_seed(schedule.seed)
     networks = StreamingNetworks.of(base)
-    classifier = RnaClassifier(len(data.classes), networks.classifier.shape)
-    if not request.from_scratch:
-        weights = networks.classifier.state_dict()
-        shared = {name: value for name, value in weights.items() if not name.startswith("class_head.")}
-        classifier.load_state_dict(shared, strict=False)
-        _inherit_classes(classifier, data.classes, networks.classifier, base.manifest)
+    if request.from_scratch:
+        classifier = RnaClassifier(len(data.classes), replace(networks.classifier.shape, regions=()))
+    else:
+        classifier = _inheriting(data.classes, networks.classifier, base.manifest)
     source, held_out = _segmented(base, data, "train"), _segmented(base, data, "calibration")
     steps = max(DEFAULT_EPOCHS * len(list(data.parts["train"])) // CPU_BATCH_READS, MIN_STEPS)
     batch_reads = CPU_BATCH_READS if schedule.device == "cpu" else GPU_BATCH_READS
-    batches = BatchSchedule(
-        batch_reads, frames=56, long_frames=HORIZON_FRAMES, long_every=5, bases_weight=0.3
-    )
+    batches = BatchSchedule(batch_reads, frames=56, long_frames=HORIZON_FRAMES, long_every=5)
     fit_classifier(classifier, source, held_out, batches, replace(schedule, steps=request.steps or steps))
 
     inherited = "adapter detector" if request.from_scratch else "weights"
     origin = f"Started from the {inherited} of {base.manifest.name}"
     manifest = manifest.model_copy(update={"trained_on": (*manifest.trained_on, origin)})
-    return replace(networks, classifier=classifier).export(manifest, folder, HORIZON_FRAMES)
+    return replace(networks, classifier=classifier).export(manifest, folder, HORIZON_FRAMES, HORIZON_FRAMES)
 
 
-def _inherit_classes(
-    new: RnaClassifier, classes: Sequence[str], base: RnaClassifier, manifest: Manifest
-) -> None:
-    """A class that the base model has by the same name starts from its weights, and so needs few reads."""
+def _inheriting(classes: Sequence[str], base: RnaClassifier, manifest: Manifest) -> RnaClassifier:
+    """A class that the base model has by the same name starts from its outputs, and so needs few reads."""
     known = {name.casefold(): members for name, members in class_names(manifest).items()}
     known |= {name.casefold(): (name,) for name in manifest.classes}
+    members = [[manifest.classes.index(each) for each in known.get(name.casefold(), ())] for name in classes]
+    outputs = [np.flatnonzero(np.isin(base.output_classes, indices)) for indices in members]
+    # A class's first inherited output becomes its own, and the others count as its start regions.
+    regions = tuple(max(len(rows) - 1, 0) for rows in outputs)
+    new = RnaClassifier(len(classes), replace(base.shape, regions=regions))
+    new.inherit_hidden_layers(base)
     with torch.no_grad():
-        for index, name in enumerate(classes):
-            if rows := [manifest.classes.index(member) for member in known.get(name.casefold(), ())]:
-                new.class_head.weight[index] = base.class_head.weight[rows].mean(dim=0)
+        for index, rows in enumerate(outputs):
+            if len(rows):
+                own = new.output_classes == index
+                new.class_head.weight[own] = base.class_head.weight[rows]
+                # Training draws each class equally often, whatever its prior was.
+                new.class_head.bias[own] = base.class_head.bias[rows].log_softmax(dim=0)
+    return new
 
 
 def _segmented(base: Bundle, data: TrainingSet, part: Part) -> RecordedSource:
