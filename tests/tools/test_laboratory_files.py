@@ -4,6 +4,7 @@ import errno
 import gzip
 import json
 import random
+import resource
 from dataclasses import replace
 from pathlib import Path
 
@@ -266,6 +267,22 @@ def test_a_full_disk_is_one_line_and_the_work_is_kept(monkeypatch, capsys):
     assert riser("split r.fastq --calls calls.csv -o out") == 1
     assert "out: No space left on device; free some space" in capsys.readouterr().err
     assert Path(".out.resume").exists()
+
+
+def test_pod5_that_will_not_fit_is_refused_before_its_library_can_hang(capsys):
+    signals = np.random.default_rng(0).integers(0, 2000, (8, 100_000), np.int16)
+    reads = [replace(level_read(number), adc=adc) for number, adc in enumerate(signals)]
+    write_pod5(Path("a.pod5"), reads)
+    write("calls.csv", "read_id,class\n" + "".join(f"{read.read_id},mRNA\n" for read in reads))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (Path("a.pod5").stat().st_size // 2, limits[1]))
+    try:
+        assert riser("split a.pod5 --calls calls.csv -o out") == 1
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "free some space" in capsys.readouterr().err
+    assert riser("split a.pod5 --calls calls.csv -o out") == 0
+    assert split_ids() == {"mRNA.pod5": [read.read_id for read in reads]}
 
 
 @pytest.mark.parametrize("threads", [1, 2])

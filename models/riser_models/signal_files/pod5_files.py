@@ -71,6 +71,12 @@ def end_reasons(part: Part) -> list[tuple[str, str]]:
         return list(zip(read_ids, rows["end_reason"].to_pylist(), strict=True))
 
 
+def sample_counts(part: Part) -> Ints:
+    with pod5.Reader(part.path) as file:
+        rows = file.read_table.get_batch(part.batch).slice(part.start, part.read_count)
+        return np.array(rows["num_samples"].to_pylist(), np.int64)
+
+
 def _checked(table: Any) -> Any:
     """Arrow trusts the offsets in a file, and would crash on damaged ones."""
     table.validate(full=True)
