@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 PROTOS := $(shell find protos -name '*.proto')
@@ -10,7 +9,7 @@ PROTOC = PATH="$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iprotos \
 install: .venv/.full
 
 .venv/.base: pyproject.toml constraints.txt
-	test -d .venv || $(PYTHON) -m venv .venv
+	test -d .venv || { python=$$(deploy/install.sh --find-python) && "$$python" -m venv .venv; }
 	$(PIP_INSTALL) --editable .
 	$(BIN)/python -c 'from riserd.policy.matching import COMPILE; exec(COMPILE)' # Or the first gene target waits.
 	touch $@

@@ -5,6 +5,7 @@
 #   EXTRAS=cuda        extras to install
 #   DESTDIR=/some/dir  put the files there, and neither add a user nor start anything
 #   --files-only       leave out the Python environment
+#   --find-python      change nothing: print an interpreter that riserd can be built on, or what is lacking
 #   --uninstall        remove the program, and keep the settings and the records of runs
 set -eu
 umask 022
@@ -15,6 +16,8 @@ environment=$root/opt/riserd
 manual=$root/usr/local/share/doc/riserd
 unit=$root/etc/systemd/system/riserd.service
 commands="riser riserctl riserd"
+pythons="python3 python3.11 python3.12 python3.13 python3.14"
+for_this_machines_service=
 
 fail() {
     printf '%s\n' "$@" >&2
@@ -24,17 +27,16 @@ fail() {
 # Prints why the service cannot be built on this interpreter, or nothing if it can.
 problem_with() {
     command -v "$1" >/dev/null || { echo "is not installed" && return; }
-    "$1" -I - "$root" 2>/dev/null <<'EOF' || echo "does not run, or is older than 3.11"
+    "$1" -I - "$for_this_machines_service" 2>/dev/null <<'EOF' || echo "does not run, or is older than 3.11"
 import importlib.util, pathlib, platform, stat, sys
 
 folders = pathlib.Path(sys.executable).resolve().parents
 closed = [folder for folder in folders if not folder.stat().st_mode & stat.S_IXOTH]
-staging = bool(sys.argv[1])
 if sys.version_info < (3, 11, 0, "final"):  # Ubuntu 22.04's own python3.11 is a release candidate.
     print("is version", platform.python_version())
 elif not importlib.util.find_spec("ensurepip"):
     print("lacks the package python{}.{}-venv".format(*sys.version_info))
-elif closed and not staging:
+elif closed and sys.argv[1]:
     print("is inside {}, which the user riserd may not enter".format(closed[-1]))
 EOF
 }
@@ -54,7 +56,7 @@ choose_python() {
         "On Ubuntu 22.04, this adds one beside the system's own:" \
         "  sudo add-apt-repository ppa:deadsnakes/ppa" \
         "  sudo apt install python3.12-venv python3.12-dev" \
-        "Then install again. To name an interpreter: sudo PYTHON=/path/to/python3 $0"
+        "Then install again. To name an interpreter, put PYTHON=/path/to/python3 before the command, after any sudo."
 }
 
 # mappy is published only as source.
@@ -109,7 +111,7 @@ install_environment() {
     if [ -n "${PYTHON:-}" ]; then
         choose_python "$PYTHON"
     else
-        choose_python "$environment/bin/python" python3 python3.11 python3.12 python3.13 python3.14
+        choose_python "$environment/bin/python" $pythons
     fi
     require_compiler
     interpreter=$(real_interpreter "$python")
@@ -176,9 +178,16 @@ uninstall() {
 
 case "$*" in
 "" | --files-only | --uninstall) ;;
-*) echo "usage: $0 [--files-only | --uninstall]" >&2 && exit 2 ;;
+--find-python)
+    if [ -n "${PYTHON:-}" ]; then choose_python "$PYTHON"; else choose_python $pythons; fi
+    require_compiler
+    echo "$python"
+    exit
+    ;;
+*) echo "usage: $0 [--files-only | --find-python | --uninstall]" >&2 && exit 2 ;;
 esac
 if [ -z "$root" ]; then
+    for_this_machines_service=yes
     [ "$(id -u)" = 0 ] || fail "Run this with sudo, or set DESTDIR."
     [ -d /run/systemd/system ] || fail "systemd is not running here. docs/install.md installs riserd without it."
     if systemctl is-active --quiet riserd; then

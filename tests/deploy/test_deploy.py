@@ -88,6 +88,15 @@ def test_a_missing_compiler_is_named_before_anything_changes(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+def test_make_names_a_missing_compiler_and_leaves_no_environment(tmp_path):
+    for name in ("deploy", "pyproject.toml", "constraints.txt"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    make = ["make", "-f", ROOT / "Makefile", "demo", f"PYTHON={sys.executable}", "CC=no-such-compiler"]
+    refusal = subprocess.run(make, cwd=tmp_path, capture_output=True, text=True)
+    assert "apt install gcc zlib1g-dev python3." in refusal.stderr
+    assert not (tmp_path / ".venv").exists()
+
+
 @needs("systemd-analyze", "systemd")
 def test_systemd_accepts_the_unit_and_finds_it_hardened(tmp_path):
     install(tmp_path)
