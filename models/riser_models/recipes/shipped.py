@@ -42,7 +42,8 @@ NAMES = ("human-rna002", "human-rna004")
 SHAPE = ClassifierShape(front=(32, 64, 64), steps_per_frame=2, detectors=768, pooled_frames=4, memory=128)
 LEARNT_REGIONS = 1280
 BATCHES = BatchSchedule(reads=96, frames=52, long_frames=160, long_every=6)
-CLASSIFIER_STEPS, LEARNING_RATE = 20_000, 4e-3
+CLASSIFIER_STEPS = {RNA002: 28_000, RNA004: 12_000}  # RNA004 signal is clearer, and is learnt sooner.
+LEARNING_RATE, WEIGHT_DECAY = 2.5e-3, 0.03
 DETECTOR_STEPS, DETECTOR_READS = 6600, 64
 # The shares of real reads in each network's batches. Real RNA004 reads are too few to use.
 DETECTOR_REAL_SHARE, REAL_SHARE = 0.25, 0.07
@@ -136,7 +137,14 @@ def _trained(
 
     def schedule(network: str, steps: int) -> TrainingSchedule:
         path = checkpoints.with_suffix(f".{network}")
-        return TrainingSchedule(steps, learning_rate=LEARNING_RATE, checks=10, patience=10, checkpoint=path)
+        return TrainingSchedule(
+            steps,
+            learning_rate=LEARNING_RATE,
+            weight_decay=WEIGHT_DECAY,
+            checks=10,
+            patience=10,
+            checkpoint=path,
+        )
 
     torch.manual_seed(0)
     classifier = RnaClassifier(len(CLASSES), replace(SHAPE, regions=regions.counts))
@@ -149,7 +157,7 @@ def _trained(
         fit_detector(networks.detector, source(DETECTOR_REAL_SHARE), DETECTOR_READS, detecting)
     head, trained_priors = classifier.class_head, torch.from_numpy(regions.log_priors(oversampled))
     head.weight.data, head.bias.data = torch.zeros_like(head.weight), trained_priors.clone()
-    steps = CLASSIFIER_STEPS * (1 if start_from else 2)
+    steps = CLASSIFIER_STEPS[kit] * (1 if start_from else 2)
     fit_classifier(classifier, source(REAL_SHARE), synthetic, BATCHES, schedule("classifier", steps))
     # Undo the oversampling, so that the probabilities hold at natural abundances.
     natural_priors = torch.from_numpy(regions.log_priors(transcriptome))
@@ -174,7 +182,7 @@ def _exported(
     if start_from:
         trained_on.append(
             f"Training started from the first layers of an earlier {start_from.manifest.name}, whose adapter "
-            f"detector is kept, and ran for {CLASSIFIER_STEPS:,} steps."
+            f"detector is kept, and ran for {CLASSIFIER_STEPS[kit]:,} steps."
         )
     manifest = Manifest(
         name=name,
