@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from riser_models.errors import InputError
 from riser_protos.v1 import control_pb2 as api
 from riser_sim.molecules import Molecule
 from riser_sim.settings import SimulatorSettings
@@ -20,6 +21,7 @@ from riser_sim.simulator import Simulator
 from riserctl import Client, Unreachable
 
 STOP_SECONDS = 20
+MAX_GATE_SECONDS = 300
 # Daemon settings for `speed=0`. The simulator then waits for the daemon, so no answer should count as late.
 PATIENT: Mapping[str, object] = {"deadline_seconds": 60, "max_lag_seconds": 600}
 
@@ -102,6 +104,17 @@ class Practice:
             return not behind()
 
         simulator.advance(seconds, caught_up)
+
+    def advance_until_gates_open(self) -> None:
+        """A group may eject nothing until the run has shown its organism, or that matching works."""
+        for _ in range(MAX_GATE_SECONDS):
+            positions = self.client.status().positions
+            if not (
+                waiting := [group.waiting for each in positions for group in each.groups if group.waiting]
+            ):
+                return
+            self.advance(1)
+        raise InputError(f"after {MAX_GATE_SECONDS} s the daemon still ejects nothing: {waiting[0]}")
 
     def wait_for_state(self, state: str) -> None:
         """Wait until there is a position, and each is in this state, such as "sequencing"."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riser_models.bundle import Bundle
-from riser_models.errors import InputError
 from riser_models.evaluation.estimates import Estimate
 from riser_models.signal_files import SignalRead
 from riser_sim.molecules import Molecule
@@ -17,8 +16,6 @@ from riser_tools.forecasting.intervals import interval, other_runs
 from riser_tools.forecasting.pool import Choice, Pool
 from riser_tools.forecasting.sequencing import MEASURES, measures_of, sequence
 from riser_tools.practice import PATIENT, practice
-
-MAX_WAITING_SECONDS = 300
 
 
 class Comparison(NamedTuple):
@@ -73,13 +70,7 @@ def compare_with_daemon(
         live.simulator.wait_until(lambda: position.streams)
         live.advance(1 + 2 * choice.chunk_seconds)
         live.wait_for_state("sequencing")
-        # The daemon may eject nothing until the run has shown its organism, or that matching works.
-        while waiting := next(
-            filter(None, (each.waiting for each in live.client.status().positions[0].groups)), ""
-        ):
-            if position.sequenced_seconds > MAX_WAITING_SECONDS:
-                raise InputError(f"after {MAX_WAITING_SECONDS} s the daemon still ejects nothing: {waiting}")
-            live.advance(1)
+        live.advance_until_gates_open()
         with position.lock:  # The daemon is in control now, so empty the pores and count from here.
             acquisition = position.acquisition
             assert acquisition is not None

@@ -99,8 +99,8 @@ def sequence_live(
                 client.set_target(
                     *arm.classes, channels=f"mod3={arm.third}", mode=arm.mode, preset=arm.preset
                 )
+        live.advance_until_gates_open()
         rate_hz = bundle.kit.sample_rate_hz
-        # The daemon cannot know the age of a read that began as its stream opened.
         first_sample = round((simulator.elapsed_seconds + 1) * rate_hz)
         # Run on past the age limit, so that every read that began in time has been kept or ejected.
         _advance(live, 1 + seconds + bundle.kit.max_age_seconds + 1)

@@ -39,7 +39,12 @@ def markdown(scores: Sequence[Score], model: str, reads: int, channels: int, sec
     arms = _table(
         (
             *("Target", "Preset", "Distinct reads: wanted, unwanted", "Wanted ejected", "Unwanted ejected"),
-            *("Wanted enriched", "Unwanted depleted", "Yield of wanted bases", "These three, as counted"),
+            *(
+                "Wanted enriched",
+                "Unwanted depleted",
+                "Yield of wanted bases",
+                "The same three, counting every copy",
+            ),
         ),
         *(
             (
@@ -57,7 +62,7 @@ def markdown(scores: Sequence[Score], model: str, reads: int, channels: int, sec
             "Preset",
             "Yield with riserd's timing",
             "With the paper's timing",
-            "Worth of deciding sooner",
+            "Ratio of the two",
         ),
         *(
             (
