@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -91,4 +92,6 @@ def test_the_demo_runs_and_says_that_it_is_synthetic(capsys):
     assert riser(["demo", "--seconds", "2", "--channels", "30"]) == 0
     shown = capsys.readouterr().out
     assert "Revision 2: deplete globin+mtRNA+SIM-MRNA1 on mod2=0" in shown
+    assert "genes of globin, mtRNA, SIM-MRNA1" in " ".join(shown.split())
+    assert not re.search(r" -\d", shown)  # Each step counts from its own start.
     assert "synthetic" in shown

@@ -4,12 +4,15 @@ import shlex
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import grpc
 import pytest
 from structlog.testing import capture_logs
 
 from riser_models.bundle import Bundle, load_bundle, save_bundle
+from riser_models.inference.manifest import Calibration
+from riser_models.inference.runtime import Runtime
 from riser_models.kits import RNA002
 from riser_protos.v1.control_pb2_grpc import add_ControlServicer_to_server
 from riserctl import Client
@@ -87,8 +90,18 @@ class Lab:
         return save_bundle(Bundle(folder, manifest, calibration or source.calibration))
 
 
+open_graph, parse_calibration = cache(Runtime.open), cache(Calibration.model_validate_json)
+
+
+def open_once(runtime, graph):
+    return open_graph(runtime, graph if isinstance(graph, bytes) else graph.read_bytes())
+
+
 @pytest.fixture
 def lab(tmp_path_factory, monkeypatch):
+    # Half of these tests' time would go into parsing the same bytes again. Files are still read and checked.
+    monkeypatch.setattr(Runtime, "open", open_once)
+    monkeypatch.setattr(Calibration, "model_validate_json", parse_calibration)
     monkeypatch.setattr(manager, "FIRST_CONTACT_SECONDS", 0)
     lab = Lab(tmp_path_factory.mktemp("lab"))
     server = grpc.server(ThreadPoolExecutor(20))

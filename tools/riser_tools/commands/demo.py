@@ -75,10 +75,11 @@ def _deplete(live: Practice, console: Console, names: Sequence[str], seconds: fl
     console.print(
         f"$ riserctl set-target {' '.join(names)} --mode deplete --channels {CHANNELS}", style="bold"
     )
-    reply = live.client.set_target(*names, channels=CHANNELS, mode="deplete")
+    with console.status("The very first target by sequence waits for its search to be compiled"):
+        reply = live.client.set_target(*names, channels=CHANNELS, mode="deplete")
     console.print("\n".join(change_lines(reply)), "")
     first_sample, end = position.present_sample, time.monotonic() + seconds
-    before = {entry.group.name: entry.counts for entry in live.client.stats().groups}
+    before = {entry.group.target: entry.counts for entry in live.client.stats().groups}
     with Live(console=console, auto_refresh=False) as display:
         while (left := end - time.monotonic()) > 0:
             time.sleep(min(REFRESH_SECONDS, left))
@@ -88,12 +89,12 @@ def _deplete(live: Practice, console: Console, names: Sequence[str], seconds: fl
 
 
 def _live_table(stats: api.Stats, before: Mapping[str, api.Counts], seconds_left: float) -> Table:
-    """The counts since the step began."""
+    """The counts since the step began. `before` has those of each target at that time."""
     title = f"{int(seconds_left)} s to go; riserd answers in {stats.latency_p50_ms:.0f} ms"
     table = _table(title, ("channels", "target"), ("reads", "ejected"))
     for entry in stats.groups:
         if entry.group.channel_count:
-            now, then = entry.counts, before.get(entry.group.name, api.Counts())
+            now, then = entry.counts, before.get(entry.group.target, api.Counts())
             counts = now.reads - then.reads, now.ejected - then.ejected
             table.add_row(entry.group.name, entry.group.target, *(f"{count:,}" for count in counts))
     return table

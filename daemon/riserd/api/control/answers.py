@@ -80,7 +80,11 @@ def _ejected_for_target(treatment: Treatment, group: Group) -> Iterator[str]:
     if not index:
         yield _ejected_classes(treatment, group)
         return
-    genes = f"{first_few(index.genes, NAMED_GENES)} ({index.total_bases:,} bases)"
+    genes = first_few(index.genes, NAMED_GENES)
+    if len(index.genes) > NAMED_GENES and len(treatment.sequences) > 1:  # The list could hide a whole name.
+        names = [name for name, _ in treatment.sequences]
+        genes = f"the {len(index.genes):,} genes of {first_few(names, NAMED_GENES)}"
+    genes += f" ({index.total_bases:,} bases)"
     if treatment.sorts_whole_reference:
         side = "one of" if depletes else "a gene of the reference other than"
         genes = f"{side} the {len(index.genes):,} genes of the target"
