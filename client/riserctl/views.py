@@ -8,6 +8,7 @@ from riser_protos.v1 import control_pb2 as api
 from riser_protos.v1 import doctor_pb2, monitor_pb2
 from riserctl.text import local_time, table
 
+MIN_MATCHES_FOR_LOSS = 30
 DECISION_LINE = "{:36}  {:>7}  {:12}  {:10}  {:>5}  {:9}  {:12}  {:12}  {:11}  {}"
 DECISION_HEADER = DECISION_LINE.format(
     "read", "channel", "group", "call", "p", "class", "gene", "barcode", "action", "why"
@@ -27,7 +28,7 @@ def change_lines(reply: api.ChangeResponse) -> Iterator[str]:
     yield f"Revision {reply.revision}: {reply.summary} ({scope})"
     yield from reply.effects
     for group in (group for group in groups if group.waiting and not group.dry_run):
-        yield f"{group.name} starts by {group.waiting} (see riserctl status)"
+        yield f"group {group.name} starts by {group.waiting} (see riserctl status)"
     if len(groups) > 1:
         yield from _group_table(groups)
     yield from (f"{group.name} ends at {local_time(group.ends_at)}" for group in groups if group.ends_at)
@@ -78,9 +79,9 @@ def _position_lines(position: api.PositionStatus) -> Iterator[str]:
             yield f"  {group.name} is {group.held}"
         if group.waiting:
             yield f"  {group.name} is {group.waiting}"
-        if matches := group.followed_matches:
+        if (matches := group.followed_matches) >= MIN_MATCHES_FOR_LOSS:
             yield (
-                f"  {group.name} loses about {group.late_matches / matches:.1%} of its matchable reads: "
+                f"  {group.name} loses about {group.late_matches / matches:.1%} of its panel by giving up early: "
                 f"{group.late_matches} of {matches:,} matches came late, in reads followed longer"
             )
         if group.HasField("ends_at"):

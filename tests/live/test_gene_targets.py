@@ -67,11 +67,11 @@ def test_hela_genes_are_depleted_and_enriched_with_the_calls_of_riser_classify(l
     assert ejected["panel", False, True] > max(100, 9 * ejected["panel", False, False])
 
 
-def test_blood_is_depleted_on_a_real_rna004_position_and_a_foreign_panel_never_starts(live, tmp_path):
+def test_blood_is_depleted_on_a_real_rna004_position_and_a_panel_ejects_only_while_it_matches(live, tmp_path):
     """The run names the old kit, as some RNA004 runs do, so the daemon's setting must correct it."""
     blood = {"composition": {"globin": 6, "mRNA": 3, "mt_rRNA": 1}, "signal_uses": 8, "gene_targets": True}
     device = {"kit": "RNA004", "reported_kit": "sqk-rna002", "report_simulated": False}
-    bench = live({"kit": "RNA004"}, speed=0, send_seconds=0.5, **device, **blood)
+    bench = live({"kit": "RNA004", "guards": "organism"}, speed=0, send_seconds=0.5, **device, **blood)
     bench.client.set_target("globin", "mtRNA", mode="deplete", channels="mod2=0")
     status = bench.client.status()
     assert (status.reference.state, status.positions[0].run.kit) == ("ready", "RNA004")
@@ -80,13 +80,20 @@ def test_blood_is_depleted_on_a_real_rna004_position_and_a_foreign_panel_never_s
     bench.wait_for(lambda _: bench.simulator.position.streams)
     bench.advance(20)
     matched = {row.gene for row in bench.client.stats(by=["gene"]).rows if row.counts.ejected}
-    bench.stop_daemon()
     reads = bench.simulator.position.reads()
     assert {read.label for read in reads if read.ejected} == {"globin", "mt_rRNA"}
     assert "SIM-GLOBIN1" in matched
     assert {request.channel % 2 for request in ejection_requests(bench)} == {0}
-    assert "waiting" in {row["reason"] for row in journal_rows(bench.state_dir)}
+    assert bench.client.stats().total.reasons["waiting"]
     assert "the run names RNA002, but the setting kit says RNA004" in bench.log_path.read_text()
+
+    bench.client.set_target("SIM-GLOBIN1", "SIM-GLOBIN2", mode="enrich")
+    advance_until(bench, lambda position: not position.groups[0].waiting)
+    bench.simulator.position.behave(calibration_shift_pa=150)  # Nothing matches any more.
+    advance_until(bench, lambda position: "panel" in [alarm.kind for alarm in position.alarms])
+    asked = len(ejection_requests(bench))
+    bench.advance(6)
+    assert len(ejection_requests(bench)) == asked
 
 
 @pytest.mark.parametrize(("known_genes", "ejects"), [(20, True), (1, False)])

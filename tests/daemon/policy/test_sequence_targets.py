@@ -147,6 +147,23 @@ def test_a_policy_file_names_genes_and_files_beside_it(lab, riserctl, later):
     assert genes(lab) == {"G1", "G2"}
 
 
+def test_a_bed_file_selects_the_genes_of_an_annotation(lab, riserctl):
+    (lab.folder / "regions.bed").write_text("chr1\t3500\t3600\n")
+    riserctl(f"set-target --bed regions.bed {DEPLETE}", refused="needs a reference with a GTF")
+    genome, annotation = lab.folder / "genome.fa", lab.folder / "genes.gtf"
+    genome.write_text(f">1\n{GENES['G0']}{GENES['G1']}\n")
+    annotation.write_text(
+        "".join(
+            f'1\tmade\texon\t{start}\t{start + 2000}\t.\t+\t.\tgene_id "{name}"; transcript_id "t{name}";\n'
+            for name, start in (("left", 1), ("right", 3001))
+        )
+    )
+    lab.restart(reference=(genome, annotation))
+    lab.start("real", RNA004, simulated=False)
+    riserctl(f"set-target --bed regions.bed {DEPLETE}")
+    assert genes(lab) == {"right"}
+
+
 def test_genes_go_with_barcodes(lab, riserctl):
     lab.start("synthetic", RNA004)
     riserctl("set-target --for bc_1=ACTB", refused="say --mode deplete")

@@ -10,7 +10,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from riser_models.bundle import default_bundle, load_bundle
+from riser_models.bundle import Bundle, default_bundle, load_bundle
 from riser_models.errors import InputError
 from riser_models.io.outputs import require_free, whole_folder
 from riser_models.io.progress import busy, counted, progress_bar
@@ -58,7 +58,7 @@ def configure(parser: ArgumentParser) -> None:
         action=Several,
         default=["careful", "balanced", "0.8", "0.9", "0.99"],
         metavar="P",
-        help="presets and probabilities to try (default: %(default)s)",
+        help="presets and probabilities to try (default: careful balanced 0.8 0.9 0.99)",
     )
     policy.add_argument(
         "--chunk-seconds",
@@ -66,7 +66,7 @@ def configure(parser: ArgumentParser) -> None:
         type=float,
         default=[0.4, 1.0, 2.0],
         metavar="S",
-        help="chunk lengths to try (default: %(default)s)",
+        help="chunk lengths to try (default: 0.4 1 2)",
     )
     policy.add_argument("--eject-other", action="store_true", help="also eject RNA unlike any known class")
     add_number(policy, "--max-loss", bounded(float, 0, 1), MAX_LOSS, "the share of wanted reads you can lose")
@@ -93,16 +93,9 @@ def run(arguments: Namespace) -> None:
         first = next(unread)
     assert first.kit is not None
     bundle = bundle or default_bundle(first.kit)
-    matching = None
-    if (parts := named.parts(bundle)).sequences:
-        classes = {name.casefold() for name in (*parts.classes, *parts.matched_classes)}
-        names_genes = any(name.casefold() not in classes for name in rules[0].classes)
-        if names_genes and settings.labels:
-            genes |= read_labels(settings.labels, "gene")
-        call_rule = named.resolve(bundle, "careful", None, True).rule
-        matching = Matching(parts, call_rule, genes if names_genes else None)
-        if not parts.classes:  # Matching has no thresholds to try.
-            rules = [rules[0].but(preset="careful", threshold=None)]
+    matching = _matching(named, bundle, rules[0], genes, settings.labels)
+    if matching and not matching.parts.classes:  # Matching has no thresholds to try.
+        rules = [rules[0].but(preset="careful", threshold=None)]
     reads: Iterable[SignalRead] = itertools.chain([first], unread)
     if arguments.check_seconds:
         reads = list(reads)  # The daemon gets the same reads afterwards.
@@ -117,11 +110,32 @@ def run(arguments: Namespace) -> None:
         pictures.save(draw_forecast(forecast), folder / "forecast.png")
     print(text, end="", flush=True)
     if seconds := arguments.check_seconds:
-        print(f"\nThe marked choice in the real daemon, for {seconds} s of real time:", flush=True)
+        print(f"\nThe best choice in the real daemon, for {seconds} s of real time:", flush=True)
         with busy("Sequencing"):
-            check = forecast.best.choice, pores, seconds, seed
-            rows = compare_with_daemon(list(reads), pool, bundle, *check, reference=arguments.reference)
+            rows = compare_with_daemon(
+                list(reads),
+                pool,
+                bundle,
+                forecast.best.choice,
+                pores,
+                seconds,
+                seed,
+                reference=arguments.reference,
+            )
         print(*rows, sep="\n")
+
+
+def _matching(
+    named: NamedTarget, bundle: Bundle, rule: Rule, synthetic_genes: dict[str, str], labels: Path | None
+) -> Matching | None:
+    """None if the class model calls the whole target."""
+    if not (parts := named.parts(bundle)).sequences:
+        return None
+    classes = {name.casefold() for name in (*parts.classes, *parts.matched_classes)}
+    true_genes = None
+    if any(name.casefold() not in classes for name in rule.classes):
+        true_genes = read_labels(labels, "gene") if labels else synthetic_genes
+    return Matching(parts, named.resolve(bundle, "careful", None, True).rule, true_genes)
 
 
 def _target_files(arguments: Namespace) -> list[tuple[str, str]]:

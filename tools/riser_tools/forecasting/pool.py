@@ -132,9 +132,10 @@ def call_pool(
     inside, outside = np.array(sides) >= 0.5, np.array(sides) < 0.5
     wanted, unwanted = (inside, outside) if enriches else (outside, inside)
     if labels is not None and matching and not inside.any():
+        remedy = "list its genes in --abundances" if synthetic else "leave --labels out"
         raise InputError(
             f"none of the {len(sides):,} reads drawn is labelled with a gene or class of the target; "
-            "name FASTA records as the genes are named, draw more with --reads, or leave --labels out"
+            f"name FASTA records as the genes are named, draw more with --reads, or {remedy}"
         )
     unproven = (
         f"model {bundle.manifest.name} has no evidence from real reads for {', '.join(target.unvalidated)}"

@@ -96,8 +96,8 @@ def _lines(forecast: Forecast, target_words: Sequence[str]) -> Iterator[str]:
     for each in forecast.choices:
         choice = each.choice.threshold, f"{each.choice.chunk_seconds:g} s"
         figures = each.gain.as_number(2, "x"), each.loss.as_percent(), _purity(each.result)
-        yield row(*choice, f"{each.wanted_bases.value / 1e6:,.1f}", *figures) + "  <" * (each is best)
-    yield "\nThe marked choice's gain, by median wait between reads (across) and block chance (down):"
+        yield row(*choice, f"{each.wanted_bases.value / 1e6:,.1f}", *figures) + "  < best" * (each is best)
+    yield "\nThe best choice's gain, by median wait between reads (across) and block chance (down):"
     waits = sorted({each.pores.wait_seconds for each in forecast.unknowns})
     yield " " * 10 + "".join(f"{wait:>7g} s" for wait in waits)
     for chance in sorted({each.pores.block_chance for each in forecast.unknowns}):

@@ -15,6 +15,7 @@ from riserd.policy.reference import ReferenceLoader
 from riserd.steering.manager import Change
 
 CLASS_WORDS = {"other": "unfamiliar RNA"}
+MIN_SHOWN_SHARE = 0.005  # A smaller one would be shown as 0%.
 SIMILAR_GENES_SECONDS = 1.0
 NAMED_GENES, LOGGED_GENES = 8, 200  # In an answer, and in an event.
 # Rounded from the figures in docs/sequences.md. No real human reads of RNA004 have been measured.
@@ -113,6 +114,7 @@ def _ejected_classes(treatment: Treatment, group: Group) -> str:
         return (
             "the reads that it is sure are of other classes; how many has not been measured for this target"
         )
+    measured = [name for name in measured if shares[name] >= MIN_SHOWN_SHARE] or measured
     amounts = ", ".join(f"{shares[name]:.0%} of {CLASS_WORDS.get(name, name)}" for name in measured)
     signals = " and ".join(sorted({bundle.calibration.signal[name] for name in measured}))
     return f"about {amounts} (measured on {signals} reads)"
