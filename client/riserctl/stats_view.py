@@ -90,7 +90,7 @@ def latency_lines(stats: api.Stats) -> list[str]:
         lines.append(
             f"Latency from chunk to action: p50 {stats.latency_p50_ms:.1f}, p90 {stats.latency_p90_ms:.1f}, "
             f"p99 {stats.latency_p99_ms:.1f}, max {stats.latency_max_ms:.1f} ms; "
-            f"chunks arrive {stats.lag_seconds:.2f} s late"
+            f"lag {stats.lag_seconds:.2f} s"
         )
     if stats.chunks_shed or stats.rows_lost:
         lines.append(

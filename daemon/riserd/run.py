@@ -76,7 +76,7 @@ class Run:
         self.events.alarm_if(bool(stopped), "guard", f"{stopped}; riserctl resume overrides this")
 
     def read_count(self) -> int:
-        return int(self.journal.reads_by_kind().sum())
+        return int(self.journal.kinds.reads().sum())
 
     def close(self) -> None:
         self.ended, self.plan = True, None

@@ -106,6 +106,7 @@ def test_a_group_is_compared_only_with_the_control_channels_of_its_own_time_or_s
     assert why_not() == "no control channels"
     run.split(3, A="enrich coding", B="control")
     run.add([run.read(1 + number % 90) for number in range(900) for _ in range(2 - number % 2)])
+    run.add([run.read(1 + number % 90, reason="not_sequencing") for number in range(900)])  # A pore scan.
     found = served.client.stats_frame(rna_class="rRNA").row(0, named=True)
     assert (found["yield_ratio"], found["channels"], found["active_channels"]) == (2, 45, 45)
     run.split(4, A="enrich coding", B="control")

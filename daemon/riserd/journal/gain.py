@@ -10,8 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riser_models.evaluation.estimates import Estimate, Z
+from riserd.decisions import Reason
 
 MIN_CHANNELS = 5  # Fewer do not show how much channels differ.
+# Reads with these reasons, such as a pore scan's, are no molecules of the library and would dilute a gain.
+UNCOUNTED_REASONS = (Reason.NOT_SEQUENCING.value, Reason.NOT_A_STRAND.value)
 
 
 class Yield(NamedTuple):
@@ -20,6 +23,9 @@ class Yield(NamedTuple):
     rate: float
     relative_variance: float  # The variance of the rate's estimate, over its square.
     channels: int
+
+    def widened(self, relative_variance: float) -> "Yield":
+        return self._replace(relative_variance=self.relative_variance + relative_variance)
 
 
 def per_channel(amounts: ArrayLike, exposures: ArrayLike = 1) -> Yield:
@@ -31,6 +37,15 @@ def per_channel(amounts: ArrayLike, exposures: ArrayLike = 1) -> Yield:
     rate = total / float(exposure.sum())
     residuals = amount - rate * exposure
     return Yield(rate, float(residuals @ residuals) / total**2 * channels / (channels - 1), channels)
+
+
+def variance_of_the_ends(channels: int, reads: float) -> float:
+    """The relative variance that a period's two ends add to a yield, which matters only if it is short.
+
+    A read counts in the period in which it is decided. Groups decide their reads at different ages, so a
+    channel may gain or lose one at the ends.
+    """
+    return (channels / max(reads, 1) / Z / 2) ** 2
 
 
 def gain(treated: Yield, control: Yield) -> Estimate | None:

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from riser_models.arrays import Ints
 from riserd.database import side_file
 from riserd.decisions import Decision
 from riserd.events import Event, EventLog
@@ -154,9 +153,6 @@ class Journal:
         """Panels' reads that were followed longer, by revision, group, and whether they matched late."""
         with self._lock:
             return self._matches.copy()
-
-    def reads_by_kind(self) -> Ints:
-        return self.kinds.reads()
 
     def close(self) -> None:
         """Returns once every row is in the journal or an intents file, or else with an alarm raised."""

@@ -10,10 +10,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from riser_models.evaluation.estimates import Estimate, Z, share
+from riser_models.evaluation.estimates import Estimate, share
 from riser_protos.v1 import monitor_pb2 as api
 from riserd.api.monitor.cells import Cells
-from riserd.journal.gain import MIN_CHANNELS, Yield, gain, per_channel
+from riserd.journal.gain import (
+    MIN_CHANNELS,
+    UNCOUNTED_REASONS,
+    Yield,
+    gain,
+    per_channel,
+    variance_of_the_ends,
+)
 from riserd.journal.schema import GroupRole, RecordedGroup
 from riserd.journal.writer import Journal
 
@@ -41,6 +48,7 @@ def add_effects(
     revisions: Collection[int],
 ) -> None:
     """`cells` must hold the reads of every group, class and barcode. With no `revisions`, all count."""
+    cells = cells.where(~cells.columns["reason"].among(*UNCOUNTED_REASONS))
     keys, part_of_cell = cells.partition(("revision", "group_name"))
     reads = Counter(dict(zip(keys, np.bincount(part_of_cell, cells.reads).astype(int).tolist(), strict=True)))
     matches = journal.followed_matches()
@@ -74,17 +82,15 @@ def _add_gain(entry: api.GroupStats, sums: _Comparison, reads_of_slot: Sequence[
         """Reads are counted by channel only for the whole run, and a part of it is less certain than that."""
         whole_run = [reads_of_slot[slot] for slot in slots]
         of_a_part = max(0, 1 / reads - 1 / max(1, sum(whole_run)))
-        # Groups decide their reads at different ages, so a channel may gain or lose one at the period's ends.
-        of_the_ends = (len(slots) / reads / Z / 2) ** 2
-        return Yield(rate, per_channel(whole_run).relative_variance + of_a_part + of_the_ends, len(slots))
+        widened = per_channel(whole_run).widened(of_a_part + variance_of_the_ends(len(slots), reads))
+        return widened._replace(rate=rate)
 
+    sides = (sums.reads, sums.slots), (sums.control_reads, sums.control_slots)
     if not sums.control_slots:
         entry.no_enrichment = "no control channels"
-    elif min(len(sums.slots), len(sums.control_slots)) < MIN_CHANNELS:
+    elif any(len(slots) < MIN_CHANNELS for _, slots in sides):
         entry.no_enrichment = f"needs {MIN_CHANNELS} channels on each side"
-    elif sums.reads < max(MIN_READS, len(sums.slots)) or sums.control_reads < max(
-        MIN_READS, len(sums.control_slots)
-    ):
+    elif any(reads < max(MIN_READS, len(slots)) for reads, slots in sides):
         entry.no_enrichment = "too few reads"
     else:
         treated = side(sums.slots, sums.reads, sums.reads / sums.expected_reads)
