@@ -13,6 +13,13 @@ def data_dir():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def no_inherited_settings():
+    """These would override a test's own settings, and point it at the user's daemon and journals."""
+    for name in [name for name in os.environ if name.startswith("RISER_") and name != "RISER_DATA"]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Keeps the indexes of test references out of the user's own cache."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
