@@ -7,6 +7,8 @@ import time
 
 import pysam
 
+from riser_tools.reporting import page
+from riser_tools.reporting.charts import Charts
 from riserd.decisions import Decision
 from riserd.journal.schema import JOURNAL_FILE, run_folder
 from riserd.journal.tables import Tables
@@ -30,6 +32,15 @@ def write_reference(folder, without=()):
     )
     (path := folder / f"reference{len(without)}.fa").write_text("".join(records))
     return path
+
+
+def only_charts(monkeypatch, *names):
+    """Draw no other chart, since drawing takes most of a page's time."""
+    for name in vars(Charts).keys() - {*names}:
+        if not name.startswith("_"):
+            monkeypatch.setattr(Charts, name, lambda *_: None)
+    picture = page._picture
+    monkeypatch.setattr(page, "_picture", lambda figure: picture(figure) if figure else "")
 
 
 def group(name, channels, target="control"):

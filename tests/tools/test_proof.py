@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 import polars as pl
+import pysam
 import pytest
 
 from riser_tools.cli import main
@@ -16,18 +17,12 @@ from riser_tools.reporting.comparison import compare, gene_table
 from riser_tools.reporting.runs import choose_runs, divide
 from riser_tools.reporting.sources import Sources
 from riserd.decisions import Verdict
-from tests.tools.made_runs import MadeRun, group, write_reference
+from tests.tools.made_runs import SEQUENCES, MadeRun, group, only_charts, write_reference
 from tests.tools.test_report import Page
 
 TREATED, CONTROL = range(1, 9), range(9, 25)
 GLOBIN = {"classes": ["globin"], "targets": {"globin": ["globin"]}, "preset": "careful"}
 GLOBIN["call_rule"] = {"target": [2], "on_threshold": 0.9, "off_threshold": 0.9}
-
-
-@pytest.fixture
-def no_charts(monkeypatch):
-    """Laying them out takes most of a page's time."""
-    monkeypatch.setattr("riser_tools.reporting.page._picture", lambda figure: "")
 
 
 def verdict(goes, name="blood", reason="unwanted"):
@@ -58,32 +53,29 @@ def blood_run(tmp_path, **changes):
     return run
 
 
-def proof(tmp_path, run, without=(), files=1):
-    folder, reference = (
-        run.save().write_run_folder(tmp_path / "run", files),
-        write_reference(tmp_path, without),
-    )
+def proof(tmp_path, run, without=()):
+    folder, reference = run.save().write_run_folder(tmp_path / "run"), write_reference(tmp_path, without)
     options = ("--run-folder", folder, "--reference", reference, "-o", tmp_path / "out.html")
     assert main(["report", *map(str, (tmp_path / "state", *options))]) == 0
     saved = json.loads((tmp_path / "out.json").read_text())
+    assert saved["riser_report"] == 2
     return saved["tables"], " ".join(Page(tmp_path / "out.html").text.split())
 
 
-def built(tmp_path, run, without=(), files=1):
-    folder, reference = (
-        run.save().write_run_folder(tmp_path / "run", files),
-        write_reference(tmp_path, without),
+def built(tmp_path, run, files=1, **options):
+    folder, reference = run.save().write_run_folder(tmp_path / "run", files), write_reference(tmp_path)
+    return build_report(
+        Sources([tmp_path / "state"], run_folders=[folder], references=[reference], **options)
     )
-    return build_report(Sources([tmp_path / "state"], run_folders=[folder], references=[reference]))
 
 
 def accuracy(result):
-    return result.tables["accuracy"]["wanted_reads", "wanted_lost", "unwanted_reads", "unwanted_ejected"].row(
-        0
-    )
+    columns = "wanted_reads", "wanted_lost", "unwanted_reads", "unwanted_ejected"
+    return result.tables["accuracy"][columns].row(0)
 
 
-def test_a_blood_depletion(tmp_path):
+def test_a_blood_depletion(tmp_path, monkeypatch):
+    only_charts(monkeypatch, "enrichment", "genes", "boxes", "coverage_along")
     tables, text = proof(tmp_path, blood_run(tmp_path, unvalidated=["globin"]))
     live, dry = tables["accuracy"]
     expected = {"group": "blood", "wanted_reads": 128, "wanted_lost": 3 / 8, "unknown_reads": 16}
@@ -108,7 +100,11 @@ def test_a_blood_depletion(tmp_path):
     assert text.index("Wanted reads lost") < text.index("that would be ejected")  # The dry run comes second.
     assert "Wanted share of the reads 90.0% of reads not ejected 66.7% on control" in text
     assert "Unvalidated model: it had no evidence from real reads for globin" in text
-    assert any("globin" in picture.itertext() for picture in Page(tmp_path / "out.html").pictures())
+    genes_chart, enrichment_chart, *_ = (
+        list(one.itertext()) for one in Page(tmp_path / "out.html").pictures()
+    )
+    assert "TP53" in genes_chart and "globin" in enrichment_chart
+    assert not any("dry run" in label for label in genes_chart + enrichment_chart)
     control = tables["conditions"][-1]
     assert re.search(r"· (.{6,10}) of sequencing", text)[1] == "1 min 02 s" and control["seconds"] == 62
     # As in `riserctl stats`, a read that a dry run would have ejected is kept.
@@ -126,7 +122,8 @@ def test_without_basecalls_nothing_is_said_of_wanted_reads(tmp_path):
     assert table["class", "gain"].rows() == [("any", pytest.approx(1))] * 2
 
 
-def test_a_class_that_the_reference_lacks_is_named(tmp_path, no_charts):
+def test_a_class_that_the_reference_lacks_is_named(tmp_path, monkeypatch):
+    only_charts(monkeypatch)
     tables, text = proof(tmp_path, blood_run(tmp_path), without=["HBB"])
     assert "reference1.fa has no adult globin" in text and "takes the run's basecalls" not in text
     assert (tables["accuracy"][0]["unwanted_reads"], tables["accuracy"][0]["unwanted_ejected"]) == (0, None)
@@ -157,10 +154,43 @@ def test_the_recorded_folder_and_reference_are_used_and_unfinished_files_passed_
     assert sum("Passed over" in note for note in result.notes) == 2
 
 
+@pytest.mark.parametrize("aligned", [False, True])
+def test_bam_gives_what_fastq_gives_and_one_without_its_end_is_passed_over(tmp_path, aligned):
+    run, folder = blood_run(tmp_path).save(), tmp_path / "run" / "bam_pass"
+    folder.mkdir(parents=True)
+    header = {"SQ": [{"SN": "chr1", "LN": 5000}]} if aligned else {"HD": {"VN": "1.6"}}
+    with pysam.AlignmentFile(str(folder / "FC_pass_run-1_0.bam"), "wb", header=header) as file:
+        for read_id, (gene, bases, _) in run.truth.items():
+            record, sequence = pysam.AlignedSegment(file.header), SEQUENCES[gene][-bases:]
+            record.query_name, record.query_sequence, record.flag = read_id, sequence, 4
+            if aligned:  # To the reverse strand of a genome, which the report has no annotation for.
+                record.query_sequence = sequence[::-1].translate(str.maketrans("ACGT", "TGCA"))
+                record.flag, record.reference_id, record.reference_start = 16, 0, 0
+                record.cigarstring = f"{bases}M"
+            file.write(record)
+    (folder / "FC_pass_run-1_1.bam").write_bytes((folder / "FC_pass_run-1_0.bam").read_bytes()[:-28])
+    result = build_report(
+        Sources([tmp_path / "state"], run_folders=[folder], references=[write_reference(tmp_path)])
+    )
+    assert accuracy(result) == (128, 3 / 8, 64, 0.75)
+    assert any("Passed over 1 unfinished" in note and "run-1_1.bam" in note for note in result.notes)
+
+
+def test_a_short_period_shows_no_gain_that_its_ends_explain(tmp_path):
+    """A group decides its reads sooner than control does, and so has one more in each channel."""
+    run = MadeRun(tmp_path / "state")
+    run.policy(0, group("a", TREATED, "enrich mRNA"), group("rest", CONTROL))
+    for channel in range(1, 25):
+        for second in (10, 14, 18)[: 3 if channel in TREATED else 2]:
+            run.read(second, channel, "mRNA")
+    run.save()
+    row = build_report(Sources([tmp_path / "state"])).tables["enrichment"].row(0, named=True)
+    assert row["gain"] == 1.5 and row["gain_high"] > 2 * row["gain_low"]
+
+
 def test_a_large_run_is_sampled_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(run_folder, "SAMPLE_READS", 100)
-    monkeypatch.setattr(run_folder, "MAX_READ_BYTES", 6000)
-    result = built(tmp_path, blood_run(tmp_path), files=7)
+    monkeypatch.setattr(run_folder, "MAX_BYTES_PER_SAMPLED_READ", 60)
+    result = built(tmp_path, blood_run(tmp_path), files=7, sample_reads=100)
     [note] = [note for note in result.notes if "sample of" in note]
     assert 60 < int(re.search(r"sample of (\d+)", note)[1]) < 130 and "of the 7 files" in note
     live = result.tables["accuracy"].row(0, named=True)
@@ -185,15 +215,16 @@ def test_genes_and_mixes_as_targets(tmp_path, target, expected):
 def test_no_gene_is_said_to_fall_by_chance(tmp_path):
     blood_run(tmp_path).save()
     (live, _, control), members = divide(choose_runs([tmp_path / "state"], (), None)[0][0], 0, False)
-    exposure = members.filter(revision=2).with_columns(hour=0, seconds=60.0)
+    exposure = members.filter(revision=2).with_columns(hour=0, seconds=60.0, reads=250)
     random, fell, covered = np.random.default_rng(0), 0, []
     for _ in range(20):
         busy = random.gamma(10, size=24)
         reads = exposure[random.choice(24, 6000, p=busy / busy.sum())].with_columns(
             gene=pl.Series(random.integers(0, 200, 6000)).cast(pl.String),
-            aligned_leaf=pl.lit("mRNA"),
+            aligned_class=pl.lit("mRNA"),
             fasta_record=pl.lit(None, pl.String),
             ejected=False,
+            reads=1,
         )
         genes = gene_table(compare(live, control, exposure), reads)
         fell += genes["fell"].any()
@@ -201,7 +232,7 @@ def test_no_gene_is_said_to_fall_by_chance(tmp_path):
     assert fell <= 2 and np.mean(covered) > 0.94
 
 
-def pool(tmp_path, mistaken_turns=1, dry_run=False):
+def pool(tmp_path, mistaken_turns=1, dry_run=False, ejects_bc_3=True):
     """bc_1 is four times as common as bc_2, and balancing ejects three quarters of it."""
     run = MadeRun(tmp_path / "state")
     barcodes = {
@@ -209,8 +240,8 @@ def pool(tmp_path, mistaken_turns=1, dry_run=False):
         "barcode_model": "pool",
         "barcode_model_sha256": {"a": "1"},
     }
-    keep = {"eject": False, "mode": "", "leaves": [], "genes": []}
-    by_barcode = {"bc_1": keep, "bc_2": keep, "bc_3": keep | {"eject": True}}
+    keep = {"eject": False, "mode": "enrich", "leaves": [], "genes": []}
+    by_barcode = {"bc_1": keep, "bc_2": keep, "bc_3": keep | {"eject": ejects_bc_3}}
     chosen = {"role": "target", "target": "balance", "selects_barcodes": True, "by_barcode": by_barcode}
     chosen |= {"dry_run": dry_run, "unvalidated": ["bc_1", "bc_2", "bc_3"]}
     run.policy(0, group("pool", TREATED) | barcodes | chosen, group("rest", CONTROL) | barcodes)
@@ -225,7 +256,8 @@ def pool(tmp_path, mistaken_turns=1, dry_run=False):
     return run
 
 
-def test_a_balanced_pool(tmp_path, no_charts):
+def test_a_balanced_pool(tmp_path, monkeypatch):
+    only_charts(monkeypatch)
     (tmp_path / "run").mkdir()
     (tmp_path / "run" / "sample_sheet_run-1.csv").write_text(
         "kit,barcode,alias\nK,barcode01,liver\nK,barcode02,lung\n"
@@ -238,3 +270,10 @@ def test_a_balanced_pool(tmp_path, no_charts):
     agreement = [(row["alias"], row["reads"], row["called_other"]) for row in tables["barcode_agreement"]]
     assert agreement == [("liver", 256, 0), ("lung", 64, 1 / 64)]
     assert tables["accuracy"][0]["wanted_lost"] == 1 / 320  # The surplus is no error.
+
+
+def test_balancing_alone_has_no_wanted_reads_and_shows_its_cost(tmp_path, monkeypatch):
+    only_charts(monkeypatch)
+    tables, text = proof(tmp_path, pool(tmp_path, ejects_bc_3=False))
+    assert "accuracy" not in tables and "Wanted" not in text
+    assert "Reads ejected 60.0%" in text and "Bases of all barcodes, against control 0.40" in text

@@ -1,13 +1,15 @@
 """`riser synth`, `riser train` and `riser models`, as a user chains them."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
+from riser_models.errors import InputError
 from riser_models.kits import RNA002
-from riser_models.signal_files import read_signals
+from riser_models.signal_files import read_signals, write_pod5
 from riser_tools.cli import main
 
 
@@ -59,6 +61,18 @@ def test_a_model_is_learnt_from_labelled_reads(run, tmp_path, capsys):
     capsys.readouterr()
     assert main(["models", str(model)]) == 0
     assert "No evidence from real reads: mito, nuclear" in capsys.readouterr().out
+
+
+def test_kit_overrides_the_tag_of_an_early_rna004_run(run, tmp_path, monkeypatch, capsys):
+    def train(data, *_):
+        raise InputError(f"training on {data.kit.name}")
+
+    monkeypatch.setattr("riser_models.training.classes.train.train_classes", train)
+    write_pod5(tmp_path / "early.pod5", (replace(read, sample_rate_hz=4000) for read in read_signals([run])))
+    labels = two_classes(run, tmp_path / "labels.csv")
+    command = f"train --reads {tmp_path}/early.pod5 --labels {labels} -o {tmp_path}/model".split()
+    assert main(command) == 1 and "--kit RNA004" in capsys.readouterr().err
+    assert main([*command, "--kit", "RNA004"]) == 1 and "training on RNA004" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from riser_models.labelling.holdout import Part, hashed
 from riser_models.labels import read_labels
 from riser_models.playback import LIVE_SAMPLES
 from riser_models.signal_files import SignalRead, read_signals
+from riser_models.signal_files.reads import required_kit
 from riser_models.training.loop import TrainingSchedule
 
 MIN_READS_PER_CLASS = 20
@@ -104,7 +105,7 @@ def from_labels(
     for read in signals:
         label = labels.get(read.read_id)
         if label and found[label] < MAX_READS // len(classes) and read.read_id not in reads:
-            kit = kit or read.kit
+            kit = kit or required_kit(read, f"read {read.read_id}")
             reads[read.read_id] = _of_kit(read, kit)
             found[label] += 1
     if not reads or kit is None:
@@ -134,10 +135,8 @@ def _numbers_in_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name), name
 
 
-def _of_kit(read: SignalRead, kit: Kit | None) -> SignalRead:
+def _of_kit(read: SignalRead, kit: Kit) -> SignalRead:
     """Check that a read is of this kit. Its signal is copied, so that what it was read from can be freed."""
-    if kit is None:
-        raise InputError(f"read {read.read_id} is not from a known direct RNA kit; give --kit")
     if read.kit not in (None, kit):
         raise InputError(f"a model serves one kit, here {kit.name}, but read {read.read_id} is of another")
     if not kit.runs_at(read.sample_rate_hz):

@@ -11,6 +11,7 @@ from riser_tools.commands import options
 from riser_tools.commands.target_options import add_reference
 from riser_tools.reporting.build import build_report
 from riser_tools.reporting.page import companions, save_report
+from riser_tools.reporting.run_folder import SAMPLE_READS
 from riser_tools.reporting.sources import Sources
 
 
@@ -28,6 +29,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--control", metavar="RUN", help="the control run, if it had its own flow cell")
     add_list("--run-folder", type=Path, metavar="DIR", help="MinKNOW's folder (default: the run's own)")
     add_reference(parser, "what to align its reads to (default: the run's own)")
+    options.add_number(
+        parser,
+        "--sample",
+        options.bounded(int, 100),
+        SAMPLE_READS,
+        "align about this many of a larger run's reads",
+    )
     add_list("--bam", type=Path, metavar="FILE", help="reads that you aligned, instead of the folder's")
     options.add_annotation(parser, "for --bam")
     add_list("--summary", type=Path, metavar="FILE", help="MinKNOW's sequencing summaries")
@@ -39,9 +47,19 @@ def run(arguments: Namespace) -> None:
     page = arguments.output
     figures, tables = companions(page)
     require_replaceable(page, b"<!doctype html>")
-    files = arguments.bam, arguments.annotation, arguments.summary, arguments.pore_scan
-    choices = arguments.state_dirs, arguments.run, arguments.control
-    sources = Sources(*choices, *files, arguments.transcript, arguments.run_folder, arguments.reference)
+    sources = Sources(
+        state_dirs=arguments.state_dirs,
+        runs=arguments.run,
+        control=arguments.control,
+        bams=arguments.bam,
+        annotation=arguments.annotation,
+        summaries=arguments.summary,
+        pore_scans=arguments.pore_scan,
+        transcripts=arguments.transcript,
+        run_folders=arguments.run_folder,
+        references=arguments.reference,
+        sample_reads=arguments.sample,
+    )
     with busy("Working out the figures"):
         report = build_report(sources)
     with busy("Drawing the charts"):

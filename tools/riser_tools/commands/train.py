@@ -5,10 +5,11 @@ riserd's 'train' extra; if interrupted, run it again to resume.
 """
 
 import hashlib
-import importlib.util
+import importlib
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from riser_models.errors import InputError
 from riser_models.inference.manifest import OTHER, require_usable_names
@@ -27,13 +28,16 @@ from riser_models.signal_files import read_signals
 from riser_tools.commands.options import Several, add_number, add_output, bounded
 from riser_tools.evaluating.tables import as_json, print_tables
 
+if TYPE_CHECKING:
+    from riser_models.training.training_set import TrainingSet
+
 LEARNING_RATE = 1.5e-3
 
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add_output(parser, "BUNDLE", "the model's folder, which must be new")
-    add("--kit", help="RNA002 or RNA004; signal files usually say it themselves")
+    add("--kit", help="RNA002 or RNA004; with reads, only for files that name no kit, or the wrong one")
     add(
         "--arch",
         type=str.lower,
@@ -90,7 +94,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    fasta, reads, labels, output = arguments.fasta, arguments.reads, arguments.labels, arguments.output
+    fasta, reads, labels = arguments.fasta, arguments.reads, arguments.labels
     run_folder, reference = arguments.run_folder, arguments.reference
     if (
         sum(map(bool, (fasta, reads, run_folder))) != 1
@@ -105,56 +109,37 @@ def run(arguments: Namespace) -> None:
     task = _task(arguments.task, arguments.label_column, labels or run_folder, arguments.barcodes)
     if run_folder and (task == "class") != bool(reference):
         raise InputError("--run-folder takes either --reference, to learn classes, or --task barcode")
-    require_free(output)
+    require_free(arguments.output)
     if fasta:
         _from_sequences(arguments)
-        return
-    if not importlib.util.find_spec("torch"):  # Say so before reading what may be a whole run.
-        raise ModuleNotFoundError(name="torch")
+    else:
+        _from_reads(arguments, task)
+
+
+def _from_reads(arguments: Namespace, task: str) -> None:
+    importlib.import_module("torch")  # It is an extra. If it is missing, say so before reading a whole run.
     from riser_models.published.training import ARCHITECTURES, PublishedTrainer
-    from riser_models.training.training_set import from_labels, from_reads
-    from riser_tools.evaluating.run_labels import barcode_labels, class_labels, signals_of
-    from riser_tools.reporting.run_folder import RunFolder
-
-    arch, column, seed = arguments.arch, arguments.label_column or task, arguments.seed
-    if arch not in ("streaming", *ARCHITECTURES):
-        raise InputError(f"unknown architecture {arch!r}; choose from streaming, {', '.join(ARCHITECTURES)}")
-    kit = kit_named(arguments.kit) if arguments.kit else None
-    with busy("Reading the input"):
-        chosen = [name.strip() for name in arguments.barcodes.split(",") if name.strip()]
-        if run_folder:
-            # A run that is going on always has unfinished files, which is no cause for exit status 4.
-            with skipping() as notes:
-                run = RunFolder([run_folder])
-                names = (
-                    class_labels(run, open_reference(reference)) if reference else barcode_labels(run, chosen)
-                )
-                training_set = from_labels(signals_of(run, names, kit), names, run_folder, kit)
-            sys.stderr.writelines(f"{line}\n" for line in notes.lines())
-        elif task == "barcode":
-            names = read_barcode_labels(labels, column, chosen)
-            training_set = from_labels(read_signals(reads, LIVE_SAMPLES, kit), names, labels, kit)
-        else:
-            training_set = from_reads(reads, labels, column, kit)
-
     from riser_models.training.barcodes.train import train_barcodes
     from riser_models.training.classes.train import train_classes
     from riser_models.training.loop import TrainingSchedule
     from riser_models.training.training_set import TrainingRequest
+
+    arch, output = arguments.arch, arguments.output
+    if arch not in ("streaming", *ARCHITECTURES):
+        raise InputError(f"unknown architecture {arch!r}; choose from streaming, {', '.join(ARCHITECTURES)}")
+    with busy("Reading the input"):
+        training_set = _read_training_set(arguments, task)
 
     # Only the same command on the same training set may resume.
     key = hashlib.sha256(repr(arguments).encode() + training_set.fingerprint()).hexdigest()[:12]
     name, max_seconds = output.resolve().name, 60 * arguments.max_minutes
     checkpoint = output.resolve().with_name(f".{name}.{key}.checkpoint")
     schedule = TrainingSchedule(
-        1, max_seconds, LEARNING_RATE, seed=seed, checks=15, patience=6, checkpoint=checkpoint
+        1, max_seconds, LEARNING_RATE, seed=arguments.seed, checks=15, patience=6, checkpoint=checkpoint
     )
     window = arguments.trim, arguments.trim_seconds, arguments.window_seconds
-    trainer = (
-        PublishedTrainer(*window, arguments.image_size, arguments.segmenter)
-        if arch in ARCHITECTURES
-        else None
-    )
+    image = arguments.image_size, arguments.segmenter
+    trainer = PublishedTrainer(*window, *image) if arch in ARCHITECTURES else None
     request = TrainingRequest(
         name, arch, arguments.start_from, arguments.from_scratch, arguments.steps, trainer
     )
@@ -177,6 +162,31 @@ def run(arguments: Namespace) -> None:
     else:
         print_tables([evaluation])
     print(f"Wrote {output}. 'riser models {output}' shows its card.")
+
+
+def _read_training_set(arguments: Namespace, task: str) -> "TrainingSet":
+    from riser_models.training.training_set import from_labels, from_reads
+    from riser_tools.evaluating.run_labels import barcode_labels, class_labels, signals_of
+    from riser_tools.reporting.run_folder import RunFolder
+
+    kit = kit_named(arguments.kit) if arguments.kit else None
+    barcodes = [name.strip() for name in arguments.barcodes.split(",") if name.strip()]
+    if arguments.run_folder:
+        # A run that is going on always has unfinished files, which is no cause for exit status 4.
+        with skipping() as notes:
+            folder = RunFolder([arguments.run_folder])
+            if task == "barcode":
+                labels = barcode_labels(folder, barcodes)
+            else:
+                labels = class_labels(folder, open_reference(arguments.reference))
+            training_set = from_labels(signals_of(folder, labels, kit), labels, arguments.run_folder, kit)
+        sys.stderr.writelines(f"{folder.shorten_paths(line)}\n" for line in notes.lines())
+        return training_set
+    table, column = arguments.labels, arguments.label_column or task
+    if task == "class":
+        return from_reads(arguments.reads, table, column, kit)
+    labels = read_barcode_labels(table, column, barcodes)
+    return from_labels(read_signals(arguments.reads, LIVE_SAMPLES, kit), labels, table, kit)
 
 
 def _from_sequences(arguments: Namespace) -> None:

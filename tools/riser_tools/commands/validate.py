@@ -14,9 +14,15 @@ from riser_models.errors import InputError
 from riser_models.evaluation.estimates import Estimate
 from riser_tools.commands.evaluate import FAILED_EXIT_STATUS
 from riser_tools.commands.target_options import add_reference
-from riser_tools.evaluating.dry_runs import Finding, judge_barcodes, judge_classes, whole_reads
+from riser_tools.evaluating.dry_runs import (
+    Finding,
+    judge_barcodes,
+    judge_classes,
+    latest_of_each,
+    whole_reads,
+)
 from riser_tools.reporting import accuracy
-from riser_tools.reporting.alignments import align_folder
+from riser_tools.reporting.alignments import Alignments, align_folder
 from riser_tools.reporting.run_folder import RunFolder, recorded_folders, unreadable
 from riser_tools.reporting.runs import Condition, ReportedRun, choose_runs
 from riser_tools.reporting.truth import has_target
@@ -36,66 +42,85 @@ def run(arguments: Namespace) -> int:
     runs, _, _ = choose_runs([arguments.state_dir], [arguments.run] if arguments.run else [], None)
     if len(runs) > 1:
         raise InputError(f"say which position with --run: {', '.join(one.position for one in runs)}")
-    folders = [arguments.run_folder] if arguments.run_folder else recorded_folders(runs)
-    if not arguments.run_folder and (not folders or unreadable(folders)):
-        raise InputError("the run recorded no folder that can be read here; give --run-folder")
-    folder, notes = RunFolder(folders, runs), list[str]()
-    alignments = align_folder(folder, runs, arguments.reference, notes)
-    print(*notes, sep="\n", end="\n" * bool(notes), file=sys.stderr)
-    if not alignments:
-        raise InputError(f"no evidence yet: {folders[0]} holds no finished FASTQ or BAM file with reads")
-    dry_runs, reads = whole_reads(runs[0], alignments)
-    findings = list(judge_barcodes(runs[0], reads))
-    if not (dry_runs or findings):
-        raise InputError(f"run {runs[0].description} has had no dry run; set a target with --dry-run first")
+    [run] = runs
+    if not any(group.dry_run or group.barcodes for group in run.groups):
+        raise InputError(f"run {run.description} has had no dry run; set a target with --dry-run first")
+    alignments = _align(run, arguments.run_folder, arguments.reference)
+    dry_runs, reads = whole_reads(run, alignments)
     if reads.is_empty():
-        raise InputError(f"no evidence yet: no basecall in {folders[0]} is of a read of the dry run")
+        raise InputError("no evidence yet: no basecall in the run's folder is of a read of the dry run")
+
+    findings = list(judge_barcodes(run, reads))
     for condition in dry_runs:
         own = reads.filter(condition=condition.number)
         if has_target(condition.group):
-            _print_accuracy(condition, own)
+            _print_accuracy(condition, own, alignments)
         findings += judge_classes(condition.group, own, alignments)
-    # Of several dry runs of one class, the latest that had enough reads decides.
-    findings.sort(key=lambda finding: not finding.why_not_judged)
-    findings = list({(one.name, repr(one.model_sha256)): one for one in findings}.values())
+    findings = latest_of_each(findings)
+    # The classes and barcodes that riserd refused to eject for at some time in this run.
+    unproven = {name for group in run.groups for name in group.unvalidated}
     for finding in findings:
-        print(f"{finding.name} in {finding.model}: {_verdict(finding)}")
+        print(f"{finding.name} in {finding.model}: {_verdict(finding, finding.name in unproven)}")
+
+    if not (findings or dry_runs):
+        raise InputError("no evidence yet: too few basecalls have one of the barcode model's barcodes")
     if not findings:
-        print("These targets are matched by sequence, which needs no evidence.")
-    elif runs[0].info["simulated"] or runs[0].info.get("synthetic"):
+        print("No class or barcode of this dry run needs evidence. Targets matched by sequence never do.")
+    elif run.info["simulated"] or run.info.get("synthetic"):
         print("The reads are simulated, so they are no evidence for a real flow cell. Nothing was recorded.")
     else:
-        _record(runs[0], findings, arguments.address)
-    return FAILED_EXIT_STATUS if any(one.why_not_judged or one.shortcomings for one in findings) else 0
+        _record(run, findings, unproven, arguments.address)
+    if not all(finding.passed for finding in findings):
+        return FAILED_EXIT_STATUS
+    if dry_runs:
+        print(
+            f"To start ejecting, if you accept these figures: riserctl dry-run off --position {run.position}"
+        )
+    return 0
 
 
-def _print_accuracy(condition: Condition, own: pl.DataFrame) -> None:
+def _align(run: ReportedRun, named_folder: Path | None, references: Sequence[Path]) -> Alignments:
+    paths = [named_folder] if named_folder else recorded_folders([run])
+    if not named_folder and (not paths or unreadable(paths)):
+        raise InputError("the run recorded no folder that can be read here; give --run-folder")
+    folder = RunFolder(paths, [run])
+    if reason := folder.why_no_basecalls():
+        raise InputError(f"no evidence yet: {reason}")
+    notes: list[str] = []
+    alignments = align_folder(folder, [run], references, notes)
+    sys.stderr.writelines(f"{note}\n" for note in notes)
+    return alignments
+
+
+def _print_accuracy(condition: Condition, own: pl.DataFrame, alignments: Alignments) -> None:
     row = accuracy.accuracy_row(condition, accuracy.with_truth(condition, [own]))
     print(condition.label)
     for side, fate in ("wanted", "lost"), ("unwanted", "ejected"):
         if count := row[f"{side}_reads"]:
             estimate = Estimate(*(row[f"{side}_{fate}{end}"] for end in ("", "_low", "_high")))
             print(f"  {estimate.as_percent()} of {count:,} {side} reads would be {fate}")
+        else:
+            print(f"  no {side} read was found, so the share that would be {fate} is not known")
+    for gap in alignments.gaps(condition.group):
+        print(f"  not checked in full: {gap}")
 
 
-def _verdict(finding: Finding) -> str:
-    if finding.why_not_judged:
-        return f"no evidence: {finding.why_not_judged}"
-    if finding.shortcomings:
-        return f"FAILED, no evidence: {'; '.join(finding.shortcomings)}"
-    return f"passed, on {finding.target_reads:,} reads of it and {finding.other_reads:,} others"
+def _verdict(finding: Finding, is_unproven: bool) -> str:
+    if finding.passed:
+        return f"passed, on {finding.target_reads:,} reads of it and {finding.other_reads:,} others"
+    verdict = f"no evidence: {finding.why_not_judged or '; '.join(finding.shortcomings)}"
+    earlier = "" if is_unproven else ". It has earlier evidence, so riserd will eject for it if you ask"
+    return ("" if finding.why_not_judged else "FAILED, ") + verdict + earlier
 
 
-def _record(run: ReportedRun, findings: Sequence[Finding], address: str | None) -> None:
+def _record(run: ReportedRun, findings: Sequence[Finding], unproven: set[str], address: str | None) -> None:
     """A failure withdraws what an earlier check of this run gave, but no evidence that the run began with."""
-    unproven = {name for one in run.revisions.values() for group in one.groups for name in group.unvalidated}
-    entries = [(one, one.as_entry(run)) for one in findings if not one.why_not_judged]
+    judged = [one for one in findings if one.passed or (one.name in unproven and not one.why_not_judged)]
     try:
         with Client(address) as client:
-            for finding, entry in entries:
-                if entry.passed or finding.name in unproven:
-                    client.add_evidence(finding.model_sha256, [entry.model_dump()])
+            for finding in judged:
+                client.add_evidence(finding.model_sha256, [finding.as_entry(run).model_dump()])
     except RiserError as error:
         raise InputError(f"the evidence was not recorded: {error}") from error
-    if all(entry.passed for _, entry in entries) and len(entries) == len(findings):
-        print(f"riserd has the evidence. To start ejecting: riserctl dry-run off --position {run.position}")
+    if passed := [finding.name for finding in judged if finding.passed]:
+        print(f"riserd now has evidence for {', '.join(passed)}.")

@@ -1,10 +1,10 @@
 """Turns the calls that riserd made on whole reads, and those reads' basecalls, into evidence for its models.
 
 The journal names the weights that made each call. They existed before the read did, so none of these reads
-can have trained them. That does not hold for the reads that a simulator replays, which are never evidence.
+can have trained them. That does not hold for replayed reads, so a simulated position gives no evidence.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,22 +17,12 @@ from riser_models.inference.calling import Call
 from riser_models.inference.manifest import Validation
 from riser_tools.reporting.alignments import Alignments
 from riser_tools.reporting.runs import Condition, ReportedRun, divide
-from riser_tools.reporting.scan import SLICE_ROWS
+from riser_tools.reporting.scan import CALLS, SLICE_ROWS
 from riser_tools.reporting.truth import DORADO_BARCODE, in_target, in_target_of, named_classes
 from riserd.journal.frames import read_frames
 from riserd.journal.schema import RecordedGroup
 
-COLUMNS = (
-    "read_id",
-    "revision",
-    "channel",
-    "target",
-    "call",
-    "leaf_probabilities",
-    "action",
-    "reason",
-    "barcode",
-)
+COLUMNS = ("read_id", "revision", "channel", "target", "call", "leaf_probabilities", *CALLS)
 MIN_BARCODE_RECOVERY = 0.5
 
 
@@ -59,15 +49,18 @@ class Finding:
 
     @property
     def shortcomings(self) -> list[str]:
-        found = evidence.shortcomings(self.figures)
-        if (
-            "auroc" not in self.figures
-            and (same := self.figures["target_called_on"].value) < MIN_BARCODE_RECOVERY
-        ):
+        """Only for a finding that could be judged."""
+        found, recovery = evidence.shortcomings(self.figures), self.figures["target_called_on"].value
+        # A barcode has no AUROC, and a model that called none would make no wrong call.
+        if "auroc" not in self.figures and recovery < MIN_BARCODE_RECOVERY:
             found.append(
-                f"only {same:.1%} of its reads were recognised (at least {MIN_BARCODE_RECOVERY:.0%})"
+                f"only {recovery:.1%} of its reads were recognised (at least {MIN_BARCODE_RECOVERY:.0%})"
             )
         return found
+
+    @property
+    def passed(self) -> bool:
+        return not (self.why_not_judged or self.shortcomings)
 
     def as_entry(self, run: ReportedRun) -> Validation:
         return Validation(
@@ -77,8 +70,14 @@ class Finding:
             target_reads=self.target_reads,
             other_reads=self.other_reads,
             figures={name: round(estimate.value, 4) for name, estimate in self.figures.items()},
-            passed=not self.shortcomings,
+            passed=self.passed,
         )
+
+
+def latest_of_each(findings: Sequence[Finding]) -> list[Finding]:
+    """Where several dry runs tried one class of one model, the latest that could be judged decides."""
+    judged_last = sorted(findings, key=lambda finding: not finding.why_not_judged)
+    return list({(one.name, repr(one.model_sha256)): one for one in judged_last}.values())
 
 
 def whole_reads(run: ReportedRun, alignments: Alignments) -> tuple[list[Condition], pl.DataFrame]:
@@ -99,16 +98,7 @@ def whole_reads(run: ReportedRun, alignments: Alignments) -> tuple[list[Conditio
 
 def judge_classes(group: RecordedGroup, reads: pl.DataFrame, alignments: Alignments) -> Iterator[Finding]:
     """`reads` are the group's own. A class that is matched by sequence needs no evidence, and is left out."""
-    gaps = alignments.gaps(group)
-    obstacle = ""
-    if not alignments.annotation_name:
-        obstacle = "the reads were not aligned; give --reference"
-    elif gaps:  # Reads of the missing part may align elsewhere, and would pass for wrong calls.
-        obstacle = "; ".join(gaps)
-    elif group.selects_barcodes:
-        obstacle = "a class is judged only in a dry run that does not select barcodes"
-    elif group.preset != "careful":
-        obstacle = "evidence is for the default preset; start the dry run without --preset and --threshold"
+    obstacle = _obstacle(group, alignments)
     for name, classes in named_classes(group).items():
         if name in group.sequence_classes:
             continue
@@ -130,17 +120,27 @@ def judge_classes(group: RecordedGroup, reads: pl.DataFrame, alignments: Alignme
         yield _finding(name, group.model, group.model_sha256, targets, others, figures)
 
 
+def _obstacle(group: RecordedGroup, alignments: Alignments) -> str:
+    """Why this dry run cannot be evidence for its classes, if it cannot."""
+    # Reads of a part that the reference lacks may align elsewhere, and would pass for wrong calls.
+    if gaps := alignments.gaps(group):
+        return "; ".join(gaps)
+    if group.selects_barcodes:
+        return "a class is judged only in a dry run that does not select barcodes"
+    if group.preset != "careful":
+        return "evidence is for the default preset; start the dry run without --preset and --threshold"
+    return ""
+
+
 def judge_barcodes(run: ReportedRun, reads: pl.DataFrame) -> Iterator[Finding]:
     """The latest barcode model's barcodes, where Dorado found them or a rule waits for their evidence."""
-    groups = [
-        (number, group) for number, one in run.revisions.items() for group in one.groups if group.barcodes
-    ]
-    if not groups:
+    latest = next((group for group in reversed(run.groups) if group.barcodes), None)
+    if latest is None:
         return
-    latest = groups[-1][1]
     same = [
         (number, group)
-        for number, group in groups
+        for number, revision in run.revisions.items()
+        for group in revision.groups
         if group.barcode_model_sha256 == latest.barcode_model_sha256
     ]
     waiting = {name for _, group in same for name in group.unvalidated}

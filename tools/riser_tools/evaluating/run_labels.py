@@ -49,16 +49,22 @@ def signals_of(folder: RunFolder, read_ids: Collection[str], kit: Kit | None) ->
     """These reads are the run's first, so the search ends at the first later file with none of them."""
     if not (paths := folder.files(POD5)):
         raise InputError(f"{folder.folders[0]} holds no POD5 file yet; MinKNOW closes one each hour")
-    begun, ended = set(), set()  # Folders, since pod5_pass, pod5_fail and each barcode are numbered apart.
+    # Each folder is searched apart, since pod5_pass, pod5_fail and each barcode number their own files.
+    folders_with_reads: set[Path] = set()
+    finished_folders: set[Path] = set()
 
     def read(path: Path) -> Iterator[SignalRead]:
+        if path.parent in finished_folders:
+            return
         found = False
-        for signal in read_signals([path], LIVE_SAMPLES, kit) if path.parent not in ended else ():
+        for signal in read_signals([path], LIVE_SAMPLES, kit):
             if signal.read_id in read_ids:
                 found = True
                 yield signal
-        if found or path.parent in begun:
-            (begun if found else ended).add(path.parent)
+        if found:
+            folders_with_reads.add(path.parent)
+        elif path.parent in folders_with_reads:
+            finished_folders.add(path.parent)
 
     return from_each_file(paths, read)
 

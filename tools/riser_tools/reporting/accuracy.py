@@ -17,14 +17,17 @@ from riser_tools.reporting.truth import DORADO_BARCODE, gene_name, is_wanted
 from riserd.decisions import Action, Reason
 
 # Balancing ejects wanted reads on purpose, which is no error.
-WOULD_GO = (pl.col("action") != Action.KEEP.value) & (pl.col("reason") != Reason.SURPLUS.value)
+WOULD_EJECT = (pl.col("action") != Action.KEEP.value) & (pl.col("reason") != Reason.SURPLUS.value)
 MIN_POOL_SHARE = 0.01  # A barcode with less is taken to be wrong calls, and not a sample of the pool.
 
 
 def whole_reads(
     condition: Condition, own: pl.DataFrame, verdicts: pl.DataFrame, control_channels: pl.DataFrame
 ) -> pl.DataFrame:
-    """`own` are the condition's reads if it ejected none. The result has COLUMNS, `wanted` and `would_go`."""
+    """The reads that show a condition's errors, with COLUMNS, `wanted` and `would_eject`.
+
+    They are `own`, which is empty if the condition ejected any read, and the control reads judged under it.
+    """
     parts = [own]
     if len(verdicts):
         judged = verdicts.filter(
@@ -37,7 +40,7 @@ def whole_reads(
 
 def with_truth(condition: Condition, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     wanted = is_wanted(condition.group)
-    return pl.concat(part.select(*COLUMNS, wanted=wanted, would_go=WOULD_GO) for part in parts)
+    return pl.concat(part.select(*COLUMNS, wanted=wanted, would_eject=WOULD_EJECT) for part in parts)
 
 
 def accuracy_row(condition: Condition, whole: pl.DataFrame) -> dict[str, Any]:
@@ -49,15 +52,15 @@ def accuracy_row(condition: Condition, whole: pl.DataFrame) -> dict[str, Any]:
         ("unwanted", "ejected", ~wanted),
         ("unknown", "ejected", wanted.is_null()),
     ):
-        would_go = whole.filter(is_member)["would_go"]
-        row[f"{side}_reads"] = len(would_go)
-        row |= _share(f"{side}_{fate}", int(would_go.sum()), len(would_go))
+        would_eject = whole.filter(is_member)["would_eject"]
+        row[f"{side}_reads"] = len(would_eject)
+        row |= _share(f"{side}_{fate}", int(would_eject.sum()), len(would_eject))
     return row
 
 
 def ejections_by_gene(condition: Condition, whole: pl.DataFrame) -> pl.DataFrame:
     by_gene = whole.group_by(gene_name(condition.group).alias("gene"), "wanted")
-    return by_gene.agg(whole_reads=pl.len(), share_ejected=pl.col("would_go").mean())
+    return by_gene.agg(whole_reads=pl.len(), share_ejected=pl.col("would_eject").mean())
 
 
 def barcode_agreement(reads: pl.DataFrame, aliases: Mapping[str, str]) -> list[dict[str, Any]]:
@@ -77,8 +80,9 @@ def barcode_agreement(reads: pl.DataFrame, aliases: Mapping[str, str]) -> list[d
 
 def imbalance(condition: Condition, shares: Sequence[tuple[str, float, float]]) -> dict[str, float | None]:
     """The commonest wanted barcode over the rarest. `shares` has each barcode's, before and after."""
-    unwanted = {name for name, own in condition.group.by_barcode.items() if own["eject"]} | {
-        UNCLASSIFIED_NAME
+    unwanted = {
+        UNCLASSIFIED_NAME,
+        *(name for name, own in condition.group.by_barcode.items() if own["eject"]),
     }
     pool = [pair for name, *pair in shares if name not in unwanted and (pair[0] or 0) >= MIN_POOL_SHARE]
     if len(pool) < 2:

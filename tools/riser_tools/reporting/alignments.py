@@ -45,7 +45,7 @@ COLUMNS = {
     "dorado_barcode": pl.Categorical,
     "fasta_record": pl.Categorical,  # Of a target that was given as FASTA.
     "gene": pl.Categorical,
-    "aligned_leaf": pl.Categorical,
+    "aligned_class": pl.Categorical,
     "transcript": pl.Int32,  # An index of `Alignments.transcripts`.
     "start": pl.Int32,
     "end": pl.Int32,
@@ -61,7 +61,7 @@ class Transcript:
 
 
 class Alignments:
-    """`index` has `COLUMNS`."""
+    """What the basecalls say of each read. `index` finds a read's `COLUMNS` by its id."""
 
     index: ReadIndex
 
@@ -75,6 +75,10 @@ class Alignments:
 
     def gaps(self, group: RecordedGroup) -> list[str]:
         """The parts of a group's target whose reads these alignments cannot recognise, in words."""
+        if not self.annotation_name:
+            return (
+                ["the reads were not aligned; give --reference"] if group.genes or group.target_leaves else []
+            )
         absent = [gene for gene in group.genes if gene not in self._genes | {WHOLE_MTDNA}]
         matched = () if absent or WHOLE_MTDNA in group.genes else group.sequence_classes
         gaps = [
@@ -104,9 +108,8 @@ class BamAlignments(Alignments):
 
     def __init__(self, paths: Sequence[Path], annotation: Annotation, advance: Callable[[int], None]) -> None:
         genes = annotation.transcripts.values()
-        super().__init__(
-            annotation.path.name, {gene.class_name for gene in genes}, {gene.name for gene in genes}
-        )
+        classes, names = {gene.class_name for gene in genes}, {gene.name for gene in genes}
+        super().__init__(annotation.path.name, classes, names)
         self._annotation = annotation
         self._find_gene = GeneFinder(annotation)
         self.index = ReadIndex({path: self._rows(path) for path in paths}, COLUMNS, advance)
@@ -130,7 +133,7 @@ class BamAlignments(Alignments):
                     "end": record.reference_end,
                     "covered": sum(bases_by_operation[match] for match in _MATCHES) / length,
                 }
-            yield _row(read_id, gene=verdict.name, aligned_leaf=verdict.class_name, **cells)
+            yield _row(read_id, gene=verdict.name, aligned_class=verdict.class_name, **cells)
 
 
 class FolderAlignments(Alignments):
@@ -177,7 +180,7 @@ class FolderAlignments(Alignments):
             cells["fasta_record"] = cells["gene"] = self._own_aligner.transcripts[own.number].gene
         if hit and not (own and own.identity > hit.identity + IDENTITY_MARGIN):
             piece = self._aligner.transcripts[hit.number]
-            cells |= {"gene": piece.gene, "aligned_leaf": piece.rna_class or None}
+            cells |= {"gene": piece.gene, "aligned_class": piece.rna_class or None}
             if piece.id:
                 # Only a long read's 3' end was aligned. The rest is taken to continue along the transcript.
                 start, length = max(hit.start - hit.read_start, 0), len(piece.bases)
@@ -186,9 +189,9 @@ class FolderAlignments(Alignments):
         return read_id, cells
 
     def _numbered(self, read: tuple[str, Mapping[str, Any]]) -> tuple[Any, ...]:
-        """The part of the work that threads must not share."""
+        """Counts and numbers what `_align` found. This is kept out of its threads, which share no state."""
         read_id, cells = read
-        if not cells.get("aligned_leaf"):
+        if not cells.get("aligned_class"):
             self.left_out["on a gene with no class" if "gene" in cells else "unaligned"] += 1
         transcript = cells.get("transcript")
         return _row(read_id, **{**cells, "transcript": transcript and self._number(transcript)})
@@ -196,41 +199,47 @@ class FolderAlignments(Alignments):
 
 def align_folder(
     folder: RunFolder, runs: Sequence[ReportedRun], references: Sequence[Path], notes: list[str]
-) -> FolderAlignments | None:
-    """None if there are no basecalls yet. `references` default to those that the runs recorded."""
-    try:
-        with skipping():
-            next(folder.basecalls())
-    except (InputError, StopIteration):
-        return None
+) -> FolderAlignments:
+    """`references` default to those that the runs recorded. What users should know is added to `notes`."""
     if not references and (lost := unreadable(references := recorded_references(runs))):
         notes.append(f"The run's reference, {lost[0]}, cannot be read here.")
         references = ()
-    targets, barcodes = SequenceSet(), set()
-    for run in runs:
-        groups = [group for revision in run.revisions.values() for group in revision.groups]
-        barcodes |= {barcode for group in groups for barcode in group.barcodes}
-        with suppress(InputError):  # `gaps` then names the genes that the reference lacks too.
-            digests = {digest for group in groups for digest in group.sequences.values()}
-            targets |= stored_sequences(run.state_dir, sorted(digests))
-    by_key = {_barcode_key(barcode): barcode for barcode in sorted(barcodes)}
-    for barcode, alias in folder.aliases().items():
-        by_key.setdefault(_barcode_key(barcode), barcode)
-        by_key[alias] = by_key[_barcode_key(barcode)]
-
-    def name_barcode(name: str) -> str:
-        """The model's name for one of Dorado's barcodes, or for its alias."""
-        return by_key.get(name) or by_key.get(_barcode_key(name), name)
-
+    aliases = folder.aliases()
+    name_barcode = _barcode_namer(runs, aliases)
     with busy("Indexing the reference"):
         reference = open_reference(references) if references else None
     with progress_bar("Basecalls", None) as advance, skipping() as passed_over:
-        alignments = FolderAlignments(folder, reference, targets, functools.cache(name_barcode), advance)
-    alignments.aliases = {name_barcode(barcode): alias for barcode, alias in folder.aliases().items()}
-    notes += [
-        f"Passed over, as unfinished or damaged: {why}" for why in list(passed_over.skipped)[:MAX_NAMED]
-    ]
+        alignments = FolderAlignments(folder, reference, _target_sequences(runs), name_barcode, advance)
+    alignments.aliases = {name_barcode(barcode): alias for barcode, alias in aliases.items()}
+    if faults := list(map(folder.shorten_paths, passed_over.skipped)):
+        notes.append(
+            f"Passed over {len(faults):,} unfinished or damaged file{'s' * (len(faults) > 1)}, which is "
+            f"usual while MinKNOW is writing. The first: {faults[0]}."
+        )
     return alignments
+
+
+def _target_sequences(runs: Sequence[ReportedRun]) -> SequenceSet:
+    targets = SequenceSet()
+    for run in runs:
+        digests = {digest for group in run.groups for digest in group.sequences.values()}
+        with suppress(InputError):  # If they are gone, `gaps` names those that the reference lacks too.
+            targets |= stored_sequences(run.state_dir, sorted(digests))
+    return targets
+
+
+def _barcode_namer(runs: Sequence[ReportedRun], aliases: Mapping[str, str]) -> Callable[[str], str]:
+    """A function from Dorado's name for a barcode, or its alias, to the barcode model's name for it."""
+    of_models = {barcode for run in runs for group in run.groups for barcode in group.barcodes}
+    names = {_barcode_key(barcode): barcode for barcode in sorted(of_models)}
+    for barcode, alias in aliases.items():
+        names[alias] = names.setdefault(_barcode_key(barcode), barcode)
+
+    @functools.cache
+    def name_barcode(name: str) -> str:
+        return names.get(name) or names.get(_barcode_key(name), name)
+
+    return name_barcode
 
 
 def _barcode_key(name: str) -> str:

@@ -81,6 +81,7 @@ class _Builder:
     def _add(
         self, name: str, rows: pl.DataFrame | Iterable[dict[str, Any]], run: ReportedRun | None = None
     ) -> None:
+        """Add rows to a table. Conditions given by number get their labels, and `run` becomes a column."""
         table = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(list(rows), infer_schema_length=None)
         if table.is_empty():
             return
@@ -99,10 +100,8 @@ class _Builder:
         report.conditions += conditions
         with progress_bar(f"Reads of {run.name}", run.reads) as advance:
             tallies = self._tallies[run.name] = scan(run, members, self._files.indexes, advance)
-        exposure, main_condition = (
-            decisions.exposure_of(tallies, members),
-            decisions.main_conditions(run, tallies, members),
-        )
+        exposure = decisions.exposure_of(tallies, members)
+        main_condition = decisions.main_conditions(run, tallies, members)
         times = decisions.times_to_decision(tallies)
         self._exposures.append(exposure)
         self._members[run.name] = members
@@ -132,7 +131,10 @@ class _Builder:
                 f"{unknown:,} reads of {run.name} were decided under a policy that its journal lacks. "
                 f"They are listed as “{NO_POLICY}”, and are left out of enrichment and yield."
             )
-        for condition in conditions:
+        # A dry run is how a model gets its evidence, so it is named only if no live condition followed.
+        for condition in [
+            one for one in conditions if not (one.is_control or one.group.dry_run)
+        ] or conditions:
             if names := ", ".join(condition.group.unvalidated):
                 report.notes.append(
                     f"“{condition.label}” ran on an unvalidated model: "
@@ -164,9 +166,8 @@ class _Builder:
     def _analyse(self) -> None:
         conditions, notes = self._report.conditions, self._report.notes
         tallies, exposure = self._tallies.values(), pl.concat(self._exposures)
-        counted, barcoded = (
-            pl.concat(getattr(one, name) for one in tallies) for name in ("cells", "barcode_cells")
-        )
+        counted = pl.concat(one.cells for one in tallies)
+        barcoded = pl.concat(one.barcode_cells for one in tallies)
         matched = {
             name: pl.concat(one.matched.pop(name) for one in tallies).with_columns(reads=1)
             for name in self._files.indexes
@@ -214,6 +215,7 @@ class _Builder:
         unit: str,
         index: str = "",
     ) -> None:
+        """Add rows to `enrichment`. `index` names the files that `cells` came from, if any."""
         if not all(len(side) for side in comparison.weighted(cells)):
             return
         # Reads that a file lacks are missing from both sides alike, so the ratio holds and the yields do not.
@@ -225,22 +227,18 @@ class _Builder:
         """The figures of one condition that come from basecalls."""
         assert self._files.alignments
         group, notes = condition.group, self._report.notes
-        classes = classes_of(group, reads["aligned_leaf"].drop_nulls().unique().to_list())
-        for unit in ("reads", "bases") if comparison else ():
-            assert comparison
-            self._compare(comparison, ALIGNMENT, reads, classes, unit, BASECALLS)
-            if barcodes := _each_value(reads, "dorado_barcode"):
-                self._compare(comparison, DORADO, reads, barcodes, unit, BASECALLS)
+        classes = classes_of(group, reads["aligned_class"].drop_nulls().unique().to_list())
+        if comparison:
+            for unit in "reads", "bases":
+                self._compare(comparison, ALIGNMENT, reads, classes, unit, BASECALLS)
+                if barcodes := _each_value(reads, "dorado_barcode"):
+                    self._compare(comparison, DORADO, reads, barcodes, unit, BASECALLS)
         if not has_target(group):
             return
-        if not self._files.alignments.annotation_name:
-            notes.append(f"The reads of “{condition.label}” were not aligned; give --reference.")
-        else:
-            notes += [
-                f"Part of the target of “{condition.label}” cannot be checked: {gap}. Its reads are not "
-                "counted, unless they align to another gene."
-                for gap in self._files.alignments.gaps(group)
-            ]
+        notes += [
+            f"“{condition.label}” cannot be checked in full: {gap}. Unaligned reads are not counted."
+            for gap in self._files.alignments.gaps(group)
+        ]
         if group.selects_barcodes and reads["dorado_barcode"].is_null().all():
             notes.append(f"“{condition.label}” selects barcodes, and the basecalls have none to check it by.")
         own = reads.filter(pl.col("condition").is_in(self._ejected_nothing()), condition=condition.number)
@@ -255,8 +253,8 @@ class _Builder:
 
     def _ejected_nothing(self) -> list[int]:
         """The conditions whose reads were all sequenced whole."""
-        sizes = pl.concat(self._parts["conditions"]) if "conditions" in self._parts else None
-        whole = set() if sizes is None else set(sizes.filter(pl.col("kept") == pl.col("reads"))["condition"])
+        tables = self._parts.get("conditions", ())
+        whole = {label for rows in tables for label in rows.filter(kept=pl.col("reads"))["condition"]}
         return [one.number for one in self._report.conditions if one.label in whole]
 
     def _add_balance(self, condition: Condition) -> None:

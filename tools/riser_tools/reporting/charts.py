@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,7 +24,9 @@ from riser_tools.reporting.truth import ANY, FAMILIES, UNWANTED, WANTED, named_c
 
 WIDTH = 11
 MAX_PANELS = 12  # The tables hold the rest.
+GRID_COLUMNS = 3
 MAX_LABEL = 44
+MAX_NAMED_POINTS = 8
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
 GREY = "#8b949e"
@@ -134,30 +137,27 @@ class Charts:
     def genes(self, table: pl.DataFrame) -> Figure:
         conditions = list(itertools.islice(_by(table, "condition"), MAX_PANELS))
         figure, panels = _grid(len(conditions), 3.8)
-        kinds = {"wanted": "#009e73", "unwanted": GREY, "wanted, and fell": "#d55e00"}
+        kinds = {
+            "unwanted": (~pl.col("wanted"), GREY),
+            "wanted": (pl.col("wanted"), "#009e73"),
+            "wanted, and fell": (pl.col("wanted") & pl.col("fell"), "#d55e00"),
+        }
         for axes, (label, rows) in zip(panels, conditions, strict=False):
-            # A log axis cannot show zero.
-            rows = rows.with_columns(pl.col("expected_reads", "reads").clip(0.5))
-            wanted = pl.col("wanted")
-            fell = rows.filter(wanted & pl.col("fell"))
-            for own, colour in zip(
-                (rows.filter(wanted), rows.filter(~wanted), fell), kinds.values(), strict=True
-            ):
-                axes.scatter(own["expected_reads"], own["reads"], 12, colour, rasterized=len(own) > 1000)
-            for gene, *place in rows.filter(~wanted | pl.col("fell"))["gene", "expected_reads", "reads"][
-                :5
-            ].rows():
-                axes.annotate(
-                    short(gene), (place[0], place[1]), (4, 3), textcoords="offset points", fontsize=8
-                )
+            # A log axis cannot show zero, so it is drawn at one half.
+            rows = rows.with_columns(pl.col("expected_reads", "reads").cast(pl.Float64).clip(0.5))
+            for is_of_kind, colour in kinds.values():
+                own = rows.filter(is_of_kind)
+                axes.scatter(own["expected_reads"], own["reads"], 14, colour, rasterized=len(own) > 1000)
+            fell = rows.filter("fell").sort("wanted", descending=True, maintain_order=True)
+            _name_points(axes, fell["gene", "expected_reads", "reads"].rows())
             ends = 0.4, 2 * np.max(rows["expected_reads", "reads"].to_numpy())
             axes.plot(ends, ends, color="#24292f", linewidth=0.8)
-            axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, title=short(label))
+            axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, title=_grid_title(label, len(panels)))
             axes.set(xlabel="Reads expected from control channels", ylabel="Reads not ejected")
             for axis in axes.xaxis, axes.yaxis:
                 axis.set_major_formatter("{x:,g}")
                 axis.set_minor_locator(NullLocator())
-        _patches(figure, kinds)
+        _patches(figure, {name: colour for name, (_, colour) in kinds.items()})
         return figure
 
     def boxes(self, table: pl.DataFrame, axis_label: str) -> Figure:
@@ -229,8 +229,7 @@ class Charts:
         run = table["run"][0]
         names = _distinct(table, "group")[-2 * MAX_PANELS :]
         unit, prefix = self._time_unit(run)[0], f"{run}, " if len(self._runs) > 1 else ""
-        recorded = (group for revision in self._runs[run].revisions.values() for group in revision.groups)
-        labels = {(group.name, group.target): condition_label(group) for group in recorded}
+        labels = {(group.name, group.target): condition_label(group) for group in self._runs[run].groups}
         table = table.with_columns(label=pl.Series([labels[key] for key in table["group", "target"].rows()]))
         colours = {label: self._colour(prefix + label) for label in table["label"]}
         figure = _figure(0.9 + 0.32 * max(len(names), min(len(colours), 2 * MAX_PANELS) + 1))
@@ -318,7 +317,7 @@ class Charts:
             axes.bar(places - 0.2, rows["share_of_seen"], 0.4, color=GREY)
             axes.bar(places + 0.2, rows["share_of_kept"].fill_null(0), 0.4, color=PALETTE[2])
             axes.set_xticks(places, map(short, rows["barcode"]), rotation=90 if len(rows) > 5 else 0)
-            axes.set_title(short(label))
+            axes.set_title(_grid_title(label, len(panels)))
             axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
         _patches(figure, {"seen": GREY, "kept": PALETTE[2]})
         return figure
@@ -351,6 +350,16 @@ class Charts:
         return used
 
 
+def _name_points(axes: Axes, points: Sequence[tuple[str, float, float]]) -> None:
+    """Labels the first points on log axes, passing over any whose label would cover an earlier one."""
+    named: list[tuple[float, float]] = []
+    for name, x, y in points:
+        is_clear = all(abs(math.log10(x / a)) > 0.6 or abs(math.log10(y / b)) > 0.15 for a, b in named)
+        if is_clear and len(named) < MAX_NAMED_POINTS:
+            axes.annotate(short(name), (x, y), (4, 3), textcoords="offset points", fontsize=8)
+            named.append((x, y))
+
+
 def _unit_for(seconds: float) -> tuple[int, str]:
     return (3600, "Hours") if seconds > 3 * 3600 else (60, "Minutes") if seconds > 180 else (1, "Seconds")
 
@@ -368,9 +377,13 @@ def _figure(height: float) -> Figure:
 
 
 def _grid(count: int, row_height: float) -> tuple[Figure, list[Axes]]:
-    columns = min(count, 3)
+    columns = min(count, GRID_COLUMNS)
     figure = _figure(row_height * math.ceil(count / columns))
     return figure, [figure.add_subplot(math.ceil(count / columns), columns, n + 1) for n in range(count)]
+
+
+def _grid_title(label: str, count: int) -> str:
+    return textwrap.fill(short(label), 75 // min(count, GRID_COLUMNS))
 
 
 def _patches(

@@ -12,7 +12,7 @@ from riser_models.evaluation.estimates import Z
 from riser_tools.reporting.runs import Condition
 from riser_tools.reporting.scan import PERIOD
 from riser_tools.reporting.truth import ANY, gene_name, is_wanted
-from riserd.journal.gain import MIN_CHANNELS, Yield, gain, per_channel
+from riserd.journal.gain import MIN_CHANNELS, Yield, gain, per_channel, variance_of_the_ends
 
 # Where a row's reads and their classes come from.
 ALIGNMENT, DORADO, BARCODE_MODEL = "alignment", "dorado", "barcode_model"
@@ -23,7 +23,7 @@ FALSE_ALARM_CHANCE = 0.05  # That any gene of a condition is said to have fallen
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each side's `weight` and `seconds` for each live channel in each period that both sides share."""
+    """Each side's `weight`, `seconds` and `reads` for each live channel, in the periods that both share."""
 
     condition: Condition
     control: Condition
@@ -34,29 +34,43 @@ class Comparison:
     def has_intervals(self) -> bool:
         return min(side["channel"].n_unique() for side in (self.treated, self.baseline)) >= MIN_CHANNELS
 
+    @property
+    def variances_of_the_ends(self) -> list[float]:
+        sides = self.treated, self.baseline
+        return [variance_of_the_ends(side["channel"].n_unique(), int(side["reads"].sum())) for side in sides]
+
     def weighted(self, cells: pl.DataFrame) -> list[pl.DataFrame]:
         """The rows of the treated side and of the control side, with their `weight`."""
         keys = *PERIOD, "condition", "channel"
-        return [cells.join(side.drop("seconds"), on=keys) for side in (self.treated, self.baseline)]
+        return [cells.join(side.drop("seconds", "reads"), on=keys) for side in (self.treated, self.baseline)]
 
-    def by_channel(self, cells: pl.DataFrame, amounts: Mapping[str, pl.Expr]) -> list[pl.DataFrame]:
-        """For each side and each of its live channels, the weighted `hours` and sums of `amounts`."""
-        sums = {name: (amount * pl.col("weight")).sum() for name, amount in amounts.items()}
-        hours = (pl.col("seconds") * pl.col("weight")).sum() / 3600
+    def by_channel(self, cells: pl.DataFrame, unit: str, parts: Mapping[str, pl.Expr]) -> list[pl.DataFrame]:
+        """For each side and each of its live channels: its `hours`, and the sum of `unit` in each of `parts`.
+
+        A part is an expression that is true for its rows of `cells`. Everything is weighted.
+        """
+        # Summing over time first leaves few rows, however long the run and however many the parts.
+        keys = {"channel", *(name for part in parts.values() for name in part.meta.root_names())}
+        amount, weight = pl.col(unit), pl.col("weight")
+        sums = {name: (amount * part).sum() for name, part in parts.items()}
+        totals = (
+            rows.group_by(*keys).agg((amount * weight).sum()).group_by("channel").agg(**sums)
+            for rows in self.weighted(cells)
+        )
         return [
             side.group_by("channel")
-            .agg(hours=hours)
-            .join(rows.group_by("channel").agg(**sums), on="channel", how="left")
+            .agg(hours=(pl.col("seconds") * weight).sum() / 3600)
+            .join(total, on="channel", how="left")
             .fill_null(0)
             .sort("channel")
-            for side, rows in zip((self.treated, self.baseline), self.weighted(cells), strict=True)
+            for side, total in zip((self.treated, self.baseline), totals, strict=True)
         ]
 
 
 def compare(condition: Condition, control: Condition, exposure: pl.DataFrame) -> Comparison | None:
     """Pores and samples age, so control channels are weighted to the hours in which the condition ran.
 
-    `exposure` has the seconds of each live channel: PERIOD, condition, channel, seconds.
+    `exposure` has the columns of PERIOD, and condition, channel, seconds and reads.
     """
     alike = PERIOD if condition.run == control.run else ("hour",)
     sides = [exposure.filter(condition=side.number) for side in (condition, control)]
@@ -73,26 +87,28 @@ def enrichment_rows(
 ) -> Iterator[dict[str, Any]]:
     """`cells` has the columns of CELL, and `unit`. A share is of the rows where its class is not null."""
     for among, counted in ("accepted", ~pl.col("ejected")), ("all", pl.lit(True)):
-        amount = pl.col(unit) * counted
-        amounts = {"in:" + ANY: amount}
+        parts = {f"in:{ANY}": counted}
         for name, is_member in classes.items():
-            amounts |= {f"in:{name}": amount * is_member, f"of:{name}": amount * is_member.is_not_null()}
-        sides = comparison.by_channel(cells, amounts)
+            parts |= {f"in:{name}": counted & is_member, f"of:{name}": counted & is_member.is_not_null()}
+        sides = comparison.by_channel(cells, unit, parts)
         for name in (*classes, ANY):
             if not any(side[f"in:{name}"].sum() for side in sides):
                 continue
             row: dict[str, Any] = {"condition": comparison.condition.label}
             row |= {"control": comparison.control.label, "class": name, "among": among, "unit": unit}
             row["count"] = round(sides[0][f"in:{name}"].sum())
-            for figure, ratio, per in ("share", "enrichment", f"of:{name}"), ("yield", "gain", "hours"):
-                rates = [
-                    per_channel(side[f"in:{name}"], side[per].to_numpy())
-                    if per in side.columns and side[per].sum()
-                    else None
-                    for side in sides
-                ]
-                row |= _figures(figure, ratio, *rates)
-            yield row
+            shares = [_rate(side, f"in:{name}", f"of:{name}") for side in sides]
+            yields = [
+                per_channel(side[f"in:{name}"], side["hours"].to_numpy()).widened(variance)
+                for side, variance in zip(sides, comparison.variances_of_the_ends, strict=True)
+            ]
+            yield row | _figures("share", "enrichment", *shares) | _figures("yield", "gain", *yields)
+
+
+def _rate(channels: pl.DataFrame, part: str, whole: str) -> Yield | None:
+    if whole not in channels.columns or not channels[whole].sum():
+        return None
+    return per_channel(channels[part], channels[whole].to_numpy())
 
 
 def _figures(figure: str, ratio: str, ours: Yield | None, theirs: Yield | None) -> dict[str, float | None]:
@@ -130,8 +146,8 @@ def gene_table(comparison: Comparison, reads: pl.DataFrame) -> pl.DataFrame:
     ours, theirs = pl.col("reads"), pl.col("expected_reads") / usual_weight
     named = pl.col("gene").is_in(list(group.genes))
     genes = genes.filter(named | (ours + pl.col("control_reads") >= MIN_GENE_READS))
-    sides = comparison.by_channel(kept, {"reads": pl.lit(1)})
-    between_channels = sum(
+    sides = comparison.by_channel(kept, "reads", {"reads": pl.lit(True)})
+    between_channels = sum(comparison.variances_of_the_ends) + sum(
         max(per_channel(side["reads"], side["hours"].to_numpy()).relative_variance - 1 / max(len(rows), 1), 0)
         for side, rows in zip(sides, (treated, control), strict=True)
     )

@@ -21,12 +21,15 @@ KEPT_READS = pl.col("reads").filter(~pl.col("outcome").is_in([EJECTED, EJECTION_
 
 
 def exposure_of(tallies: Tallies, members: pl.DataFrame) -> pl.DataFrame:
-    """The seconds of each live channel in each period.
+    """The `seconds` and `reads` of each live channel in each period.
 
     A channel is live if it gave a read at any time in the run, so a pore that ejections kill still counts.
     """
     live = members.join(tallies.cells.select("channel").unique(), on="channel", how="semi")
-    return live.join(tallies.periods, on="revision").select(*PERIOD, "condition", "channel", "seconds")
+    keys = *PERIOD, "condition", "channel"
+    seconds = live.join(tallies.periods, on="revision").select(*keys, "seconds")
+    reads = tallies.cells.group_by(keys).agg(READS)
+    return seconds.join(reads, on=keys, how="left").with_columns(pl.col("reads").fill_null(0))
 
 
 def conditions(tallies: Tallies, members: pl.DataFrame, exposure: pl.DataFrame) -> pl.DataFrame:

@@ -7,13 +7,14 @@ from pathlib import Path
 from random import Random
 
 from riser_models.kits import RNA004
-from riserd.decisions import Action, Answer, Decision, Reason
+from riserd.decisions import Action, Answer, Decision, Reason, Verdict
 from riserd.journal.schema import JOURNAL_FILE, GroupRole, Note, run_folder
 from riserd.journal.tables import Tables
 
 CLASS_SHARES = {"mRNA": 0.7, "mt_mRNA": 0.08, "mt_rRNA": 0.15, "rRNA": 0.04, "ncRNA": 0.03}
 # For each third of the channels: its target, and the indices of the classes that it keeps.
 THIRDS = (("enrich coding", (0, 1)), ("control", ()), ("enrich noncoding", (2, 3, 4)))
+BARCODES = 24
 BATCH_READS = 100_000
 NAME = "fabricated"
 
@@ -78,5 +79,13 @@ def _read(number: int, seconds: float, started_at: float, channels: int, random:
         action=Action.EJECT if ejected else Action.KEEP,
         reason=Reason.UNWANTED if ejected else Reason.WANTED if kept else Reason.CONTROL,
         answer=Answer.SUCCESS if ejected else Answer.NOT_ASKED,
-        barcode=f"bc_{random.randint(1, 4)}",
+        barcode=f"bc_{random.randint(1, BARCODES)}",
+        verdicts=() if kept else (_verdict(0, index), _verdict(2, index)),
     )
+
+
+def _verdict(third: int, class_index: int) -> Verdict:
+    """What that third of the channels would have done with a control read."""
+    if class_index in THIRDS[third][1]:
+        return Verdict(f"mod3={third}", "on_target", Action.KEEP, Reason.WANTED, RNA004.sample_rate_hz)
+    return Verdict(f"mod3={third}", "off_target", Action.EJECT, Reason.UNWANTED, RNA004.sample_rate_hz)

@@ -6,12 +6,14 @@ import json
 import time
 import warnings
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib
+import polars as pl
 from matplotlib.figure import Figure
 
 from riser_models.errors import InputError
@@ -60,6 +62,8 @@ def save_report(report: Report, page: Path) -> None:
 
 
 def _render(report: Report, tsv_texts: dict[str, str]) -> str:
+    report = _without_comparisons_of_dry_runs(report)
+
     def rows(name: str, **equal: Any) -> list[dict[str, Any]]:
         return report.table(name, **equal).to_dicts()
 
@@ -93,6 +97,16 @@ def _render(report: Report, tsv_texts: dict[str, str]) -> str:
             made_at=history.timestamp(time.time()),
             version=version("riserd"),
         )
+
+
+def _without_comparisons_of_dry_runs(report: Report) -> Report:
+    """A dry run differs from control only by chance, which a reader of the page would take for an effect."""
+    is_live = pl.col("condition").is_in([one.label for one in report.conditions if not one.group.dry_run])
+    tables = {
+        name: table.filter(is_live) if name in ("enrichment", "genes") else table
+        for name, table in report.tables.items()
+    }
+    return replace(report, tables={name: table for name, table in tables.items() if len(table)})
 
 
 def _picture(figure: Figure) -> str:

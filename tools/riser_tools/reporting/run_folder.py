@@ -13,17 +13,20 @@ from pathlib import Path
 from riser_models.errors import InputError
 from riser_models.io.basecalls import Basecall, read_basecalls
 from riser_models.io.folders import ALIGNMENTS, FASTQ, files_under
-from riser_models.io.skipping import from_each_file
+from riser_models.io.skipping import from_each_file, skipping
 from riser_models.io.split_reads import first_pieces
 from riser_models.labelling.sample_sheets import SampleSheet
 from riser_tools.reporting.runs import SHORT_ID, ReportedRun
 
 SAMPLE_READS = 300_000
-MAX_READ_BYTES = 5_000_000_000  # Of a larger run, only some files are opened.
+# At most this much is read for each read of the sample. Of a larger run, only some files are opened.
+MAX_BYTES_PER_SAMPLED_READ = 16_000
 
 
 class RunFolder:
-    def __init__(self, folders: Sequence[Path], runs: Sequence[ReportedRun] = ()) -> None:
+    def __init__(
+        self, folders: Sequence[Path], runs: Sequence[ReportedRun] = (), sample_reads: int = SAMPLE_READS
+    ) -> None:
         """Pooled runs share folders. Where files are named after one of `runs`, the others are left out."""
         if absent := [folder for folder in folders if not folder.is_dir()]:
             raise InputError(f"{absent[0]} is not a folder; name the one in which MinKNOW writes the run")
@@ -34,12 +37,12 @@ class RunFolder:
         self.summaries = self.files((".txt", ".txt.gz"), "sequencing_summary")
         self.pore_scans = self.files((".csv",), "pore_scan_data")
         size = sum(path.stat().st_size for path in self.basecall_files)
-        step = math.ceil(size / MAX_READ_BYTES) or 1
-        # MinKNOW sorts the reads of a BAM by their alignment, so a part of a file would be no fair sample.
+        step = math.ceil(size / (MAX_BYTES_PER_SAMPLED_READ * sample_reads)) or 1
+        # Files are taken whole, since MinKNOW sorts a BAM by alignment and a part would be no fair sample.
         by_folder = itertools.groupby(sorted(self.basecall_files, key=_parent), _parent)
         self._opened = [path for _, paths in by_folder for path in list(paths)[::step]]
         opened_share = sum(path.stat().st_size for path in self._opened) / size if size else 1
-        self._share_of_ids = min(1, SAMPLE_READS / (opened_share * sum(run.reads for run in runs) or 1))
+        self._share_of_ids = min(1, sample_reads / (opened_share * sum(run.reads for run in runs) or 1))
         self.sampled_share = opened_share * self._share_of_ids
 
     def files(self, suffixes: tuple[str, ...], prefix: str = "") -> list[Path]:
@@ -72,6 +75,18 @@ class RunFolder:
                     yield call
 
         return first_pieces((call.origin, call) for call in from_each_file(self.basecall_files, read))
+
+    def why_no_basecalls(self) -> str:
+        """Empty if there is at least one."""
+        reason = f"{self.folders[0]} holds no finished FASTQ or BAM file with reads"
+        try:
+            with skipping():
+                return "" if next(read_basecalls(self._opened), None) else reason
+        except InputError as error:
+            return f"{reason} ({self.shorten_paths(str(error))})" if self._opened else reason
+
+    def shorten_paths(self, message: str) -> str:
+        return message.replace(f"{self.folders[0]}{os.sep}", "")
 
     def describe_sample(self) -> str:
         some = len(self._opened) < len(self.basecall_files)

@@ -26,6 +26,11 @@ class ReportedRun(RunRecord):
         return self.path.parent.parent.parent.parent
 
     @property
+    def groups(self) -> list[RecordedGroup]:
+        """Those of every revision, oldest first."""
+        return [group for revision in self.revisions.values() for group in revision.groups]
+
+    @property
     def seconds(self) -> float:
         return self.last_record_at - self.started_at
 

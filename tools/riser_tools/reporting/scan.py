@@ -10,6 +10,7 @@ from riser_tools.reporting.runs import ReportedRun
 from riser_tools.reporting.side_files import BASECALLS, ReadIndex
 from riserd.decisions import Action, Answer, Reason
 from riserd.journal.frames import read_frames, read_verdicts
+from riserd.journal.gain import UNCOUNTED_REASONS
 
 SLICE_ROWS = 250_000
 MAX_TIME_BINS = 100
@@ -39,9 +40,7 @@ class Tallies:
     decision_times: pl.DataFrame  # condition, ejected, step, reads.
     activity: pl.DataFrame  # seconds, revision, condition, channel.
     matched: dict[str, pl.DataFrame]  # For each index: CELL, CALLS and the index's own columns, read by read.
-    verdicts: (
-        pl.DataFrame
-    )  # Aligned control reads: revision, group_name, action, reason, the index's columns.
+    verdicts: pl.DataFrame  # revision, channel, group_name, action, reason and the basecalls' columns.
     bin_seconds: int
     activity_seconds: int
 
@@ -66,7 +65,7 @@ def scan(
         binned = pl.col("seconds") // bin_seconds * bin_seconds
         activity_bin = pl.col("seconds") // activity_seconds * activity_seconds
         sequencing = rows.filter(pl.col("reason") != Reason.NOT_SEQUENCING.value)
-        molecules = sequencing.filter(pl.col("reason") != Reason.NOT_A_STRAND.value)
+        molecules = rows.filter(~pl.col("reason").is_in(UNCOUNTED_REASONS))
         parts["cells"].append(molecules.group_by(CELL).agg(reads))
         barcoded = molecules.filter(pl.col("barcode") != "")
         parts["barcode_cells"].append(barcoded.group_by(*CELL, "barcode").agg(reads))
@@ -94,13 +93,14 @@ def scan(
 
 
 def _aligned_verdicts(run: ReportedRun, index: ReadIndex | None) -> pl.DataFrame:
+    if index is None:
+        return pl.DataFrame()
     parts = []
     columns = "read_id", "revision", "channel", "group_name", "action", "reason"
-    for frame in read_verdicts(run, columns, SLICE_ROWS) if index else ():
-        assert index
+    for frame in read_verdicts(run, columns, SLICE_ROWS):
         found, from_files = index.look_up(frame["read_id"])
         parts.append(frame.drop("read_id").filter(found).hstack(from_files))
-    return pl.concat(parts) if parts else pl.DataFrame()
+    return pl.concat(parts)
 
 
 def _with_times(frame: pl.DataFrame, run: ReportedRun) -> pl.DataFrame:

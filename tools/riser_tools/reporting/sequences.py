@@ -23,7 +23,7 @@ Rows = Iterator[dict[str, Any]]
 
 def distributions(reads: pl.DataFrame, column: str, conditions: Sequence[Condition]) -> Rows:
     """A box plot's numbers for each condition and class. The whiskers leave out outliers."""
-    present = reads["aligned_leaf"].drop_nulls().unique().to_list()
+    present = reads["aligned_class"].drop_nulls().unique().to_list()
     for condition in conditions:
         own = reads.filter(condition=condition.number)
         for name, is_member in classes_of(condition.group, present).items():

@@ -56,6 +56,8 @@ class ReadIndex:
     def look_up(self, read_ids: pl.Series) -> tuple[pl.Series, pl.DataFrame]:
         """Which of these reads the files hold, and the rows of those."""
         keys = read_ids.hash().to_numpy()
+        if not len(self):
+            return pl.Series(np.zeros(len(keys), np.bool_)), self._rows.drop("key", "file")
         places = np.searchsorted(self._keys, keys).clip(max=len(self) - 1)
         found = self._keys[places] == keys
         self._found[places[found]] = True

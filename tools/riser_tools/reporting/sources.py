@@ -31,6 +31,7 @@ class Sources:
     transcripts: Sequence[str] = ()
     run_folders: Sequence[Path] = ()
     references: Sequence[Path] = ()
+    sample_reads: int = SAMPLE_READS
 
     def __post_init__(self) -> None:
         if bool(self.bams) != bool(self.annotation):
@@ -53,81 +54,81 @@ class RunFiles:
         self._unasked: set[str] = set()  # The indexes whose files no option named.
         self.alignments: Alignments | None = None
         if sources.annotation:
-            bams, annotation = (
-                find_files(sources.bams, ALIGNMENTS, "BAM"),
-                read_annotation(sources.annotation),
-            )
+            bams = find_files(sources.bams, ALIGNMENTS, "BAM")
+            annotation = read_annotation(sources.annotation)
             with progress_bar("Alignments", None) as advance:
                 self.alignments = BamAlignments(bams, annotation, advance)
         if sources.summaries:
             with progress_bar("Summary", None) as advance:
                 self.indexes[SUMMARY] = read_summaries(sources.summaries, None, advance)
+        # The folder supplies what no option gave. The run may be going on, so a bad file there is only noted.
         if folder := self._run_folder():
-            self._read_folder(folder)
+            self._read_pore_scans(folder)
+            if folder.summaries and SUMMARY not in self.indexes:
+                self._read_summaries(folder)
+            if not self.alignments:
+                self._read_basecalls(folder)
         if self.alignments:
             self.indexes[BASECALLS] = self.alignments.index
+        if empty := [index for index in self.indexes.values() if not len(index)]:
+            raise InputError(f"there are no reads in {empty[0].paths[0]}")
         if sources.transcripts and not (self.alignments and self.alignments.annotation_name):
             raise InputError("--transcript needs basecalls and a --reference, or --bam and --annotation")
 
     def _run_folder(self) -> RunFolder | None:
         sources, runs = self._sources, self._runs
         if sources.run_folders:
-            return RunFolder(sources.run_folders, runs)
+            return RunFolder(sources.run_folders, runs, sources.sample_reads)
         recorded = [] if sources.bams else recorded_folders(runs)
         lost = unreadable(recorded)
         self._notes += [f"MinKNOW's folder {one} cannot be read here; give --run-folder." for one in lost]
         if readable := [folder for folder in recorded if folder not in lost]:
-            return RunFolder(readable, runs)
+            return RunFolder(readable, runs, sources.sample_reads)
         if sources.references:
             raise InputError(
                 "--reference needs --run-folder: the run recorded no folder that can be read here"
             )
         return None
 
-    def _read_folder(self, folder: RunFolder) -> None:
-        """Takes from the folder what no option gave. The run may be going on, so a bad file is only noted."""
-        runs, notes = self._runs, self._notes
+    def _read_pore_scans(self, folder: RunFolder) -> None:
         for path in folder.pore_scans:
             try:
-                self.pore_scans = read_pore_scans([path], runs) | self.pore_scans
+                self.pore_scans = read_pore_scans([path], self._runs) | self.pore_scans
             except InputError as error:
-                notes.append(f"Passed over: {error}")
-        if folder.summaries and SUMMARY not in self.indexes:
-            try:
-                with progress_bar("Summary", None) as advance, skipping():
-                    summary = read_summaries(folder.summaries, SAMPLE_READS, advance)
-            except InputError as error:
-                notes.append(f"Passed over: {error}")
-            else:
-                if len(summary):
-                    self.indexes[SUMMARY] = summary
-                    self._unasked.add(SUMMARY)
-                if sum(run.reads for run in runs) > SAMPLE_READS:
-                    self.partial.add(SUMMARY)
-                    notes.append(
-                        f"Of the sequencing summary, at most the first {SAMPLE_READS:,} reads are used."
-                    )
-        if self.alignments:
+                self._notes.append(f"Passed over: {folder.shorten_paths(str(error))}")
+
+    def _read_summaries(self, folder: RunFolder) -> None:
+        limit = self._sources.sample_reads
+        try:
+            with progress_bar("Summary", None) as advance, skipping():
+                summary = read_summaries(folder.summaries, limit, advance)
+        except InputError as error:
+            self._notes.append(f"Passed over: {folder.shorten_paths(str(error))}")
             return
-        alignments = align_folder(folder, runs, self._sources.references, notes)
-        if not alignments:
-            notes.append(f"{folder.folders[0]} holds no finished FASTQ or BAM file with reads.")
+        if len(summary):
+            self.indexes[SUMMARY] = summary
+            self._unasked.add(SUMMARY)
+        if sum(run.reads for run in self._runs) > limit:
+            self.partial.add(SUMMARY)
+            self._notes.append(f"Of the sequencing summary, at most the first {limit:,} reads are used.")
+
+    def _read_basecalls(self, folder: RunFolder) -> None:
+        if reason := folder.why_no_basecalls():
+            self._notes.append(f"{reason}.")
             return
-        self.alignments = alignments
+        self.alignments = align_folder(folder, self._runs, self._sources.references, self._notes)
         if not self._sources.run_folders:
             self._unasked.add(BASECALLS)
         if folder.sampled_share < 1:
             self.partial.add(BASECALLS)
-            notes.append(
-                f"Figures from basecalls rest on a sample of {len(alignments.index):,} reads: "
-                f"{folder.describe_sample()}. Counts are of that sample."
+            self._notes.append(
+                f"Figures from basecalls rest on a sample of {len(self.alignments.index):,} reads: "
+                f"{folder.describe_sample()}. Counts are of that sample; --sample takes a larger one."
             )
 
     def require_reads_of_the_runs(self, hint: str) -> None:
         """To be called once the journals' reads have been looked up."""
         for name, index in self.indexes.items():
-            if not len(index):
-                raise InputError(f"there are no reads in {index.paths[0]}")
             if (foreign := index.unmatched_files()) and name not in self._unasked:
                 ours = ", ".join(run.description for run in self._runs)
                 raise InputError(f"{foreign[0]} is from another run: none of its reads is in {ours}{hint}")

@@ -19,7 +19,7 @@ FAMILIES = {
 }
 # A reference names these genes if it has them, so a gene without a class is none of them.
 NAMED_CLASSES = MITOCHONDRIAL_CLASSES | {"globin", "rRNA"}
-CLASS, GENE, DORADO_BARCODE = pl.col("aligned_leaf"), pl.col("gene"), pl.col("dorado_barcode")
+CLASS, GENE, DORADO_BARCODE = pl.col("aligned_class"), pl.col("gene"), pl.col("dorado_barcode")
 
 
 def expanded(names: Iterable[str]) -> frozenset[str]:
@@ -48,7 +48,7 @@ def in_target_of(group: RecordedGroup) -> pl.Expr:
 
 def has_target(group: RecordedGroup) -> bool:
     """False for control channels, for `reject-all`, and for a group that only balances barcodes."""
-    own_targets = any(each["eject"] or each["mode"] for each in group.by_barcode.values())
+    own_targets = any(each["eject"] or each["leaves"] or each["genes"] for each in group.by_barcode.values())
     return group.role == GroupRole.TARGET and bool(group.mode or own_targets)
 
 
