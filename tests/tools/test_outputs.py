@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 from riser_models.errors import InputError
 from riser_models.io.outputs import whole_file
@@ -86,7 +87,10 @@ def test_no_command_replaces_raw_signal(inputs, tmp_path, monkeypatch, capsys, w
 @pytest.mark.parametrize("name", ["a.png", "a.svg", "a.pdf"])
 def test_a_picture_replaces_an_earlier_one(inputs, tmp_path, name):
     words = f"plot {inputs}/reads.pod5 --model {inputs}/levels -o {tmp_path / name}".split()
-    assert main(words) == main(words) == 0
+    Figure((1, 1)).savefig(tmp_path / name)
+    earlier = (tmp_path / name).read_bytes()
+    assert main(words) == 0
+    assert (tmp_path / name).read_bytes() != earlier
 
 
 def test_a_table_may_go_into_a_pipe(inputs):

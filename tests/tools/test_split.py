@@ -26,7 +26,7 @@ BARCODES = dict(zip(IDS[:36], ["bc_1", "bc_2", "unclassified"] * 12, strict=True
 def small_blocks_in_a_scratch_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(fastq, "BLOCK_BYTES", 700)
-    monkeypatch.setattr(call_tables, "PIECE_CHARACTERS", 200)
+    monkeypatch.setattr(call_tables, "SECTION_CHARACTERS", 200)
     monkeypatch.setattr(bam, "BLOCK_BYTES", 700)
     (tmp_path / "calls.tsv").write_text(
         "read_id\tbarcode\tconfidence\n" + "".join(f"{key}\t{name}\t1\n" for key, name in BARCODES.items())
@@ -129,7 +129,7 @@ def test_a_bad_fastq_record_is_skipped_and_named_by_its_line(tmp_path, capsys, b
 
 
 @pytest.mark.parametrize("note", ["plain", f'"{"-" * 99}\n{IDS[39]};bc_9;\n{"-" * 99}"'])
-def test_a_table_read_in_pieces_gives_the_same_files(tmp_path, note):
+def test_a_table_read_in_sections_gives_the_same_files(tmp_path, note):
     write_fastq(tmp_path / "reads.fq")
     rows = "".join(f"{key};{name};{note}\r\n" for key, name in BARCODES.items())
     (tmp_path / "calls.tsv").write_text(f"\ufeffMy run\r\n\r\nRead ID;Barcode;Note\r\n{rows}")
@@ -365,15 +365,15 @@ def test_an_interrupted_split_resumes_to_the_same_result(tmp_path, monkeypatch, 
     whole = outputs((tmp_path / "out").rename(tmp_path / "whole"), read)
     add = PartialOutput.add
 
-    def interrupt_third_piece(self, *arguments):
+    def interrupt_third_task(self, *arguments):
         before = self.progress
         add(self, *arguments)
-        if before.pieces_done == 2:
+        if before.tasks_done == 2:
             self.progress = before
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(PartialOutput, "add", interrupt_third_piece)
+        patch.setattr(PartialOutput, "add", interrupt_third_task)
         assert split(name, "--threads", threads) != 0
     assert not (tmp_path / "out").exists()
     monkeypatch.delattr(call_tables, "read_calls")  # The table as loaded was kept.

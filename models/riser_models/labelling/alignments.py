@@ -52,7 +52,7 @@ def label_reads(
     verdicts |= dict.fromkeys(split_ids - verdicts.keys(), "split, with no sure first piece")
     unlabelled = [read_id for read_id, verdict in verdicts.items() if isinstance(verdict, str)]
     left_out = Counter(str(verdicts.pop(read_id)) for read_id in unlabelled)
-    genes = cast(dict[str, Gene], verdicts)
+    genes = cast(dict[str, Gene], verdicts)  # Filtered in place, since a copy would double the memory.
     if not genes:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.most_common()) or "no reads"
         raise InputError(f"no read could be labelled from {annotation.path} ({reasons})")

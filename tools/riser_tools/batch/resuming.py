@@ -18,25 +18,25 @@ from riser_models.errors import InputError
 from riser_models.io.outputs import is_disk_full, whole_file
 from riser_models.io.skipping import InputNotes, pass_on
 
-# Given a number of pieces of work, it returns a text that changes whenever their results could.
+# Given a number of tasks, it returns a text that changes whenever their results could.
 Fingerprint = Callable[[int], str]
 
 
 class Progress(NamedTuple):
-    pieces_done: int
+    tasks_done: int
     counts: Counter[str]  # Whatever the command totals for its summary.
     file_sizes: dict[str, int]
 
 
 class PartialOutput:
-    """Each piece of work appends to some files under `files`. Opening it rolls back to the checkpoint."""
+    """The files under `files`, to which each task of a job appends. Opening rolls back to the checkpoint."""
 
     def __init__(self, folder: Path, fingerprint: Fingerprint, checkpoint_seconds: float) -> None:
         self.folder, self.files = folder, folder / "files"
         self.after_checkpoint: Callable[[], None] = lambda: None
         self._checkpoint, self._fingerprint = folder / "checkpoint.json", fingerprint
         self._checkpoint_seconds, self._saved_at = checkpoint_seconds, time.monotonic()
-        self._notes = InputNotes()  # What finished pieces skipped, which a resumed run must still report.
+        self._notes = InputNotes()  # What finished tasks skipped, which a resumed run must still report.
         if not self._roll_back():
             shutil.rmtree(folder, ignore_errors=True)
             self.files.mkdir(parents=True)
@@ -49,14 +49,14 @@ class PartialOutput:
         return path
 
     def add(self, contents: Mapping[str, bytes], counts: Mapping[str, int], header: bytes = b"") -> None:
-        """Finish the next piece of work: append to each named file, after `header` if the file is new."""
+        """Finish the next task: append to each named file, after `header` if the file is new."""
         sizes = dict(self.progress.file_sizes)
         for name, content in contents.items():
             with self.path_of(name).open("ab") as file:
                 file.writelines((b"" if name in sizes else header, content))
                 sizes[name] = file.tell()
         # Replaced in one step, so that an interruption never finds it half changed.
-        self.progress = Progress(self.progress.pieces_done + 1, self.progress.counts + Counter(counts), sizes)
+        self.progress = Progress(self.progress.tasks_done + 1, self.progress.counts + Counter(counts), sizes)
         if time.monotonic() - self._saved_at > self._checkpoint_seconds:
             self.save_checkpoint()
 
@@ -65,7 +65,7 @@ class PartialOutput:
         self.progress = Progress(0, Counter(), {})
 
     def note(self, notes: InputNotes) -> None:
-        """Report what the next piece of work skipped, now and after any resumption."""
+        """Report what the next task skipped, now and after any resumption."""
         self._notes.update(notes)
         pass_on(notes)
 
@@ -74,7 +74,7 @@ class PartialOutput:
             with (self.files / name).open("ab") as file:
                 os.fsync(file.fileno())  # A power cut must not leave less than the checkpoint promises.
         with durable_file(self._checkpoint) as checkpoint:
-            state = [self._fingerprint(self.progress.pieces_done), *self.progress, asdict(self._notes)]
+            state = [self._fingerprint(self.progress.tasks_done), *self.progress, asdict(self._notes)]
             checkpoint.write(json.dumps(state).encode())
         self.after_checkpoint()
         self._saved_at = time.monotonic()
@@ -83,18 +83,18 @@ class PartialOutput:
         """False if there is no checkpoint, if it is of other work, or if its files are no longer whole."""
         if not self._checkpoint.exists():
             return False
-        fingerprint, pieces_done, counts, file_sizes, *notes = json.loads(self._checkpoint.read_bytes())
+        fingerprint, tasks_done, counts, file_sizes, notes = json.loads(self._checkpoint.read_bytes())
         sizes = {self.files / name: size for name, size in file_sizes.items()}
         whole = all(path.exists() and path.stat().st_size >= size for path, size in sizes.items())
-        if not (whole and notes) or fingerprint != self._fingerprint(pieces_done):
+        if not whole or fingerprint != self._fingerprint(tasks_done):
             return False
         for path in [path for path in self.files.rglob("*") if path.is_file()]:
             if path in sizes:
                 os.truncate(path, sizes[path])
             else:
                 path.unlink()
-        self.progress = Progress(pieces_done, Counter(counts), file_sizes)
-        self._notes = InputNotes(**notes[0])
+        self.progress = Progress(tasks_done, Counter(counts), file_sizes)
+        self._notes = InputNotes(**notes)
         pass_on(self._notes)
         return True
 
@@ -119,7 +119,7 @@ def resumable(output: Path, fingerprint: Fingerprint, checkpoint_seconds: float)
         try:
             yield partial
         except InputError:
-            if partial.progress.pieces_done:
+            if partial.progress.tasks_done:
                 partial.save_checkpoint()
             else:
                 shutil.rmtree(folder, ignore_errors=True)

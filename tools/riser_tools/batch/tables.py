@@ -49,7 +49,7 @@ def write_read_table(
         for done, unit in enumerate(units):
             fingerprints[done + 1] = fingerprint_of((fingerprints[done], unit), unit.paths)
         with resumable(output, lambda done: fingerprints.get(done, ""), CHECKPOINT_SECONDS) as partial:
-            pending, total = units[partial.progress.pieces_done :], sum(unit.read_count for unit in units)
+            pending, total = units[partial.progress.tasks_done :], sum(unit.read_count for unit in units)
             if done := total - sum(unit.read_count for unit in pending):
                 print(f"Resuming: {done:,} of {total:,} reads are done already.", file=sys.stderr)
             with (

@@ -54,7 +54,7 @@ class BamSplitter(Splitter):
             header = pysam.AlignmentHeader.from_text("\n".join([*tagger.header_lines, ""]))
         return _empty_bam(header)[:-EOF_MARKER_BYTES]
 
-    def pieces(self) -> Iterator[Block]:
+    def tasks(self) -> Iterator[Block]:
         return from_each_file(self._paths, _blocks)
 
     def split(self, block: Block, wanted: Bools | None = None) -> Outcome:

@@ -1,4 +1,4 @@
-"""Reads one column of a table of calls. A large table is cut into pieces, for several processes."""
+"""Reads one column of a table of calls. A large table is cut into sections, for several processes."""
 
 import hashlib
 import itertools
@@ -37,7 +37,7 @@ _SUMMARY_COLUMNS = {"parent_read_id": PIECE_COLUMNS["parent_read_id"], "mux": ()
 # RISER, MinKNOW and readfish write a row each time that they assess a read, decided or not.
 _NOT_YET_DECIDED = ("try_again", "no_decision", "proceed")
 KEY_BYTES = 16
-PIECE_CHARACTERS = 2**18
+SECTION_CHARACTERS = 2**18
 
 
 class Table(NamedTuple):
@@ -88,11 +88,11 @@ def open_tables(inputs: Sequence[Path], by: Sequence[str]) -> list[Table]:
 
 
 def read_calls(path: Path, column: str, processes: int) -> list[Calls]:
-    if processes > 1 and path.stat().st_size > 2 * PIECE_CHARACTERS:
+    if processes > 1 and path.stat().st_size > 2 * SECTION_CHARACTERS:
         top_lines = next(read_table(path, READ_ID_COLUMN)).line
         try:
             return list(
-                map_units(partial(_read_piece, column, top_lines), _pieces(path, top_lines), processes)
+                map_units(partial(_read_section, column, top_lines), _sections(path, top_lines), processes)
             )
         except InputError:
             pass  # Either a cut fell within quotes, or the table is bad and a whole read will name the line.
@@ -150,20 +150,20 @@ def _gather(path: Path, column: str, after_line: int = 0) -> Calls:
     return calls._replace(cells=list(number_of))
 
 
-def _pieces(path: Path, top_lines: int) -> Iterator[tuple[str, bool]]:
-    """Pieces that each parse as a table, since each begins with the file's `top_lines`, header included.
+def _sections(path: Path, top_lines: int) -> Iterator[tuple[str, bool]]:
+    """Sections that each parse as a table, since each begins with the file's `top_lines`, header included.
 
-    Those lines hold the first row, so each piece comes with a flag that says whether to skip it.
+    Those lines hold the first row, so each section comes with a flag that says whether to skip it.
     """
     with open_text(path) as text:
         top = "".join(itertools.islice(text, top_lines))
         yield top, False
-        while rows := text.read(max(PIECE_CHARACTERS, len(top))):
+        while rows := text.read(max(SECTION_CHARACTERS, len(top))):
             yield top + rows + text.readline(), True
 
 
-def _read_piece(column: str, top_lines: int, piece: tuple[str, bool]) -> Calls:
-    text, repeats_top = piece
+def _read_section(column: str, top_lines: int, section: tuple[str, bool]) -> Calls:
+    text, repeats_top = section
     with tempfile.NamedTemporaryFile() as table:
         table.write(text.encode())
         table.flush()

@@ -83,6 +83,8 @@ def read_column(tables: Sequence[Table], name: str, processes: int) -> Column:
         _sorted(Column(name, labels, keys, renumbered[numbers]), paths)
         for (keys, numbers), paths in zip(rows, groups, strict=True)
     )
+    # A read that is not listed itself takes, in this order: its parent's label, the summary's, or that of
+    # its own first piece.
     children = keys_of(origin.piece_id.encode() for origin, _ in cells.pieces)
     parents = keys_of(origin.read_id.encode() for origin, _ in cells.pieces)
     column = column.filled_from(children, column.look_up(parents))
@@ -90,6 +92,7 @@ def read_column(tables: Sequence[Table], name: str, processes: int) -> Column:
     labelled = ((origin, number_of[cell]) for origin, cell in cells.pieces if cell is not None)
     firsts = dict(first_pieces(labelled, lists_every_piece=True))
     column = column.filled_from(keys_of(map(str.encode, firsts)), np.array([*firsts.values()], np.uint16))
+    # Labels that no read was left with are dropped, and the others renumbered.
     used = np.bincount(column.numbers, minlength=len(labels)) > 0
     used[NOT_LISTED] = True
     kept = [label for label, is_used in zip(labels, used, strict=True) if is_used]
@@ -137,7 +140,7 @@ class _Cells:
 
 
 def _sorted(column: Column, paths: Sequence[Path]) -> Column:
-    """It refuses a read with two labels."""
+    """The column in the order of its keys. A read with two labels is refused."""
     order = column.keys.argsort()
     keys, numbers = column.keys[order], column.numbers[order]
     clashes = (keys[1:] == keys[:-1]) & (numbers[1:] != numbers[:-1])

@@ -38,7 +38,7 @@ class FastqSplitter(Splitter):
         self._gzipped = any(path.suffix.lower() == ".gz" for path in paths)
         self.suffix = ".fastq.gz" if self._gzipped else ".fastq"
 
-    def pieces(self) -> Iterator[Block]:
+    def tasks(self) -> Iterator[Block]:
         return from_each_file(self._paths, _blocks)
 
     def split(self, block: Block, wanted: Bools | None = None) -> Outcome:

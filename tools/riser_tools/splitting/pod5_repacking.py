@@ -32,7 +32,7 @@ _REPEATED = -1
 
 
 class Pod5Splitter(Splitter):
-    """Nothing can be appended to a POD5 file, so a piece of work is one whole output, written in place."""
+    """Nothing can be appended to a POD5 file, so a task is one whole output, written in place."""
 
     suffix = ".pod5"
 
@@ -46,7 +46,7 @@ class Pod5Splitter(Splitter):
             outputs[list(part.repeats)] = _REPEATED
         self._estimated_bytes = _estimate_sizes(self._outputs)
 
-    def pieces(self) -> Iterator[int]:
+    def tasks(self) -> Iterator[int]:
         used = {output for each in self._outputs.values() for output in np.unique(each).tolist()}
         return iter(sorted(used - {_REPEATED}))
 

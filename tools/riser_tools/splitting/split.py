@@ -111,18 +111,18 @@ def _split_the_rest(
     if done := partial.progress.counts.total():
         print(f"Resuming: {done:,} records are done already.", file=sys.stderr)
         seen.add(np.fromfile(partial.path_of(KEYS_FILE), np.uint64))
-    pending = splitter.pieces()
-    for _ in itertools.islice(pending, partial.progress.pieces_done):
-        pass  # Finished pieces are skipped in this thread, where Ctrl-C can cut it short.
+    pending = splitter.tasks()
+    for _ in itertools.islice(pending, partial.progress.tasks_done):
+        pass  # Finished tasks are skipped in this thread, where Ctrl-C can cut it short.
     name_of = cache(lambda number: router.stem_of(number) + splitter.suffix)
     with (
         progress_bar("Records", None) as advance,
         closing(split_in_order(splitter, pending, threads)) as outcomes,
     ):
         advance(done)
-        for piece, records, keys, faults in outcomes:
+        for task, records, keys, faults in outcomes:
             if not (is_new := seen.add(keys)).all():
-                records = splitter.split(piece, is_new).records
+                records = splitter.split(task, is_new).records
             partial.note(InputNotes(dict.fromkeys(faults, "read")))
             contents = {KEYS_FILE: keys[is_new].tobytes()}
             for number, (_, content) in records.items():

@@ -17,38 +17,38 @@ from riser_models.io.repeats import Keys
 
 Item = TypeVar("Item")
 BLOCK_BYTES = 2**20
-PIECES_AHEAD_PER_THREAD = 2
+TASKS_AHEAD_PER_THREAD = 2
 COMPRESSION_LEVEL = 2  # Of ISA-L. Its highest, 3, is slower and compresses reads no better.
 DAMAGE = (EOFError, igzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
 
 
 class Records(NamedTuple):
-    """What a piece of work adds to one output file."""
+    """What a task adds to one output file."""
 
     number: int
     content: bytes
 
 
 class Outcome(NamedTuple):
-    piece: Any
+    task: Any
     records: dict[int, Records]  # By the router's number for their output.
     keys: Keys  # One for each sound record, equal only for repeats.
     faults: Sequence[str] = ()  # One for each record that was skipped.
 
 
 class Splitter(ABC):
-    """Splits one file format. An output file is its header, its records from each piece, then `footer`."""
+    """Splits one file format. An output file is its header, its records from each task, then `footer`."""
 
     suffix: str
     footer = b""
     stopped = False  # Set when no more results are wanted, so that a long `split` can give up.
 
     @abstractmethod
-    def pieces(self) -> Iterator[Any]:
-        """The work, cut the same way each time, so that a resumed run can skip the finished pieces."""
+    def tasks(self) -> Iterator[Any]:
+        """The work, such as blocks of records. It is cut alike each time, so a resumed run can skip tasks."""
 
     @abstractmethod
-    def split(self, piece: Any, wanted: Bools | None = None) -> Outcome:
+    def split(self, task: Any, wanted: Bools | None = None) -> Outcome:
         """`wanted` chooses among the keys of an earlier outcome. Several threads call this at once."""
 
     def header_of(self, output: int) -> bytes:
@@ -63,14 +63,14 @@ class Block(NamedTuple):
     content: bytes
 
 
-def split_in_order(splitter: Splitter, pieces: Iterator[Any], threads: int) -> Generator[Outcome, None, None]:
-    """The result of each piece, in order.
+def split_in_order(splitter: Splitter, tasks: Iterator[Any], threads: int) -> Generator[Outcome, None, None]:
+    """The result of each task, in order.
 
-    Threads suffice, since compression releases the GIL. They take turns to read a piece, and each splits
-    the piece that it read, while that is still in its core's cache.
+    Threads suffice, since compression releases the GIL. They take turns to read a task, and each splits
+    the task that it read, while that is still in its core's cache.
     """
     if threads == 1:
-        yield from map(splitter.split, pieces)
+        yield from map(splitter.split, tasks)
         return
 
     context = copy_context()  # So that a file can be skipped from any thread.
@@ -78,10 +78,10 @@ def split_in_order(splitter: Splitter, pieces: Iterator[Any], threads: int) -> G
     def read_and_split(turn: Event, next_turn: Event) -> Outcome | None:
         turn.wait()
         try:
-            piece = None if splitter.stopped else context.run(next, pieces, None)
+            task = None if splitter.stopped else context.run(next, tasks, None)
         finally:
             next_turn.set()
-        return None if piece is None else splitter.split(piece)
+        return None if task is None else splitter.split(task)
 
     ahead: deque[Future[Outcome | None]] = deque()
     turn = Event()
@@ -89,7 +89,7 @@ def split_in_order(splitter: Splitter, pieces: Iterator[Any], threads: int) -> G
     with ThreadPoolExecutor(threads) as pool:
         try:
             while True:
-                while len(ahead) < threads * PIECES_AHEAD_PER_THREAD:
+                while len(ahead) < threads * TASKS_AHEAD_PER_THREAD:
                     ahead.append(pool.submit(read_and_split, turn, turn := Event()))
                 if (result := ahead.popleft().result()) is None:
                     return
