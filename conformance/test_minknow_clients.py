@@ -21,7 +21,8 @@ def test_readfish_unblocks_all(environment_bin, tmp_path, kit, channels):
     with Simulator(settings, tmp_path / "simulator") as simulator:
         port = simulator.environment["MINKNOW_MANAGER_TEST_PORT"]
         flags = f"--host 127.0.0.1 --port {port} --device SIM1 --experiment-name conformance"
-        command = [readfish, "unblock-all", *flags.split()]
+        # A test run in a script's background ignores SIGINT, and readfish would inherit that.
+        command = ["env", "--default-signal=INT", readfish, "unblock-all", *flags.split()]
         with subprocess.Popen(command, cwd=tmp_path, env=os.environ | simulator.environment) as client:
             try:
                 position = simulator.position
