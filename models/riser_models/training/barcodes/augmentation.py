@@ -23,7 +23,7 @@ from riser_models.inference.frames import FRAME_SAMPLES
 from riser_models.kits import Kit
 from riser_models.training.barcodes.adapters import Adapter
 
-SHUFFLED_SHARE, FALSE_CANDIDATE_SHARE = 0.4, 0.12
+SHUFFLED_SHARE, FALSE_CANDIDATE_SHARE = 0.33, 0.12
 SHUFFLED_EVENTS = (14, 32)  # The range for the number of events shuffled in a window.
 WARP_POINTS = 8  # Time is stretched by a different factor for each run of this many points.
 

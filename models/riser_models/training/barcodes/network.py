@@ -84,7 +84,7 @@ def export_classifier(classifier: BarcodeClassifier, path: Path) -> None:
 
 
 def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy that allows for wrong barcode labels, so that the few reads with one are not memorised."""
+    """Cross-entropy that allows for wrong barcode labels, so that reads with one are not memorised."""
     barcodes, others = logits.log_softmax(dim=1).tensor_split([-2], dim=1)
     at_random = barcodes.logsumexp(dim=1, keepdim=True) + math.log(RANDOM_LABEL_SHARE / barcodes.shape[1])
     labelled = torch.logaddexp(barcodes + math.log(1 - RANDOM_LABEL_SHARE), at_random)

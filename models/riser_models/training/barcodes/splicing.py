@@ -2,11 +2,13 @@
 
 Two reads of a barcode are aligned event by event, where an event is a stretch of steady current. The new read
 follows one of them and crosses over to the other here and there. Each event then gets a new duration and a
-slightly different level. Positions in an alignment count back from the tail, which the barcode adjoins.
+slightly different level. The tail comes from a read of any barcode, so that a sample's tails or transcripts
+cannot stand in for its barcode. Positions in an alignment count back from the tail, which the barcode adjoins.
 """
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -45,13 +47,13 @@ class _Events:
 
 def with_spliced(adapters: Sequence[Adapter], wanted: int, rng: np.random.Generator) -> list[Adapter]:
     """The real adapters, followed by made ones for each barcode that has fewer than `wanted`."""
-    barcodes = sorted({adapter.barcode for adapter in adapters})
+    counts = Counter(adapter.barcode for adapter in adapters)
+    scarce = [_events_of(adapter) for adapter in adapters if counts[adapter.barcode] < wanted]
     made = []
-    for barcode in barcodes:
-        real = [adapter for adapter in adapters if adapter.barcode == barcode]
-        count = min(wanted - len(real), MAX_MADE_READS // len(barcodes))
-        if count > 0:
-            made += _made([_events_of(adapter) for adapter in real], count, rng)
+    for barcode in sorted({read.adapter.barcode for read in scarce}):
+        count = min(wanted - counts[barcode], MAX_MADE_READS // len(counts))
+        tails = [scarce[number] for number in rng.integers(len(scarce), size=count)]
+        made += _spliced([read for read in scarce if read.adapter.barcode == barcode], tails, rng)
     return [*adapters, *made]
 
 
@@ -65,14 +67,16 @@ def _events_of(adapter: Adapter) -> _Events:
     return _Events(adapter, starts[last_first], lengths[last_first], mean, spread, (levels - mean) / spread)
 
 
-def _made(reads: Sequence[_Events], count: int, rng: np.random.Generator) -> list[Adapter]:
-    firsts, seconds = rng.integers(len(reads), size=(2, count))
+def _spliced(reads: Sequence[_Events], tails: Sequence[_Events], rng: np.random.Generator) -> list[Adapter]:
+    """For each of `tails`, a new adapter out of two of `reads`."""
+    firsts, seconds = rng.integers(len(reads), size=(2, len(tails)))
     levels = np.array([np.resize(read.levels, KEPT_EVENTS) for read in reads], np.float32)
     paths, costs = _align(levels[firsts, :ALIGNED_EVENTS], levels[seconds])
-    return [
-        _retimed(reads[first], *_crossed(reads[first], reads[second], path, cost, rng), rng)
-        for first, second, path, cost in zip(firsts, seconds, paths, costs, strict=True)
-    ]
+    made = []
+    for first, second, path, cost, tail in zip(firsts, seconds, paths, costs, tails, strict=True):
+        points = _retimed(*_crossed(reads[first], reads[second], path, cost, rng), rng)
+        made.append(_with_tail(reads[first], points, tail, rng))
+    return made
 
 
 def _align(firsts: Floats, seconds: Floats) -> tuple[Ints, Floats]:
@@ -124,10 +128,8 @@ def _crossed(
     return np.concatenate([own, borrowed], axis=1), starts[chosen], lengths[chosen]
 
 
-def _retimed(
-    first: _Events, points: Floats, starts: Ints, lengths: Ints, rng: np.random.Generator
-) -> Adapter:
-    """An adapter of these events, with the tail of `first`."""
+def _retimed(points: Floats, starts: Ints, lengths: Ints, rng: np.random.Generator) -> Floats:
+    """The points of these events, in the order of time, with new durations and slightly changed levels."""
     kept = rng.random(len(starts)) >= MERGED_SHARE
     kept[0] = True
     starts, lengths = starts[kept][::-1], lengths[kept][::-1]
@@ -142,17 +144,21 @@ def _retimed(
     within = np.where(within > 0, 1 + (within - 1) % np.maximum(lengths[event] - 1, 1), 0)
     adapter = points[:, starts[event] + np.minimum(within, lengths[event] - 1)]
     adapter[0] += rng.normal(0, LEVEL_SCATTER_PA, len(starts))[event]
+    return adapter
 
-    real = first.adapter
-    tail = real.points[:, real.tail_start :][:, :KEPT_TAIL_POINTS].astype(np.float32)
+
+def _with_tail(first: _Events, points: Floats, donor: _Events, rng: np.random.Generator) -> Adapter:
+    """An adapter of these points, which are on the scale of `first`, followed by the tail of `donor`."""
+    real = donor.adapter
+    tail = real.points[:, real.tail_start :][:, :KEPT_TAIL_POINTS] * np.float32(first.mean_pa / donor.mean_pa)
     tail[0] += rng.normal(0, TAIL_SCATTER_PA)
-    whole = np.concatenate([adapter, tail], axis=1) * rng.lognormal(0, GAIN_SCATTER)
-    shift = len(event) - real.tail_start
-    return replace(
-        real,
+    whole = np.concatenate([points, tail], axis=1) * rng.lognormal(0, GAIN_SCATTER)
+    shift = points.shape[1] - real.tail_start
+    return Adapter(
         points=whole.astype(np.float16),
-        tail_start=len(event),
+        tail_start=real.tail_start + shift,
         tail_end=real.tail_end + shift,
         candidate=real.candidate and real.candidate + shift,
         false_candidate=0,
+        barcode=first.adapter.barcode,
     )
