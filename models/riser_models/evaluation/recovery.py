@@ -21,11 +21,11 @@ THRESHOLDS = (
 )
 # The share of wrong calls that each preset allows. It comes on top of the error among the most confident half
 # of the calls, which is assumed to be due to wrong labels.
-ALLOWED_ERROR = {"accuracy": 0.003, "recovery": 0.02}
+ALLOWED_ERROR = {"accuracy": 0.004, "recovery": 0.02}
 # A low threshold also lets in barcodes that the model does not know, which labelled reads cannot show. So the
 # `accuracy` preset is at least the first value, unless that would leave more than the second share of reads
 # uncalled.
-MIN_ACCURACY_THRESHOLD, MAX_READS_GIVEN_UP = 0.9, 0.1
+MIN_ACCURACY_THRESHOLD, MAX_READS_GIVEN_UP = 0.9, 0.025
 
 
 @dataclass(frozen=True)

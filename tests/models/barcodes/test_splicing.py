@@ -1,9 +1,12 @@
-"""Adapters made by splicing must keep their barcode, and differ from the real ones."""
+"""Training on few reads: spliced adapters keep their barcode, and doubtful labels are left out."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from riser_models.training.barcodes import splicing
 from riser_models.training.barcodes.adapters import Adapter
+from riser_models.training.barcodes.label_check import without_doubtful
 from riser_models.training.barcodes.splicing import with_spliced
 
 STEPS, TAIL_POINTS = 70, 40
@@ -49,3 +52,18 @@ def test_a_barcode_with_enough_reads_gets_no_more_and_short_adapters_are_usable(
     made = with_spliced(real, 60, rng)[len(real) :]
     assert [each.barcode for each in made] == [1] * 56
     assert all(np.isfinite(each.points).all() and each.tail_start > 0 for each in made)
+
+
+def test_a_made_adapter_takes_its_tail_from_any_barcode():
+    rng = np.random.default_rng(2)
+    real = [adapter(number % 2, 1 + 9 * (number % 2), rng) for number in range(8)]
+    made = with_spliced(real, 100, rng)[len(real) :]
+    for barcode in (0, 1):
+        assert 0.3 < np.mean([each.points[1, -1] > 4 for each in made if each.barcode == barcode]) < 0.7
+
+
+def test_wrong_labels_are_left_out_of_a_small_training_set():
+    rng = np.random.default_rng(3)
+    right = [adapter(number % 3, 1, rng) for number in range(45)]
+    wrong = [replace(adapter(barcode, 1, rng), barcode=2) for barcode in (0, 1)]
+    assert without_doubtful(wrong + right, rng) == right

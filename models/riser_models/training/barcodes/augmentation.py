@@ -25,6 +25,8 @@ from riser_models.training.barcodes.adapters import Adapter
 
 SHUFFLED_SHARE, FALSE_CANDIDATE_SHARE = 0.33, 0.12
 SHUFFLED_EVENTS = (14, 32)  # The range for the number of events shuffled in a window.
+# Events are shuffled in runs of up to this many. Single ones alone would look more jagged than any barcode.
+MAX_RUN_EVENTS = 4
 WARP_POINTS = 8  # Time is stretched by a different factor for each run of this many points.
 
 
@@ -71,7 +73,9 @@ class AdapterSignals:
         ends = np.concatenate(
             [self._true_ends(rng, reads[:first_false]), self._false_ends(rng, reads[first_false:])]
         )
-        places = np.minimum(ends, self.lengths[reads])[:, None] - _warped_offsets(rng, count)
+        # Some windows are hardly changed, so that the classifier also meets reads as they really are.
+        strength = rng.random((count, 1), np.float32)
+        places = np.minimum(ends, self.lengths[reads])[:, None] - _warped_offsets(rng, strength)
         padding = np.minimum((places < 0).sum(axis=1), WINDOW_POINTS - 1)
         taken = self.firsts[reads, None] + places.clip(0)
         before_tail = (places[shuffled] < self.tail_start[reads[shuffled], None]).sum(axis=1)
@@ -80,9 +84,9 @@ class AdapterSignals:
 
         windows = self._windows(taken, padding)  # Then vary the gain, and add noise.
         windows.level_pa[:] *= rng.uniform(0.85, 1.18, (count, 1))
-        windows.level_pa[:] += rng.standard_normal(taken.shape, np.float32) * rng.uniform(0, 0.8, (count, 1))
+        windows.level_pa[:] += rng.standard_normal(taken.shape, np.float32) * (0.8 * strength)
         events = event_features(windows)
-        events += 0.1 * rng.standard_normal(events.shape, np.float32) * (events != 0)
+        events += 0.12 * strength[:, None] * rng.standard_normal(events.shape, np.float32) * (events != 0)
         labels = self.barcodes[reads]
         labels[shuffled], labels[first_false:] = barcode_count, barcode_count + 1
         return events, labels
@@ -109,9 +113,10 @@ class AdapterSignals:
         return np.where(deep, self.lengths[reads], early)
 
 
-def _warped_offsets(rng: np.random.Generator, count: int) -> Ints:
+def _warped_offsets(rng: np.random.Generator, strength: Floats) -> Ints:
     """Augment by stretching time unevenly: how far before its window's end each point is taken from."""
-    pace = rng.lognormal(rng.normal(0, 0.1, (count, 1)), 0.3, (count, WINDOW_POINTS // WARP_POINTS))
+    shape = len(strength), WINDOW_POINTS // WARP_POINTS
+    pace = rng.lognormal(rng.normal(0, 0.1, strength.shape), 0.35 * strength, shape)
     return np.asarray(np.ceil(pace.repeat(WARP_POINTS, axis=1).cumsum(axis=1))[:, ::-1], np.int64)
 
 
@@ -125,5 +130,7 @@ def _shuffled_order(rng: np.random.Generator, windows: AdapterWindows, before_ta
     )
     numbers = np.arange(event.max(initial=0) + 1)
     anywhere = first + (last - first) * rng.random((len(event), len(numbers)))
+    run = numbers // rng.integers(1, MAX_RUN_EVENTS, last.shape, endpoint=True)
+    anywhere = np.take_along_axis(anywhere, run, axis=1)
     place = np.where((first <= numbers) & (numbers <= last), anywhere, numbers)
     return np.argsort(place[rows, event], axis=1, kind="stable")

@@ -3,27 +3,21 @@
 Two reads of a barcode are aligned event by event, where an event is a stretch of steady current. The new read
 follows one of them and crosses over to the other here and there. Each event then gets a new duration and a
 slightly different level. The tail comes from a read of any barcode, so that a sample's tails or transcripts
-cannot stand in for its barcode. Positions in an alignment count back from the tail, which the barcode adjoins.
+cannot stand in for its barcode.
 """
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from riser_models.arrays import Floats, Ints
-from riser_models.inference.adapter_events import EVENT_COUNT, AdapterWindows, event_starts
 from riser_models.training.barcodes.adapters import Adapter
+from riser_models.training.barcodes.alignment import AdapterEvents, align, events_of, level_rows
 
 MAX_MADE_READS = 12_000  # Of all barcodes.
-KEPT_EVENTS = 96  # A made read has at most this many before its tail.
 KEPT_TAIL_POINTS = 128
 ALIGNED_EVENTS = 56
-# The costs of moving on by 0, 1, 2 and 3 events of one read for an event of the other. A difference in level
-# of one standard deviation costs 1.
-MOVE_COSTS = np.array([0.35, 0, 0.4, 0.9], np.float32)
-MAX_LEVEL_COST = 1.5
 # Pairs that align worse than this, for each event, are not spliced: one may be mislabelled or mostly a stall.
 MAX_MEAN_COST = 0.62
 CROSSOVER_SHARE = 0.15  # Of the events at which two reads agree.
@@ -33,22 +27,10 @@ DWELL_SCATTER = 0.6  # The standard deviation of the log of each event's change 
 MERGED_SHARE = 0.04  # Of events, those left out, as when the motor steps too fast to see.
 
 
-@dataclass(frozen=True)
-class _Events:
-    """An adapter's last events, from the tail backwards."""
-
-    adapter: Adapter
-    starts: Ints
-    lengths: Ints
-    mean_pa: float
-    spread_pa: float
-    levels: Floats  # In standard deviations from the mean.
-
-
 def with_spliced(adapters: Sequence[Adapter], wanted: int, rng: np.random.Generator) -> list[Adapter]:
     """The real adapters, followed by made ones for each barcode that has fewer than `wanted`."""
     counts = Counter(adapter.barcode for adapter in adapters)
-    scarce = [_events_of(adapter) for adapter in adapters if counts[adapter.barcode] < wanted]
+    scarce = [events_of(adapter) for adapter in adapters if counts[adapter.barcode] < wanted]
     made = []
     for barcode in sorted({read.adapter.barcode for read in scarce}):
         count = min(wanted - counts[barcode], MAX_MADE_READS // len(counts))
@@ -57,21 +39,13 @@ def with_spliced(adapters: Sequence[Adapter], wanted: int, rng: np.random.Genera
     return [*adapters, *made]
 
 
-def _events_of(adapter: Adapter) -> _Events:
-    level_pa, roughness_pa = adapter.points[:, None, : adapter.tail_start].astype(np.float32)
-    starts = np.flatnonzero(event_starts(AdapterWindows(level_pa, roughness_pa, np.zeros(1, np.int64))))
-    lengths = np.diff(starts, append=adapter.tail_start)
-    last_first = slice(None, -KEPT_EVENTS - 1, -1)
-    levels = (np.add.reduceat(level_pa[0], starts) / lengths)[last_first]
-    mean, spread = levels[:EVENT_COUNT].mean(), levels[:EVENT_COUNT].std() + 1
-    return _Events(adapter, starts[last_first], lengths[last_first], mean, spread, (levels - mean) / spread)
-
-
-def _spliced(reads: Sequence[_Events], tails: Sequence[_Events], rng: np.random.Generator) -> list[Adapter]:
+def _spliced(
+    reads: Sequence[AdapterEvents], tails: Sequence[AdapterEvents], rng: np.random.Generator
+) -> list[Adapter]:
     """For each of `tails`, a new adapter out of two of `reads`."""
     firsts, seconds = rng.integers(len(reads), size=(2, len(tails)))
-    levels = np.array([np.resize(read.levels, KEPT_EVENTS) for read in reads], np.float32)
-    paths, costs = _align(levels[firsts, :ALIGNED_EVENTS], levels[seconds])
+    levels = level_rows(reads)
+    paths, costs = align(levels[firsts, :ALIGNED_EVENTS], levels[seconds])
     made = []
     for first, second, path, cost, tail in zip(firsts, seconds, paths, costs, tails, strict=True):
         points = _retimed(*_crossed(reads[first], reads[second], path, cost, rng), rng)
@@ -79,28 +53,8 @@ def _spliced(reads: Sequence[_Events], tails: Sequence[_Events], rng: np.random.
     return made
 
 
-def _align(firsts: Floats, seconds: Floats) -> tuple[Ints, Floats]:
-    """For each pair of rows: the second's event at each event of the first, and the mean cost of that."""
-    (count, length), longest_move = firsts.shape, len(MOVE_COSTS) - 1
-    cost = np.full((count, longest_move + seconds.shape[1]), np.inf, np.float32)
-    cost[:, longest_move] = 0
-    moves = np.empty((length, *seconds.shape), np.int8)
-    for event in range(length):
-        windows = np.lib.stride_tricks.sliding_window_view(cost, len(MOVE_COSTS), axis=1)
-        options = windows[..., ::-1] + MOVE_COSTS
-        moves[event] = options.argmin(axis=2)
-        mismatch = np.abs(seconds - firsts[:, event, None]).clip(max=MAX_LEVEL_COST)
-        cost[:, longest_move:] = np.take_along_axis(options, moves[event, ..., None], 2)[..., 0] + mismatch
-    paths = np.empty((count, length), np.int64)
-    place = cost[:, longest_move:].argmin(axis=1)
-    for event in reversed(range(length)):
-        paths[:, event] = place
-        place = place - moves[event, np.arange(count), place]
-    return paths, cost.min(axis=1) / length
-
-
 def _crossed(
-    first: _Events, second: _Events, path: Ints, cost: float, rng: np.random.Generator
+    first: AdapterEvents, second: AdapterEvents, path: Ints, cost: float, rng: np.random.Generator
 ) -> tuple[Floats, Ints, Ints]:
     """Both reads' points on the first one's scale, and the starts and lengths there of the events chosen."""
     own = first.adapter.points[:, : first.adapter.tail_start].astype(np.float32)
@@ -147,7 +101,9 @@ def _retimed(points: Floats, starts: Ints, lengths: Ints, rng: np.random.Generat
     return adapter
 
 
-def _with_tail(first: _Events, points: Floats, donor: _Events, rng: np.random.Generator) -> Adapter:
+def _with_tail(
+    first: AdapterEvents, points: Floats, donor: AdapterEvents, rng: np.random.Generator
+) -> Adapter:
     """An adapter of these points, which are on the scale of `first`, followed by the tail of `donor`."""
     real = donor.adapter
     tail = real.points[:, real.tail_start :][:, :KEPT_TAIL_POINTS] * np.float32(first.mean_pa / donor.mean_pa)

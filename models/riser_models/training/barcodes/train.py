@@ -23,6 +23,7 @@ from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recorded
 from riser_models.training.barcodes.adapters import Adapter, find_adapters
 from riser_models.training.barcodes.augmentation import AdapterSignals
+from riser_models.training.barcodes.label_check import without_doubtful
 from riser_models.training.barcodes.network import (
     LEARNING_RATE,
     WEIGHT_DECAY,
@@ -41,7 +42,7 @@ KNOWN_INPUT_CANDIDATES = 32
 # With fewer calibration reads, luck would decide when training stops and where the thresholds lie. Training
 # then runs to its end, and the presets are fixed.
 MIN_CALIBRATION_READS = 100
-FIXED_PRESETS = {"accuracy": 0.8, "recovery": 0.501}
+FIXED_PRESETS = {"accuracy": 0.75, "recovery": 0.501}
 
 
 def train_barcodes(
@@ -88,7 +89,8 @@ def _train_streaming(
     steps = request.steps or min(max(len(real), MIN_STEPS), MAX_STEPS)
     # A short training cannot use many made reads.
     wanted = min(WANTED_READS, 2 * steps)
-    training = AdapterSignals.of(with_spliced(real, wanted, np.random.default_rng(schedule.seed)), data.kit)
+    rng = np.random.default_rng(schedule.seed)
+    training = AdapterSignals.of(with_spliced(without_doubtful(real, rng), wanted, rng), data.kit)
     schedule = replace(schedule, steps=steps, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     held_out = AdapterSignals.of(adapters("calibration"), data.kit) if _can_calibrate(data) else training
     classifier = fit_classifier(len(barcodes), training, held_out, schedule)
