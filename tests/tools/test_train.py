@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from riser_models.errors import InputError
 from riser_models.kits import RNA002
@@ -15,7 +14,6 @@ from riser_tools.cli import main
 
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
-    torch.set_num_threads(1)
     monkeypatch.setattr("riser_models.training.classes.train.CPU_BATCH_READS", 24)
 
 

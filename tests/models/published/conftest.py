@@ -2,18 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
-import torch
 
 from riser_models.published.example import example_read
 from riser_models.signal_files import read_signals
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_torch_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="session")
