@@ -97,25 +97,32 @@ class Catalogue:
         return self._configured_for(kit, "class") or self.named(default_bundle(kit).folder.name)
 
     def barcode_model_for(self, kit: Kit, synthetic_signal: bool) -> str:
-        """The configured one, or else the only one that suits. A barcode set is never guessed."""
+        """The configured one, or else the user's only one. A barcode set is never guessed.
+
+        So a shipped model of real barcodes must be named: other sets also call theirs bc_1, bc_2, ...
+        """
         if configured := self._configured_for(kit, "barcode"):
             return configured.folder.name
-        usable: list[str] = []
-        synthetic: list[str] = []
-        sources = self.sources()
-        for name, source in sources.items():
+        own: list[str] = []
+        shipped: list[str] = []
+        for name, source in self.sources().items():
             with suppress(InputError):  # The list of models shows what is wrong with it.
                 bundle = load_bundle(source)
-                if bundle.manifest.task == "barcode" and bundle.kit == kit:
-                    (synthetic if bundle.manifest.synthetic and not synthetic_signal else usable).append(name)
-        own = [name for name in usable if isinstance(sources[name], Path)]
-        # A synthetic model will be refused, but with a message that tells the user what to do.
-        names = own or usable or synthetic[:1]
-        if len(names) == 1:
+                if bundle.manifest.task != "barcode" or bundle.kit != kit:
+                    continue
+                if isinstance(source, Path):
+                    own += [name] * (synthetic_signal or not bundle.manifest.synthetic)
+                elif bundle.manifest.synthetic == synthetic_signal:
+                    shipped.append(name)
+        names = own or shipped
+        if len(names) == 1 and (own or synthetic_signal):
             return names[0]
-        if names:
-            raise InputError(f"say which barcodes are in the sample: --barcode-model {' or '.join(names)}")
-        raise InputError(f"there is no barcode model for {kit.name}; put one in {self.folders[0]}")
+        advice = f"train a model on real reads of your barcodes, and put it in {self.folders[0]}"
+        if not names:
+            raise InputError(f"there is no model of real barcodes for {kit.name}; {advice}")
+        raise InputError(
+            f"say which barcodes are in the sample: --barcode-model {' or '.join(names)}; otherwise {advice}"
+        )
 
     def _configured_for(self, kit: Kit, task: str) -> Bundle | None:
         bundles = map(self.configured, self._settings.default_models)

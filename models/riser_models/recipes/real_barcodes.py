@@ -5,7 +5,6 @@ cross-validation. Barcode 1 is also the stock adapter, so other laboratories' li
 and in testing.
 """
 
-import itertools
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,7 +18,7 @@ from riser_models.evaluation.estimates import share
 from riser_models.evaluation.recovery import CurvePoint
 from riser_models.inference.barcodes import BARCODE_PRESETS, UNCLASSIFIED
 from riser_models.kits import RNA002
-from riser_models.labelling.holdout import hashed, part_of
+from riser_models.labelling.holdout import Part, hashed, part_of
 from riser_models.labels import read_labels
 from riser_models.playback import LIVE_SAMPLES, BarcodePlayer
 from riser_models.signal_files import SignalRead, read_signals
@@ -30,8 +29,8 @@ from riser_models.training.training_set import TrainingRequest, TrainingSet
 NAME = "deeplexicon3-rna002"
 BARCODES = ("bc_1", "bc_2", "bc_3")
 FOLDS = 3
-STOCK_TRAINING_RUNS = ("rice_ivt_rna002", "synthetic_ivt_rna002")
-STOCK_TRAINING_READS = 100  # Of each run. With many more, barcode 1 would take in every unclear read.
+# Kept few beside the reads that splicing makes, or any read that looks unspliced would pass for barcode 1.
+STOCK_TRAINING_READS = {"hela_rna002": 200, "rice_ivt_rna002": 100, "synthetic_ivt_rna002": 100}
 CAVEATS = (
     "DeePlexiCon's barcode 4 is not covered: its reads may stay unclassified, or be called as another.",
     "Barcodes 2 and 3 were learnt from only 23 and 20 real reads of one run, and tested on no other run.",
@@ -40,8 +39,8 @@ _TRAINED_ON = (
     "One pooled run of E. coli rRNA transcribed in vitro (bhargava-morampalli/rnamods-nf and drnaseq-nf): "
     "28, 23 and 20 real reads of barcodes 1, 2 and 3. The labels are their author's split of the run, "
     "presumably a demultiplexer's calls, and that the barcodes are DeePlexiCon's is inferred",
-    f"As barcode 1, which is the stock adapter: {STOCK_TRAINING_READS} real reads each of the rice and "
-    "ELIGOS libraries of yulab2021/TandemMod",
+    "As barcode 1, which is the stock adapter: 200 real HeLa reads (yulab2021/ac4Cnet), and 100 each of the "
+    "rice and ELIGOS libraries (yulab2021/TandemMod)",
 )
 
 
@@ -53,17 +52,15 @@ def rebuild_real_barcodes(data: Path, folder: Path) -> Bundle:
     pooled = sorted(_read(*pooled_files), key=lambda read: (labels[read.read_id], hashed(read.read_id)))
     stock = [
         read
-        for run in STOCK_TRAINING_RUNS
-        for read in _read(reads / f"{run}.pod5", count=STOCK_TRAINING_READS)
+        for run, count in STOCK_TRAINING_READS.items()
+        for read in _part(reads / f"{run}.pod5", "train")[:count]
     ]
     labels = dict.fromkeys((read.read_id for read in stock), BARCODES[0]) | labels
 
     bundle = _trained([*pooled, *stock], labels, folder)
     stock_libraries = {
         "two other E. coli runs with barcode 1": _read(*(path for path in files if path not in pooled_files)),
-        "HeLa, test part": [
-            read for read in _read(reads / "hela_rna002.pod5") if part_of(read.read_id) == "test"
-        ],
+        "HeLa (others of that run were trained on)": _part(reads / "hela_rna002.pod5", "test"),
         "rice on a PromethION": _read(reads / "rice_promethion_rna002.pod5"),
         "human ACTB on RNA001": _read(reads / "actb_rna001.pod5"),
     }
@@ -73,16 +70,23 @@ def rebuild_real_barcodes(data: Path, folder: Path) -> Bundle:
         *(_stock_finding(name, _calls(bundle, library)) for name, library in stock_libraries.items()),
         f"Real, never trained on: of {len(custom)} reads of two barcodes that the model does not know "
         f"(LuChenLab/DEMINERS), {np.sum(custom == UNCLASSIFIED)} stay unclassified.",
+        "The cross-validation counts every disagreement with a label as wrong. Some labels seem wrong "
+        "themselves: about one read in ten aligns better with the reads of another barcode than with "
+        "its own.",
         "The figures are for the default preset, unless they name another. They are not wholly blind: "
-        "the training settings were chosen with some of these reads in view.",
+        "the training settings were chosen with these reads in view.",
     )
     bundle = bundle.updated(findings=findings, caveats=CAVEATS)
     write_card(bundle)
     return bundle
 
 
-def _read(*files: Path, count: int | None = None) -> list[SignalRead]:
-    return list(itertools.islice(read_signals(files, LIVE_SAMPLES), count))
+def _read(*files: Path) -> list[SignalRead]:
+    return list(read_signals(files, LIVE_SAMPLES))
+
+
+def _part(file: Path, part: Part) -> list[SignalRead]:
+    return [read for read in _read(file) if part_of(read.read_id) == part]
 
 
 def _trained(reads: Sequence[SignalRead], labels: Mapping[str, str], folder: Path) -> Bundle:

@@ -1,7 +1,5 @@
-"""Trains a model on synthetic barcodes and measures it on fresh reads. It made the shipped `synthetic4-*`."""
+"""Makes the shipped models of four synthetic barcodes, and measures them on fresh reads for their cards."""
 
-import argparse
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,11 +8,9 @@ import numpy as np
 from riser_models.bundle import Bundle
 from riser_models.bundle.card import write_card
 from riser_models.evaluation.recovery import RecoveryCurve
-from riser_models.inference.barcodes import BARCODE_PRESETS, MAX_BARCODES
-from riser_models.io.outputs import whole_folder
-from riser_models.kits import Kit, kit_named
+from riser_models.inference.barcodes import BARCODE_PRESETS
+from riser_models.kits import KITS, Kit
 from riser_models.playback import LIVE_SAMPLES, BarcodePlayer
-from riser_models.published.training import PublishedTrainer
 from riser_models.signal_files import SignalRead
 from riser_models.synthesis.library import SyntheticLibrary
 from riser_models.synthesis.recording import recordings
@@ -22,11 +18,24 @@ from riser_models.training.barcodes.train import train_barcodes
 from riser_models.training.loop import TrainingSchedule
 from riser_models.training.training_set import TrainingRequest, from_labels
 
-UNSEEN_BARCODES = 48
+KIT_OF_NAME = {f"synthetic4-{kit.name.lower()}": kit for kit in KITS}
+BARCODES, UNKNOWN_BARCODES = 4, 48
+READS, FRESH_READS, UNKNOWN_READS = 24_000, 4000, 2000
+STEPS = 10_000
 
 
-def barcoded_reads(
-    kit: Kit, shares: Sequence[float], count: int, seed: int, labels: dict[str, str]
+def rebuild_synthetic_barcodes(name: str, folder: Path) -> Bundle:
+    kit, labels = KIT_OF_NAME[name], dict[str, str]()
+    reads = list(_barcoded_reads(kit, [1] * BARCODES, READS, labels, seed=1))
+    data = from_labels(reads, labels, Path("the synthesiser"), kit)
+    bundle = train_barcodes(data, TrainingRequest(name, steps=STEPS), TrainingSchedule(1, checks=1), folder)
+    bundle = bundle.updated(findings=(*bundle.manifest.findings, *_fresh_findings(bundle)))
+    write_card(bundle)
+    return bundle
+
+
+def _barcoded_reads(
+    kit: Kit, shares: Sequence[float], count: int, labels: dict[str, str], seed: int
 ) -> Iterator[SignalRead]:
     """Synthetic reads with barcodes in these proportions. Each one's barcode is added to `labels`."""
     library, rng = SyntheticLibrary(kit, seed, barcodes=shares), np.random.default_rng(seed)
@@ -35,55 +44,17 @@ def barcoded_reads(
         yield read
 
 
-def fresh_findings(bundle: Bundle, count: int) -> Iterator[str]:
+def _fresh_findings(bundle: Bundle) -> Iterator[str]:
     """How each preset does on new reads of the model's barcodes, and on barcodes that it has never seen."""
-    player = BarcodePlayer(bundle)
-    known = len(player.names)
-    unseen = min(UNSEEN_BARCODES, MAX_BARCODES - known)
-    labels: dict[str, str] = {}
-    calls = player.play(barcoded_reads(bundle.kit, [1] * known, count, 2, labels))
+    player, labels = BarcodePlayer(bundle), dict[str, str]()
+    calls = player.play(_barcoded_reads(bundle.kit, [1] * BARCODES, FRESH_READS, labels, seed=2))
     curve = RecoveryCurve.of(calls, {read_id: player.names.index(name) for read_id, name in labels.items()})
-    thresholds = {name: bundle.manifest.default_thresholds[key] for name, key in BARCODE_PRESETS.items()}
-    for preset, threshold in thresholds.items():
-        yield f"Preset {preset} on {count:,} further synthetic reads: {curve.at(threshold)}"
-    if unseen:
-        unknown = player.play(barcoded_reads(bundle.kit, [0] * known + [1] * unseen, count // 2, 3, {}))
-        for preset, threshold in thresholds.items():
-            yield (
-                f"Preset {preset} on {count // 2:,} synthetic reads of {unseen} barcodes never trained on: "
-                f"{np.mean(unknown.confidence < threshold):.1%} unclassified"
-            )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", type=Path, metavar="BUNDLE", help="The folder to make.")
-    parser.add_argument("--kit", type=kit_named, default="RNA002")
-    parser.add_argument("--barcodes", type=int, default=4)
-    parser.add_argument("--reads", type=int, default=8000, help="Split as 'riser train' splits them.")
-    parser.add_argument("--fresh-reads", type=int, default=4000)
-    parser.add_argument("--arch", default="streaming")
-    parser.add_argument("--image-size", type=int, default=224)
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--max-minutes", type=float, default=7.5)
-    options = parser.parse_args()
-
-    labels: dict[str, str] = {}
-    signals = list(barcoded_reads(options.kit, [1] * options.barcodes, options.reads, 1, labels))
-    data = from_labels(signals, labels, Path("the synthesiser"), options.kit)
-    trainer = None if options.arch == "streaming" else PublishedTrainer(image_size=options.image_size)
-    request = TrainingRequest(
-        options.output.resolve().name, options.arch, steps=options.steps, trainer=trainer
-    )
-    schedule = TrainingSchedule(1, 60 * options.max_minutes, checks=15, patience=6)
-    with whole_folder(options.output) as folder:
-        wall, cpu = time.monotonic(), time.process_time()
-        bundle = train_barcodes(data, request, schedule, folder)
-        print(f"Trained in {time.monotonic() - wall:.0f} s, with {time.process_time() - cpu:.0f} s of CPU.")
-        findings = (*bundle.manifest.findings, *fresh_findings(bundle, options.fresh_reads))
-        write_card(bundle.updated(findings=findings))
-    print(*findings, sep="\n")
-
-
-if __name__ == "__main__":
-    main()
+    unknown_shares = [0] * BARCODES + [1] * UNKNOWN_BARCODES
+    unknown = player.play(_barcoded_reads(bundle.kit, unknown_shares, UNKNOWN_READS, {}, seed=3))
+    for preset, key in BARCODE_PRESETS.items():
+        threshold = bundle.manifest.default_thresholds[key]
+        yield f"Preset {preset} on {FRESH_READS:,} further synthetic reads: {curve.at(threshold)}"
+        yield (
+            f"Preset {preset} on {UNKNOWN_READS:,} synthetic reads of {UNKNOWN_BARCODES} barcodes never "
+            f"trained on: {np.mean(unknown.confidence < threshold):.1%} unclassified"
+        )

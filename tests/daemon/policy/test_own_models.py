@@ -50,3 +50,15 @@ def test_barcodes_of_a_new_model_answer_to_dorado_and_the_sample_sheet(lab, rise
     riserctl("dry-run off", refused="no evidence")
     lab.client.add_evidence(model.manifest.sha256, map(result, names))
     riserctl("dry-run off")
+
+
+def test_the_shipped_real_barcodes_are_never_guessed_and_need_evidence(lab, riserctl):
+    lab.start("real", **REAL)
+    riserctl("set-target --barcodes bc_2 --dry-run", refused="--barcode-model deeplexicon3-rna002")
+    command = "set-target --barcodes bc_1,bc_2 --barcode-model deeplexicon3-rna002"
+    riserctl(command, refused="no evidence from real reads for bc_1, bc_2")
+    for option in ("--dry-run", "--accept-unvalidated"):
+        answer = riserctl(f"{command} {option}")
+        assert "barcode 4 is not covered" in answer and "real reads of one run" in answer
+    lab.start("other", RNA004, **REAL)
+    riserctl("balance --dry-run", refused="no model of real barcodes for RNA004")

@@ -277,8 +277,10 @@ def test_a_synthetic_barcode_model_never_meets_real_signal(lab, riserctl, info):
     riserctl("carry-over")
     lab.start("real", **info)
     assert "synthetic" in lab.alarms()["policy_refused"]
-    for command in ("balance", "set-target --barcodes bc_1 --after 1h", "use-model synthetic4-rna002"):
-        riserctl(command, refused="trained on synthetic barcodes")
+    for command in ("balance", "set-target --barcodes bc_1 --after 1h"):
+        riserctl(command, refused="say which barcodes are in the sample")
+        riserctl(f"{command} --barcode-model synthetic4-rna002", refused="trained on synthetic barcodes")
+    riserctl("use-model synthetic4-rna002", refused="trained on synthetic barcodes")
     assert lab.targets() == [CONTROL] * 12
 
 

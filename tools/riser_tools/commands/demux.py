@@ -24,7 +24,7 @@ DEEPLEXICON_UNCLASSIFIED = "unknown"
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--model", required=True, metavar="NAME|PATH", help="from 'riser train' or 'riser import'"
+        "--model", required=True, metavar="NAME|PATH", help="a barcode model, such as deeplexicon3-rna002"
     )
     options.add_output(parser, "FILE.tsv", "the table to write")
     options.add_signal_inputs(parser)
