@@ -1,8 +1,11 @@
-"""The shipped synthetic barcode model in a real daemon, checked against the simulator's own record."""
+"""The shipped barcode models in a real daemon, checked against the simulator's own record."""
 
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
+from riserctl import Refused
 from tests.live.checks import assert_sound, journal_rows
 
 
@@ -38,3 +41,21 @@ def test_unwanted_barcodes_go_at_the_tail_while_models_are_swapped(live):
         read for read in reads if rows[read.read_id]["group_name"] == "rest" and read.start_sample > 3012
     ]
     assert sum(rows[read.read_id]["barcode"] == read.barcode for read in controls) >= 0.8 * len(controls) > 10
+
+
+def test_real_barcodes_are_selected_on_a_real_device_only_with_consent(live, data_dir):
+    """The model trained on most of these reads, so this checks the live path and not its accuracy."""
+    reads = data_dir / "reads" / "barcoded_ecoli_rna002"
+    labels = reads.with_suffix(".labels.tsv")
+    bench = live(speed=0, send_seconds=0.5, report_simulated=False, replay=[reads], labels=labels)
+    target = {"barcodes": ["bc_2", "bc_3"], "barcode_model": "deeplexicon3-rna002"}
+    with pytest.raises(Refused, match="no evidence from real reads for bc_2, bc_3"):
+        bench.client.set_target(**target)
+    answer = bench.client.set_target(**target, accept_unvalidated=True)
+    assert any("barcode 4 is not covered" in warning for warning in answer.warnings)
+    bench.wait_for(lambda _: bench.simulator.position.streams)
+    bench.advance(30)
+    bench.stop_daemon()
+    assert_sound(bench)
+    ejected = Counter(read.barcode for read in bench.simulator.position.reads() if read.ejected)
+    assert ejected["bc_1"] > 30 and ejected["bc_1"] > 0.85 * ejected.total()
