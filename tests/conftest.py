@@ -26,3 +26,10 @@ def no_inherited_settings():
 def private_cache(tmp_path_factory):
     """Keeps the indexes of test references out of the user's own cache."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_settings_of_the_user():
+    """The environment overrides every other setting, so tests would write to the user's own state folder."""
+    for name in [name for name in os.environ if name.startswith("RISER_") and name != "RISER_DATA"]:
+        del os.environ[name]

@@ -6,8 +6,6 @@ import pytest
 
 from riser_tools.practice import PATIENT, practice
 
-# The simulated clock runs fast and the machine may be busy. Deadlines have tests of their own.
-
 
 @pytest.fixture
 def live(tmp_path):
@@ -15,7 +13,8 @@ def live(tmp_path):
     with contextlib.ExitStack() as stack:
 
         def start(daemon_settings=None, **changes):
-            settings = {"channels": 64, "speed": 5, "seed": 1, "wait_seconds": 0.5} | changes
+            settings = {"channels": 64, "speed": 5, "seed": 1, "wait_seconds": 0.5, "fastq": False} | changes
+            # The simulated clock runs fast and the machine may be busy. Deadlines have tests of their own.
             daemon_settings = PATIENT | (daemon_settings or {})
             return stack.enter_context(
                 practice(tmp_path / "sim", daemon_settings=daemon_settings, **settings)

@@ -33,7 +33,7 @@ def test_hela_genes_are_depleted_and_enriched_with_the_calls_of_riser_classify(l
         for record in read_fasta(data_dir / "references/human.fa.gz"):
             if (gene := record.description.partition("gene=")[2].split()[0]) in genes:
                 file.write(f">{gene}\n{record.sequence}\n")
-    bench = live(channels=192, speed=0, replay=[reads], chunk_jitter_samples=0, send_seconds=0.5)
+    bench = live(channels=192, speed=0, replay=[reads], chunk_jitter_samples=0, send_seconds=1)
     bench.client.set_target(fasta=fasta, mode="deplete", channels="mod3=0", group="depleted")
     bench.client.set_target(fasta=fasta, mode="enrich", channels="mod3=1,mod3=2", group="panel")
     bench.wait_for(lambda _: bench.simulator.position.streams)

@@ -75,6 +75,7 @@ def test_a_waiting_policy_binds_to_the_next_run_and_is_checked_again(live):
     assert client.stats().revision == revision
     assert client.status().healthy
 
+    bench.simulator.clock.speed = 1  # No more reads are needed, and they would slow what follows.
     for changes, refusal in (({}, "state folder"), ({"RISER_STATE_DIR": f"{bench.state_dir}2"}, "socket")):
         second = subprocess.run(
             [sys.executable, "-m", "riserd"], env=bench.environment | changes, capture_output=True, text=True

@@ -1,7 +1,6 @@
 """Real HeLa reads that the model never trained on, replayed through the daemon."""
 
 import csv
-import time
 
 import pytest
 
@@ -26,23 +25,17 @@ def test_mtrna_is_depleted_on_its_channels_with_the_calls_of_riser_classify(live
     ]
     labels.write_text("read_id\tclass\n" + "".join(held_out))
     replay = {"replay": [reads], "labels": labels, "only_listed": True, "chunk_jitter_samples": 0}
-    bench = live(channels=512, speed=0, wait_seconds=2, **replay)
-    bench.client.set_target("mtRNA", mode="deplete", channels="mod3=0")
+    bench = live(channels=200, speed=0, send_seconds=0.5, **replay)
+    bench.client.set_target("mtRNA", mode="deplete", channels="1-180")
     simulator = bench.simulator
     simulator.wait_until(lambda: simulator.position.streams)
-    simulator.advance(0.1)
-    bench.wait_for_state("sequencing")
-    for _ in range(200):  # The clock waits for the daemon, so a busy machine slows both.
-        began_at, chunks_sent = time.time(), simulator.position.chunks_sent
-        simulator.advance(0.4)
-        if simulator.position.chunks_sent > chunks_sent:
-            bench.wait_for(lambda status, since=began_at: status.positions[0].last_chunk_at > since)
+    bench.advance(60)
     bench.stop_daemon()
     assert_sound(bench)
 
     truth = simulator.position.reads()
-    assert not [read for read in truth if read.ejected and read.channel % 3]
-    split = [read for read in truth if read.channel % 3 == 0]
+    assert not [read for read in truth if read.ejected and read.channel > 180]
+    split = [read for read in truth if read.channel <= 180]
     mtrna = [read.ejected for read in split if read.label.startswith("mt_")]
     others = [read.ejected for read in split if not read.label.startswith("mt_")]
     print(f"ejected {sum(mtrna)} of {len(mtrna)} mtRNA reads and {sum(others)} of {len(others)} others")
