@@ -81,7 +81,7 @@ def _position_lines(position: api.PositionStatus) -> Iterator[str]:
             yield f"  {group.name} is {group.waiting}"
         if (matches := group.followed_matches) >= MIN_MATCHES_FOR_LOSS:
             yield (
-                f"  {group.name} loses about {group.late_matches / matches:.1%} of its panel by giving up early: "
+                f"  {group.name} loses about {group.late_matches / matches:.1%} of its panel: "
                 f"{group.late_matches} of {matches:,} matches came late, in reads followed longer"
             )
         if group.HasField("ends_at"):

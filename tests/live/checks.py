@@ -24,6 +24,16 @@ def wait_for_more(bench, count="ejected", how_many=5):
     bench.wait_for(lambda _: getattr(bench.client.stats().total, count) >= goal)
 
 
+def advance_until(bench, condition, step_seconds=2):
+    """For a simulator at speed 0. `condition` is given the status of the first position."""
+    bench.wait_for(lambda _: bench.simulator.position.streams)
+    for _ in range(100):
+        if condition(bench.client.status().positions[0]):
+            return
+        bench.advance(step_seconds)
+    raise AssertionError(bench.client.status())
+
+
 def assert_sound(bench):
     """After the daemon has stopped: nothing was asked twice, and everything asked is in the journal, once."""
     rows = journal_rows(bench.state_dir)

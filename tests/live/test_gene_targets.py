@@ -8,7 +8,7 @@ import pytest
 
 from riser_models.io.fasta import read_fasta
 from riser_tools.cli import main as riser
-from tests.live.checks import assert_sound, ejection_requests, journal_rows
+from tests.live.checks import advance_until, assert_sound, ejection_requests, journal_rows
 
 DECIDED = ("wanted", "unwanted", "waiting")
 
@@ -16,14 +16,6 @@ DECIDED = ("wanted", "unwanted", "waiting")
 def table(path):
     with path.open() as file:
         return {row["read_id"]: row for row in csv.DictReader(file, delimiter="\t")}
-
-
-def advance_until(bench, condition):
-    for _ in range(60):
-        if condition(bench.client.status().positions[0]):
-            return
-        bench.advance(2)
-    raise AssertionError(bench.client.status())
 
 
 def test_hela_genes_are_depleted_and_enriched_with_the_calls_of_riser_classify(live, data_dir, tmp_path):
@@ -36,7 +28,6 @@ def test_hela_genes_are_depleted_and_enriched_with_the_calls_of_riser_classify(l
     bench = live(channels=192, speed=0, replay=[reads], chunk_jitter_samples=0, send_seconds=1)
     bench.client.set_target(fasta=fasta, mode="deplete", channels="mod3=0", group="depleted")
     bench.client.set_target(fasta=fasta, mode="enrich", channels="mod3=1,mod3=2", group="panel")
-    bench.wait_for(lambda _: bench.simulator.position.streams)
     advance_until(bench, lambda position: position.groups[1].followed_matches > 10)
     assert {request.channel % 3 for request in ejection_requests(bench)} == {0}
     advance_until(bench, lambda position: not position.groups[1].waiting)
@@ -111,7 +102,6 @@ def test_ncrna_with_a_reference_ejects_only_if_most_of_the_sample_is_in_it(
         {"reference": known}, reference=[sample], speed=0, send_seconds=1, signal_uses=8, channels=200
     )
     assert bench.client.set_target("ncRNA").groups[0].waiting
-    bench.wait_for(lambda _: bench.simulator.position.streams)
     advance_until(bench, lambda position: position.alarms or not position.groups[0].waiting)
     bench.advance(4)
     assert bool(ejection_requests(bench)) == ejects

@@ -10,10 +10,11 @@ from riserctl import Refused
 from tests.live.checks import assert_sound, ejection_requests, journal_rows, wait_for_more
 
 SAMPLE = {"composition": {"mRNA": 1, "mt_rRNA": 1}, "speed": 15, "signal_uses": 8}
+NO_AGE_LIMIT = {"max_age_seconds": 600}  # At that speed, a busy machine would make every ejection late.
 
 
 def test_control_comes_back_after_each_interruption_and_ends_with_the_run(live):
-    bench = live(open_pore_share=0.1, dropped_chunk_share=0.02, late_start_share=0.05, **SAMPLE)
+    bench = live(NO_AGE_LIMIT, open_pore_share=0.1, dropped_chunk_share=0.02, late_start_share=0.05, **SAMPLE)
     simulator, position = bench.simulator, bench.simulator.position
     wait_for_more(bench, "reads")
     assert not ejection_requests(bench)
@@ -56,7 +57,7 @@ def test_control_comes_back_after_each_interruption_and_ends_with_the_run(live):
 
 
 def test_a_waiting_policy_binds_to_the_next_run_and_is_checked_again(live):
-    bench = live(runs=0, report_simulated=False, **SAMPLE)
+    bench = live({"guards": "pore_loss"}, runs=0, report_simulated=False, **SAMPLE | {"speed": 2})
     client, position = bench.client, bench.simulator.position
     with pytest.raises(Refused, match="no evidence from real reads"):
         client.set_target("globin", mode="enrich")
@@ -75,7 +76,6 @@ def test_a_waiting_policy_binds_to_the_next_run_and_is_checked_again(live):
     assert client.stats().revision == revision
     assert client.status().healthy
 
-    bench.simulator.clock.speed = 1  # No more reads are needed, and they would slow what follows.
     for changes, refusal in (({}, "state folder"), ({"RISER_STATE_DIR": f"{bench.state_dir}2"}, "socket")):
         second = subprocess.run(
             [sys.executable, "-m", "riserd"], env=bench.environment | changes, capture_output=True, text=True

@@ -18,10 +18,11 @@ from riserd.run import Run
 
 # After a longer break in sequencing, another sample may have been loaded. A pore scan is shorter.
 MAX_BREAK_SECONDS = 600.0
-# The rows of reads that the class model or the search followed for as long as they wanted to.
+# The rows of reads that the class model or the search followed for as long as they wanted to. Unwanted reads
+# that could not be ejected count too, or markers would seem to cease whenever ejections are late.
 JUDGED = frozenset(
     {Reason.WANTED, Reason.UNWANTED, Reason.CONTROL, Reason.UNSURE, Reason.TOO_OLD, Reason.READ_ENDED}
-    | {Reason.WAITING, Reason.PAUSED}
+    | {Reason.WAITING, Reason.PAUSED, Reason.LATE, Reason.WITHDRAWN, Reason.NO_RECORD}
 )
 ADVICE = {ORGANISM: "; check its species, and if that is right, riserctl resume lets it eject", PANEL: ""}
 

@@ -143,7 +143,7 @@ class Plan:
 
     def waiting_slots(self, open_gates: frozenset[Gate] | None) -> Bools:
         """The slots on which a closed gate may keep a read."""
-        return np.asarray(self._has_closed_gate(open_gates).any(axis=1)[self.group_of_slot])
+        return np.asarray(self._has_closed_gate(open_gates)[self.group_of_slot].any(axis=1))
 
     def marker_slots(self, open_gates: frozenset[Gate] | None) -> Bools:
         """The slots whose reads must be followed past their call, for their organism's gate to open."""

@@ -2,19 +2,21 @@
 
 import signal
 
-from tests.live.checks import ejection_requests, journal_rows, wait_for_more
+from tests.live.checks import advance_until, ejection_requests, journal_rows, wait_for_more
 from tests.live.faults.observing import assert_ejects_nothing, deplete, wait_for_alarm
 
 
 def test_groups_that_do_harm_are_stopped_until_a_user_resumes_them(rigged):
-    bench = rigged({"max_age_seconds": 600}, channels=90, speed=20, send_seconds=1, wait_seconds=4)
+    bench = rigged({"max_age_seconds": 600}, channels=90, speed=0, send_seconds=1, wait_seconds=4)
     client, position = bench.client, bench.simulator.position
     client.set_target("mtRNA", mode="deplete", channels="1-30", group="dying")
     client.set_target("mtRNA", "coding", mode="deplete", channels="31-50", group="greedy")
     client.set_target("mtRNA", mode="deplete", channels="51-60", group="sound")
-    wait_for_more(bench, "reads", 270)
+    advance_until(bench, lambda _: client.stats().total.reads > 270)
     position.lose_pores(range(1, 29))
-    bench.simulator.clock.speed = 80
+    advance_until(
+        bench, lambda status: sum(bool(group.held) for group in status.groups) == 2, step_seconds=10
+    )
     wait_for_alarm(bench, "guard", "dying is stopped by the guard pore_loss: it has lost")
     wait_for_alarm(bench, "guard", "greedy is stopped by the guard ejecting_all: it has ejected")
     bench.simulator.clock.speed = 10
@@ -59,9 +61,10 @@ def test_a_shifted_calibration_stops_a_group(live):
 
 
 def test_a_human_model_ejects_no_e_coli_until_a_user_vouches_for_the_sample(live, data_dir):
-    bench = live(channels=256, speed=8, send_seconds=0.5, replay=[data_dir / "reads/barcoded_ecoli_rna002"])
+    bench = live(channels=256, speed=0, send_seconds=1, replay=[data_dir / "reads/barcoded_ecoli_rna002"])
     answer = bench.client.set_target("noncoding", preset="balanced")
     assert "waiting for reads that show" in answer.groups[0].waiting
+    advance_until(bench, lambda status: status.alarms)
     wait_for_alarm(bench, "organism", "check its species")
     assert bench.client.status().positions[0].groups[0].waiting
     assert not ejection_requests(bench)

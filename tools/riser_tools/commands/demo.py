@@ -13,11 +13,14 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 
+from riser_models.errors import InputError
 from riser_models.io.outputs import require_free
 from riser_protos.v1 import monitor_pb2 as api
+from riser_protos.v1.control_pb2 import ChangeResponse
 from riser_sim.records import ReadRecord
 from riser_tools.commands.options import add_number, bounded
 from riser_tools.practice import Practice, practice
+from riserctl import Client, RiserError
 from riserctl.views import change_lines
 
 COMPOSITION = {"mRNA": 0.5, "globin": 0.3, "mt_mRNA": 0.1, "mt_rRNA": 0.1}
@@ -76,7 +79,7 @@ def _deplete(live: Practice, console: Console, names: Sequence[str], seconds: fl
         f"$ riserctl set-target {' '.join(names)} --mode deplete --channels {CHANNELS}", style="bold"
     )
     with console.status("The very first target by sequence waits for its search to be compiled"):
-        reply = live.client.set_target(*names, channels=CHANNELS, mode="deplete")
+        reply = _set_target(live.client, names)
     console.print("\n".join(change_lines(reply)), "")
     first_sample, end = position.present_sample, time.monotonic() + seconds
     before = {entry.group.target: entry.counts for entry in live.client.stats().groups}
@@ -86,6 +89,16 @@ def _deplete(live: Practice, console: Console, names: Sequence[str], seconds: fl
             display.update(_live_table(live.client.stats(), before, left), refresh=True)
     console.print()
     return range(first_sample, position.present_sample - DECIDED_WITHIN_SECONDS * position.sample_rate_hz)
+
+
+def _set_target(client: Client, names: Sequence[str]) -> ChangeResponse:
+    """On a slow machine, the first compilation can outlast the daemon's own wait for it."""
+    while True:
+        try:
+            return client.set_target(*names, channels=CHANNELS, mode="deplete")
+        except RiserError as error:
+            if "try again" not in str(error):
+                raise InputError(f"riserd did not take the target: {error}") from error
 
 
 def _live_table(stats: api.Stats, before: Mapping[str, api.Counts], seconds_left: float) -> Table:

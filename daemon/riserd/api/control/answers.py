@@ -31,7 +31,7 @@ def change_response(change: Change) -> api.ChangeResponse:
     )
     proposed = change.proposal.policy.all_rules
     explained = [index for index, rule in enumerate(proposed) if rule in change.proposal.to_explain]
-    warnings = []
+    warnings: list[str] = []
     for kit_number, (kit, groups) in enumerate(change.compiled.groups.items()):
         for index in (index for index in explained if index < len(groups)):
             group, channel_count = groups[index], 0
