@@ -46,7 +46,7 @@ def blood(seed, wrong=0.0, doubtful=0.0):
 
 @pytest.mark.parametrize("weakness", [{}, {"wrong": 0.4, "doubtful": 0.2}], ids=["good", "weak"])
 def test_the_intervals_of_live_figures_hold_the_truth(tmp_path, weakness):
-    channels, seeds = 192, range(6, 12) if weakness else range(6)
+    channels, seeds = 192, range(10, 20) if weakness else range(10)
     ratios, started, covered = defaultdict(list), Counter(), Counter()
     for seed in seeds:
         cell = Played(
@@ -75,7 +75,7 @@ def test_the_intervals_of_live_figures_hold_the_truth(tmp_path, weakness):
         assert truth > 1.15
         covered["reads"] += sum(one.low <= truth <= one.high < 1.8 * one.low for one in found)
         assert np.mean([one.value for one in found]) == pytest.approx(truth, rel=0.04)
-    assert covered["reads"] >= 2 * len(seeds) - 2 and covered["bases"] >= len(seeds) - 1
+    assert covered["reads"] >= 2 * len(seeds) - 3 and covered["bases"] >= len(seeds) - 2
 
 
 def verdicts_by_group(state_dir):

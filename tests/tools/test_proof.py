@@ -17,6 +17,8 @@ from riser_tools.reporting.comparison import compare, gene_table
 from riser_tools.reporting.runs import choose_runs, divide
 from riser_tools.reporting.sources import Sources
 from riserd.decisions import Verdict
+from tests.live.checks import journal_rows
+from tests.monitor.made_up import state_of_first_release
 from tests.tools.made_runs import SEQUENCES, MadeRun, group, only_charts, write_reference
 from tests.tools.test_report import Page
 
@@ -277,3 +279,19 @@ def test_balancing_alone_has_no_wanted_reads_and_shows_its_cost(tmp_path, monkey
     tables, text = proof(tmp_path, pool(tmp_path, ejects_bc_3=False))
     assert "accuracy" not in tables and "Wanted" not in text
     assert "Reads ejected 60.0%" in text and "Bases of all barcodes, against control 0.40" in text
+
+
+def test_a_journal_of_format_1_proves_its_dry_run_and_says_why_not_its_live_target(tmp_path, monkeypatch):
+    only_charts(monkeypatch)
+    state_of_first_release(tmp_path, "finished").rename(tmp_path / "state")
+    rows, run = journal_rows(tmp_path / "state"), MadeRun(tmp_path / "unused")
+    run.truth = {
+        row["read_id"]: ("ACTB" if row["action"] == "keep" else "MT-RNR2", 400, False) for row in rows
+    }
+    run.dorado = dict.fromkeys(run.truth, "")
+    tables, text = proof(tmp_path, run)
+    live, dry = (
+        next(row for row in tables["accuracy"] if row["group"] == name) for name in ("mod3=0", "mod3=1")
+    )
+    assert (live["wanted_reads"], live["wanted_lost"]) == (0, None) and "judged under this target" in text
+    assert dry["unwanted_reads"] and (dry["wanted_lost"], dry["unwanted_ejected"]) == (0, 1)

@@ -20,7 +20,7 @@ from riser_tools.reporting.runs import SHORT_ID, ReportedRun
 
 SAMPLE_READS = 300_000
 # At most this much is read for each read of the sample. Of a larger run, only some files are opened.
-MAX_BYTES_PER_SAMPLED_READ = 16_000
+MAX_BYTES_PER_SAMPLED_READ = 10_000
 
 
 class RunFolder:
