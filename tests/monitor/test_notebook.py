@@ -22,6 +22,8 @@ def test_the_notebook_ships_without_outputs_and_runs(tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
+    # The simulator works for as long as the notebook runs, so the slow imports come before it starts.
+    notebook.cells.insert(0, new_code_cell("import matplotlib.pyplot, polars"))
     notebook.cells.insert(-1, new_code_cell(CHECKS))
     notebook.cells.append(new_code_cell("assert bench.daemon is None and not bench.state_dir.exists()"))
     NotebookClient(notebook, resources={"metadata": {"path": NOTEBOOK.parents[1]}}).execute()
