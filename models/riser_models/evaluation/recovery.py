@@ -25,7 +25,7 @@ ALLOWED_ERROR = {"accuracy": 0.004, "recovery": 0.02}
 # A low threshold also lets in barcodes that the model does not know, which labelled reads cannot show. So the
 # `accuracy` preset is at least the first value, unless that would leave more than the second share of reads
 # uncalled.
-MIN_ACCURACY_THRESHOLD, MAX_READS_GIVEN_UP = 0.9, 0.025
+MIN_ACCURACY_THRESHOLD, MAX_READS_GIVEN_UP = 0.9, 0.02
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,7 @@ class RecoveryCurve:
         """For each preset, the lowest threshold at which the error is within what it allows."""
         candidates = self.confidence[self.confidence >= THRESHOLDS[0]]
         affordable, middle = np.quantile(candidates, (MAX_READS_GIVEN_UP, 0.5)) if len(candidates) else (1, 1)
+        affordable = max((threshold for threshold in THRESHOLDS if threshold <= affordable), default=0)
         lowest = {"accuracy": min(MIN_ACCURACY_THRESHOLD, affordable), "recovery": 0}
         return {
             preset: next(

@@ -5,6 +5,7 @@ cross-validation. Barcode 1 is also the stock adapter, so other laboratories' li
 and in testing.
 """
 
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -133,3 +134,8 @@ def _stock_finding(library: str, calls: Ints) -> str:
         f"Real, never trained on: of {len(calls):,} reads of {library}, {np.mean(calls == 0):.1%} are called "
         f"bc_1 and {np.mean(calls > 0):.1%} another barcode."
     )
+
+
+if __name__ == "__main__":  # Takes the data folder, and prints the figures without keeping the model.
+    with tempfile.TemporaryDirectory() as scratch:
+        print(*rebuild_real_barcodes(Path(sys.argv[1]), Path(scratch)).manifest.findings, sep="\n")

@@ -78,7 +78,7 @@ def test_calls_are_right_and_come_within_a_chunk_of_the_tail(kit):
     caller = barcode_caller(shipped(kit), len(reads))
     barcodes, confidence, _ = play([caller], reads, lambda _: 256, np.random.default_rng(0))
     called = barcodes != UNCLASSIFIED
-    assert called.mean() > 0.65
+    assert called.mean() > 0.9
     assert (barcodes == truth)[called].mean() > 0.98
     assert confidence[called].min() >= barcode_rule(shipped(kit).manifest).on_threshold
     assert np.quantile((caller.samples_seen - tails)[called], 0.95) < kit.sample_rate_hz
@@ -87,7 +87,7 @@ def test_calls_are_right_and_come_within_a_chunk_of_the_tail(kit):
 @each_kit
 def test_most_barcodes_never_trained_on_are_unclassified(kit):
     reads, _, _ = pool(kit, (0,) * 4 + (1,) * 40)
-    assert np.mean(BarcodePlayer(shipped(kit)).play(reads).barcodes == UNCLASSIFIED) > 0.75
+    assert np.mean(BarcodePlayer(shipped(kit)).play(reads).barcodes == UNCLASSIFIED) > 0.6
 
 
 @each_kit

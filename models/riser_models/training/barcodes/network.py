@@ -45,6 +45,7 @@ class BarcodeClassifier(nn.Module):
 
     def __init__(self, barcode_count: int) -> None:
         super().__init__()
+        self.barcode_count = barcode_count
         self.convolutions = nn.Sequential(
             _Convolution(FEATURE_COUNT, 32, span=3, stride=1), _Convolution(32, 48, span=4, stride=2)
         )
@@ -59,23 +60,26 @@ class BarcodeClassifier(nn.Module):
 
 
 class _Probabilities(nn.Module):
-    def __init__(self, classifier: BarcodeClassifier) -> None:
+    def __init__(self, classifier: BarcodeClassifier, unknown_weight: float) -> None:
         super().__init__()
         self.classifier = classifier
+        self.log_weights = torch.zeros(classifier.barcode_count + 2)
+        self.log_weights[-2] = math.log(unknown_weight)
 
     def forward(self, events: Tensor) -> tuple[Tensor, Tensor]:
         """Class probabilities, with a false end counted as "none"; and the probability of a false end."""
-        probabilities = self.classifier(events).softmax(dim=1)
+        probabilities = (self.classifier(events) + self.log_weights).softmax(dim=1)
         return torch.cat(
             [probabilities[:, :-2], probabilities[:, -2:-1] + probabilities[:, -1:]], dim=1
         ), probabilities[:, -1]
 
 
-def export_classifier(classifier: BarcodeClassifier, path: Path) -> None:
+def export_classifier(classifier: BarcodeClassifier, path: Path, unknown_weight: float) -> None:
+    """`unknown_weight` multiplies the odds that a barcode is an unknown one."""
     outputs = ["leaves", "false_alarm"]
     free_axes = dict.fromkeys(("events", *outputs), (0,))
     export_graph(
-        _Probabilities(classifier),
+        _Probabilities(classifier, unknown_weight),
         {"events": torch.zeros(2, EVENT_COUNT, FEATURE_COUNT)},
         outputs,
         free_axes,

@@ -65,7 +65,7 @@ def fit_barcodes(
         # A model that saw any synthetic read is marked, so that it is refused on real signal.
         synthetic=any(read.synthetic for part in data.parts.values() for read in part),
     )
-    bundle = (request.trainer or _train_streaming)(data, request, schedule, manifest, folder)
+    bundle = (request.trainer or train_streaming)(data, request, schedule, manifest, folder)
     record_seen_reads(folder, data.seen_read_ids(), request.base_model(data.kit).folder)
     return bundle.updated(default_thresholds=_stored(FIXED_PRESETS))
 
@@ -74,9 +74,15 @@ def _stored(presets: Mapping[str, float]) -> dict[Preset, float]:
     return {BARCODE_PRESETS[preset]: threshold for preset, threshold in presets.items()}
 
 
-def _train_streaming(
-    data: TrainingSet, request: TrainingRequest, schedule: TrainingSchedule, manifest: Manifest, folder: Path
+def train_streaming(
+    data: TrainingSet,
+    request: TrainingRequest,
+    schedule: TrainingSchedule,
+    manifest: Manifest,
+    folder: Path,
+    unknown_weight: float = 1,
 ) -> Bundle:
+    """With an `unknown_weight` under 1, more reads get a call, and so do more of unknown barcodes."""
     barcodes, base = data.classes, request.base_model(data.kit)
 
     def adapters(part: Part) -> list[Adapter]:
@@ -94,7 +100,7 @@ def _train_streaming(
     schedule = replace(schedule, steps=steps, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     held_out = AdapterSignals.of(adapters("calibration"), data.kit) if _can_calibrate(data) else training
     classifier = fit_classifier(len(barcodes), training, held_out, schedule)
-    export_classifier(classifier, folder / BARCODE_CLASSIFIER_FILE)
+    export_classifier(classifier, folder / BARCODE_CLASSIFIER_FILE, unknown_weight)
     shutil.copyfile(base.folder / DETECTOR_FILE, folder / DETECTOR_FILE)
     changes = {
         "classes": (*barcodes, NONE_OF_THESE),
