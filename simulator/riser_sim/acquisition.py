@@ -17,9 +17,9 @@ from riser_sim.read_classes import UNLISTED_CLASS, ReadClass, id_shift
 from riser_sim.records import ReadRecord, RecordFile
 from riser_sim.settings import Behaviours, SimulatorSettings
 
-MAX_EARLY_SAMPLES = 200
-MAX_LATE_SAMPLES = 800
-FLAT_SIGNAL_SECONDS = 6  # How long an open or a blocked pore passes for one read.
+# How far before or after its read's start a first chunk may begin.
+MAX_EARLY_SAMPLES, MAX_LATE_SAMPLES = 200, 800
+FLAT_SIGNAL_SECONDS = 6  # The length of a "read" that is only an open or a blocked pore.
 NOISE_PA = 3.0
 BLOCKED_PORE_PA = 60.0
 PORE_CLASSES = {OPEN_PORE: ReadClass.PORE, BLOCKED_PORE: ReadClass.UNAVAILABLE}
@@ -27,10 +27,10 @@ PORE_CLASSES = {OPEN_PORE: ReadClass.PORE, BLOCKED_PORE: ReadClass.UNAVAILABLE}
 
 @dataclass(slots=True)
 class Read:
-    """A molecule in a channel, counted from 1. Adding `adc_shift` puts its signal on that channel's scale."""
+    """A molecule in a channel. Adding `adc_shift` converts its signal to that channel's calibration."""
 
     id: str
-    channel: int
+    channel: int  # Counted from 1.
     start_sample: int
     molecule: Molecule
     adc_shift: int
@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
 
 
 class Acquisition:
-    """Sample counters start at 0 with each one. `behaviours` may be replaced at any time."""
+    """Times, such as `now`, are in samples since it began. `behaviours` may be replaced at any time."""
 
     def __init__(
         self,
@@ -102,6 +102,7 @@ class Acquisition:
         self.now = until
 
     def interrupt(self, reason: EndReason, table: RecordFile[ReadRecord] | None = None) -> None:
+        """Cut every read short now, and record them in `table` (by default, that of the finished reads)."""
         self._record(self.pores.interrupt(self.now, reason), table or self._table)
 
     def find(self, channel: int, read_id: str) -> Read | None:
@@ -202,10 +203,14 @@ class Acquisition:
             *(array[kept].tolist() for array in (channels, starts, ends, is_first, classes)), strict=True
         ):
             read = self._reads[index]
-            lead = read.start_sample - start
-            adc = read.molecule.adc[max(-lead, 0) : end - read.start_sample] + (read.adc_shift + drift)
-            if lead > 0:
-                before = self._open_pore.adc[:lead] + (drift - int(self.flow_cell.offsets[index]))
+            samples_before_read = read.start_sample - start
+            adc = read.molecule.adc[max(-samples_before_read, 0) : end - read.start_sample] + (
+                read.adc_shift + drift
+            )
+            if samples_before_read > 0:
+                before = self._open_pore.adc[:samples_before_read] + (
+                    drift - int(self.flow_cell.offsets[index])
+                )
                 adc = np.concatenate((before, adc))
             if first or read.molecule.label in PORE_CLASSES:
                 class_id = read.first_class

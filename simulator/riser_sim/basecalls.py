@@ -35,6 +35,7 @@ def _from_bam(path: Path) -> Iterator[tuple[str, Basecall]]:
         tags: dict[str, Any] = dict(record.get_tags())
         sequence, scores = record.get_forward_sequence(), record.get_forward_qualities()
         # Of a read that the basecaller split, the first piece is the molecule at the start of the signal.
+        # Dorado's tags: sp is a piece's start, pi its parent read, ts the samples trimmed, mv the move table.
         if sequence and not tags.get("sp"):
             moves = np.asarray(tags.get("mv", [0]))
             yield (

@@ -33,7 +33,7 @@ def converter_for(kit: Kit, channels: int) -> Converter:
 
 
 class FlowCell:
-    """One run's flow cell. Its offsets are whole numbers, so moving a read to a channel rounds nothing."""
+    """One run's flow cell. Calibration offsets are whole, so a read fits any channel without rounding."""
 
     def __init__(
         self,

@@ -32,7 +32,7 @@ def requested_channels(request: Any, channel_count: int) -> range:
 
 
 class ClientStream:
-    """The position's thread adds to it and flushes it; the client's thread iterates over it."""
+    """A queue of messages: the simulator's clock thread fills it, and the client's call iterates over it."""
 
     def __init__(self, acquisition: Acquisition, setup: Any) -> None:
         self.acquisition = acquisition

@@ -15,7 +15,7 @@ from riser_models.kits import RNA002, Kit
 from riser_sim.flow_cell import MINION_CHANNELS, converter_for
 
 MINION_SCALE = converter_for(RNA002, MINION_CHANNELS).scale
-# The medians of synthetic reads, which are fitted to real ones.
+# From a read's start to the end of its poly(A) tail: medians of synthetic reads, fitted to real ones.
 TYPICAL_TAIL_END_SECONDS = {"RNA002": 2.1, "RNA004": 1.1}
 OPEN_PORE, BLOCKED_PORE = "open_pore", "blocked_pore"  # The labels of "reads" that are not molecules.
 
@@ -55,7 +55,7 @@ class Molecule:
         return cls(_quantise(signal_pa, scale), 0, scale, label, barcode, source_read_id, tail_end)
 
     def at_scale(self, scale: float) -> Self:
-        """The same current at this scale, with a whole offset. Nothing is rounded if it is so already."""
+        """The same current, converted to this scale and a whole offset unless it has both already."""
         if np.float32(scale) == np.float32(self.scale) and self.offset == round(self.offset):
             return self
         signal_pa = (self.adc.astype(np.float64) + self.offset) * self.scale

@@ -51,8 +51,8 @@ class Pores:
         self.start_sample: Ints = np.zeros(count, np.int64)  # Of the next read while the pore is empty.
         self.end_sample: Ints = np.zeros(count, np.int64)
         self.end_reason: Ints = np.zeros(count, np.int64)
-        self._length = np.zeros(count, np.int64)
-        self._lost_at = np.zeros(count, np.int64)
+        self._length = np.zeros(count, np.int64)  # The whole molecule's, in samples.
+        self._lost_at = np.zeros(count, np.int64)  # The sample at which the pore stops working.
         self._spares = np.zeros(count, np.int64)
         live = random.permutation(count)[: round(count * settings.live_share)]
         self._spares[live] = settings.spare_pores

@@ -1,4 +1,4 @@
-"""A sequencing position: the life cycle of its runs, its streams, and the faults that tests can give it."""
+"""A sequencing position: the life cycle of its runs, its streams, and the faults that tests can cause."""
 
 import math
 import threading
@@ -68,7 +68,7 @@ class Position:
 
     @property
     def finished(self) -> bool:
-        """Whether it has had its runs, and no more are planned."""
+        """Whether its last planned run has completed."""
         return not self._runs_left and self.protocol_run.value is not None and not self.protocol_active
 
     @property
@@ -92,7 +92,7 @@ class Position:
         return str(protocol_pb2.ProtocolPhase.Name(number)).removeprefix("PHASE_")
 
     def reads(self, unfinished: bool = False) -> list[ReadRecord]:
-        """The reads that have left their pores; with `unfinished`, also those that an ending cut off."""
+        """The reads that have left their pores; with `unfinished`, also those cut off by a run's end."""
         rows = [*self.records.reads, *(self.records.unfinished_reads if unfinished else ())]
         return [row for row in rows if row.position == self.name]
 
@@ -105,7 +105,7 @@ class Position:
     def behave(self, **changes: Any) -> None:
         """Change any fields of `Behaviours` from now on."""
         with self.lock:
-            Behaviours(**changes)
+            Behaviours(**changes)  # Refuses the other settings, which cannot change during a run.
             self.settings = SimulatorSettings(**(dict(self.settings) | changes))
             if self.acquisition:
                 self.acquisition.behaviours = self.settings
@@ -377,6 +377,7 @@ class Position:
         self.run_folder.advance(self.sequenced_seconds + TIME_TOLERANCE_SECONDS)
 
     def _schedule(self, after_seconds: float, step: Callable[[], None]) -> None:
+        """Only one step waits at a time, so this cancels any earlier one."""
         self._next_step = self._clock_seconds + after_seconds, step
 
     def _amend_acquisition(self, **changes: Any) -> None:

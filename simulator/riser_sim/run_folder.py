@@ -47,7 +47,7 @@ class Barcode(NamedTuple):
 
 
 def barcodes_of(sample: Sample, aliases: Iterable[str]) -> dict[str, Barcode]:
-    """By the name in the simulator's truth. A number at the end of that name is kept: bc_3 is barcode03."""
+    """Dorado's name and the alias for each of the sample's barcodes. Numbers stay: bc_3 is barcode03."""
     numbers = [int(match[0]) for name in sample.barcodes if (match := re.search(r"\d+$", name))]
     if len(set(numbers)) < len(sample.barcodes):
         numbers = list(range(1, len(sample.barcodes) + 1))
@@ -56,7 +56,7 @@ def barcodes_of(sample: Sample, aliases: Iterable[str]) -> dict[str, Barcode]:
 
 
 class RunFolder:
-    """A file of reads has its final name from the start, and lacks its ending until it is closed."""
+    """A FASTQ or BAM file has its final name from the start, and looks truncated until it is closed."""
 
     def __init__(
         self,
@@ -94,6 +94,7 @@ class RunFolder:
         self._acquisition_id, self._acquisition_started = acquisition.id, datetime.now(UTC)
 
     def advance(self, sequenced_seconds: float) -> None:
+        """Start new files of reads every `file_seconds`."""
         if (interval := sequenced_seconds // self._settings.file_seconds) > self._interval:
             self._interval = interval
             self.close_files()
@@ -105,7 +106,7 @@ class RunFolder:
         self._write_signals()
 
     def add_scan(self, acquisition: Acquisition, sequenced_seconds: float) -> None:
-        """The wells before the one in use are spent; those after it are the spares."""
+        """Append a pore scan's rows. Wells before the one in use are dead, and those after it are spares."""
         self._scan_count += 1
         pores, scan = acquisition.pores, (self._scan_count, round(sequenced_seconds))
         first_good_wells = (pores.well_in_use + ~pores.live(acquisition.now)).tolist()
@@ -121,7 +122,7 @@ class RunFolder:
         if read.label in (OPEN_PORE, BLOCKED_PORE) or samples < SHORTEST_WRITTEN_SECONDS[kit.name] * rate_hz:
             return
         sequence, quality = molecule.called_in(samples, kit)
-        if not quality:  # Read ids are random, so their first byte serves as a draw.
+        if not quality:  # Read ids are random, so their first byte serves as a random number.
             fails = int(read.read_id[:2], 16) < 256 * FAILING_SHARE
             quality = (FAILING_QUALITY if fails else PASSING_QUALITY) * len(sequence)
         qscore = _mean_qscore(quality)
@@ -136,17 +137,17 @@ class RunFolder:
             *(barcode.alias or "-", barcode.name or "-"),
         )
         self._summary.write("\t".join(map(str, row[: len(self._columns)])) + "\n")
-        verdict = "pass" if passes else "fail"
+        pass_or_fail = "pass" if passes else "fail"
         start_time = (self._acquisition_started + timedelta(seconds=start)).isoformat()
         if sequence and self._settings.fastq:
             header = (
                 f"@{read.read_id} runid={read.acquisition_id} ch={read.channel} start_time={start_time} "
                 f"flow_cell_id={self._flow_cell.id} parent_read_id={read.read_id}"
             ) + f" barcode={barcode.name} barcode_alias={barcode.alias}" * bool(barcode.name)
-            fastq = self._file("fastq.gz", verdict, barcode, _open_fastq)
+            fastq = self._file("fastq.gz", pass_or_fail, barcode, _open_fastq)
             fastq.write(f"{header}\n{sequence.replace('T', 'U')}\n+\n{quality}\n".encode())
         if sequence and self._settings.bam:
-            bam = self._file("bam", verdict, barcode, lambda path: self._open_bam(path, barcode))
+            bam = self._file("bam", pass_or_fail, barcode, lambda path: self._open_bam(path, barcode))
             record = pysam.AlignedSegment(bam.header)
             record.query_name, record.query_sequence, record.flag = read.read_id, sequence, pysam.FUNMAP
             record.query_qualities = pysam.qualitystring_to_array(quality)
@@ -169,14 +170,14 @@ class RunFolder:
                 self._write_signals()
 
     def finish(self) -> None:
-        """The summaries appear only now."""
+        """Close every file and, as MinKNOW does at a run's end, name the summary and write the final one."""
         if self._summary.closed:
             return
         self.close_files()
         self._summary.close()
         ids = f"{self._flow_cell.id}_{self._run_id[:8]}_{self._acquisition_id[:8]}"
         summary = self._summary_path.rename(self.path / f"sequencing_summary_{ids}.txt")
-        facts = {
+        final_summary = {
             "position": self._position,
             "flow_cell_id": self._flow_cell.id,
             "sample_id": SAMPLE_ID,
@@ -189,14 +190,16 @@ class RunFolder:
             "basecalling_enabled": int(self._sample.basecalled),
             "sequencing_summary_file": summary.name,
         }
-        text = "".join(f"{key}={value}\n" for key, value in facts.items())
+        text = "".join(f"{key}={value}\n" for key, value in final_summary.items())
         (self.path / f"final_summary_{ids}.txt").write_text(text, "utf-8")
 
-    def _file(self, suffix: str, verdict: str, barcode: Barcode, open_file: Callable[[Path], Any]) -> Any:
-        key = suffix, verdict, barcode.alias
+    def _file(
+        self, suffix: str, pass_or_fail: str, barcode: Barcode, open_file: Callable[[Path], Any]
+    ) -> Any:
+        key = suffix, pass_or_fail, barcode.alias
         if key not in self._open_files:
-            folder = self.path / f"{suffix.removesuffix('.gz')}_{verdict}" / barcode.alias
-            path = self._next_path(folder, suffix, verdict, barcode.alias)
+            folder = self.path / f"{suffix.removesuffix('.gz')}_{pass_or_fail}" / barcode.alias
+            path = self._next_path(folder, suffix, pass_or_fail, barcode.alias)
             self._open_files[key] = self._closers.enter_context(open_file(path))
         return self._open_files[key]
 
@@ -250,6 +253,6 @@ def _append_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
 
 
 def _mean_qscore(quality: str) -> float:
-    """The score of the mean chance of an error."""
+    """The Phred score of the mean error probability, as basecallers define a read's quality."""
     scores = np.frombuffer(quality.encode(), np.uint8) - 33.0
     return float(-10 * np.log10(np.mean(10 ** (-scores / 10)))) if quality else 0.0

@@ -105,7 +105,7 @@ def _synthetic_sample(settings: SimulatorSettings, random: np.random.Generator) 
 
 
 def _in_order(barcodes: Iterable[str]) -> tuple[str, ...]:
-    """Each once, with bc_2 before bc_10."""
+    """The distinct barcodes, with bc_2 before bc_10."""
     return tuple(sorted(set(barcodes) - {"", UNCLASSIFIED}, key=lambda name: (len(name), name)))
 
 

@@ -28,7 +28,7 @@ class RefusalError(Exception):
 
 
 class _DaemonThreads(ThreadPoolExecutor):
-    """Python waits for a pool's own threads before it exits, so an open stream would hang the exit."""
+    """Runs each call on a daemon thread. With a pool's own threads, an open stream would hang the exit."""
 
     def submit(self, work: Callable[..., Value], /, *args: Any, **kwargs: Any) -> Future[Value]:
         future: Future[Value] = Future()

@@ -40,7 +40,7 @@ class Behaviours(_Settings):
     """MinKNOW's quirks and faults. `Position.behave` changes them during a run."""
 
     chunk_jitter_samples: int = Field(
-        16, ge=0, le=10_000, description="Chunks overshoot by up to this; 0 makes their lengths exact."
+        16, ge=0, le=10_000, description="Extra samples in a chunk, at most; 0 makes lengths exact."
     )
     early_start_share: Share = Field(0.25, description="Share of first chunks that begin before their read.")
     late_start_share: Share = Field(0.0, description="Share of first chunks that miss their read's start.")
@@ -58,12 +58,12 @@ class Behaviours(_Settings):
     )
     lost_answer_share: Share = Field(0.0, description="Share of actions that are never answered.")
     max_message_bytes: int = Field(
-        4 * MIB, ge=1, le=1024 * MIB, description="Signal in one message; a chunk is never split."
+        4 * MIB, ge=1, le=1024 * MIB, description="Most signal in one message; a chunk is never split."
     )
     read_classes: ClassMap = Field("standard", description="The names and ids of MinKNOW's read classes.")
     silent: bool = Field(False, description="Keep streams open and send nothing.")
     calibration_missing: bool = Field(False, description="Report that the channels have no calibration.")
-    invalid_calibration_share: Share = Field(0.0, description="Share of channels with a range of 0 pA.")
+    invalid_calibration_share: Share = Field(0.0, description="Share of channels calibrated to 0 pA range.")
     phase_history_only: bool = Field(
         False, description="Leave the protocol's deprecated field 'phase' empty."
     )

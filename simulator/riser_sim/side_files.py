@@ -26,11 +26,11 @@ def write_side_files(folder: Path, run_folders: Sequence[Path], reference: Seque
         aligner = mappy.Aligner(fasta.name, preset="map-ont") if lengths else None
         for run in run_folders:
             (final,) = run.glob("final_summary_*")
-            facts = dict(line.split("=", 1) for line in final.read_text("utf-8").splitlines())
-            run_counts[facts["position"]] += 1
-            copy = staged / f"{facts['position']}-{run_counts[facts['position']]}"
+            summary = dict(line.split("=", 1) for line in final.read_text("utf-8").splitlines())
+            run_counts[summary["position"]] += 1
+            copy = staged / f"{summary['position']}-{run_counts[summary['position']]}"
             copy.mkdir()
-            shutil.copy(run / facts["sequencing_summary_file"], copy / "sequencing_summary.txt")
+            shutil.copy(run / summary["sequencing_summary_file"], copy / "sequencing_summary.txt")
             shutil.copy(next(run.glob("other_reports/pore_scan_data_*")), copy / "pore_scan_data.csv")
             if aligner:
                 header = pysam.AlignmentHeader.from_references(list(lengths), list(lengths.values()))

@@ -32,6 +32,7 @@ MAX_SOCKET_PATH_BYTES = 100
 CLOSING_SECONDS = 1.0  # How long clients get to receive their last messages.
 MAX_POLL_SECONDS = 0.05
 SIDE_FILES = "side_files"
+# These are the same for every position, since all share one sample and one clock.
 SHARED_SETTINGS = {
     "kit",
     "composition",
@@ -167,7 +168,7 @@ class Simulator:
             if self.clock.failure:
                 raise self.clock.failure
             if waited_seconds > timeout_seconds:
-                raise TimeoutError(f"the simulator waited {timeout_seconds:g} s in vain")
+                raise TimeoutError(f"the condition was still not met after {timeout_seconds:g} s")
             time.sleep(min(waited_seconds / 4, MAX_POLL_SECONDS))
 
     def advance(self, seconds: float, caught_up: Callable[[], object] = lambda: True) -> None:

@@ -98,7 +98,7 @@ class Practice:
 
         def caught_up() -> bool:
             if behind():
-                time.sleep(0.002)  # Asking sooner would only take the daemon from its work.
+                time.sleep(0.002)  # Asking sooner would only slow the daemon down.
                 for position in self.client.status().positions:
                     handled[position.name] = position.chunks_handled
             return not behind()
@@ -106,7 +106,7 @@ class Practice:
         simulator.advance(seconds, caught_up)
 
     def advance_until_gates_open(self) -> None:
-        """A group may eject nothing until the run has shown its organism, or that matching works."""
+        """Advance until every group may eject. Each first waits to see its organism, or sequence matches."""
         for _ in range(MAX_GATE_SECONDS):
             positions = self.client.status().positions
             if not (

@@ -43,18 +43,18 @@ def run(arguments: Namespace) -> None:
     target = target_options.NamedTarget(arguments)
     job = Classification(bundle, target, arguments)
     bundles = [bundle] if bundle else map(load_bundle, shipped_names())
-    same_work = {
+    call_options = {
         name: value for name, value in vars(arguments).items() if name not in ("inputs", "threads", "output")
     }
-    settings = same_work, target.fingerprint, [each.manifest for each in bundles]
+    settings = call_options, target.fingerprint, [each.manifest for each in bundles]
     calls = [call.label for call in Call]
     write_read_table(job, settings, units, arguments.threads, arguments.output, COLUMNS, calls)
-    job.note_foreign_sample(units[0])
+    job.warn_of_other_organism(units[0])
 
 
 @dataclass
 class Classification:
-    """Turns a unit of reads into rows. Without a bundle, each kit gets the one shipped for it."""
+    """Turns a batch of reads into table rows. Without a bundle, each kit gets the one shipped for it."""
 
     bundle: Bundle | None
     target: target_options.NamedTarget
@@ -70,8 +70,8 @@ class Classification:
             calls += player.play(reads_of_kit, rule)
         return table_text(map(_row, calls)).encode()
 
-    def note_foreign_sample(self, unit: Unit) -> None:
-        """Say so if the daemon would eject nothing by class, for want of evidence of the model's organism."""
+    def warn_of_other_organism(self, unit: Unit) -> None:
+        """Warn if the reads do not show the model's organism: the daemon would then eject none by class."""
         reads = unit.reads(LIVE_SAMPLES)
         first = next(reads, None)
         if not first or not first.kit:

@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> int:
         pictures.require_savable(arguments.plot)
     units = plan_units(arguments.inputs, arguments.kit)
     labels = read_labels(arguments.labels, arguments.label_column) if arguments.labels else {}
-    examine = partial(
+    evaluator_for = partial(
         Evaluator,
         labels=_relabelled(labels, arguments.relabel),
         targets=arguments.target,
@@ -67,13 +67,13 @@ def run(arguments: Namespace) -> int:
         chunk_seconds=arguments.chunk_seconds,
         tail_ends=read_tail_ends(arguments.tails) if arguments.tails else None,
     )
-    examinations = [examine(bundle) for bundle in _bundles(arguments.model, units)]
+    evaluators = [evaluator_for(bundle) for bundle in _bundles(arguments.model, units)]
     part, copy = arguments.part, arguments.record_into
     if recording := arguments.record or copy:
-        _require_recordable(examinations, part, copy)
-        examinations = [examine(examinations[0].bundle, labels=_unseen(examinations[0]))]
+        _require_recordable(evaluators, part, copy)
+        evaluators = [evaluator_for(evaluators[0].bundle, labels=_unseen(evaluators[0]))]
 
-    evaluations = _evaluate(examinations, part, units, arguments.threads)
+    evaluations = _evaluate(evaluators, part, units, arguments.threads)
     source = ", ".join(path.resolve().name for path in arguments.inputs) + (f" ({part} part)" if part else "")
     print_tables(evaluations)
     if arguments.json:
@@ -81,7 +81,7 @@ def run(arguments: Namespace) -> int:
             staged.write_text(as_json(evaluations, source), "utf-8")
     if arguments.plot:
         pictures.save(draw_evaluations(evaluations), arguments.plot)
-    if recording and not _record(examinations[0].bundle, evaluations[0], source, copy):
+    if recording and not _record(evaluators[0].bundle, evaluations[0], source, copy):
         return FAILED_EXIT_STATUS
     return 0
 
@@ -104,17 +104,17 @@ def _bundles(models: Sequence[str] | None, units: Sequence[Unit]) -> list[Bundle
 
 
 def _evaluate(
-    examinations: Sequence[Evaluator], part: str | None, units: Sequence[Unit], processes: int
+    evaluators: Sequence[Evaluator], part: str | None, units: Sequence[Unit], processes: int
 ) -> list[Evaluation]:
     """One result for each model. Models that share a name are numbered."""
-    totals = [Observations() for _ in examinations]
-    observed = map_units(partial(_observe, examinations, part), units, processes)
+    totals = [Observations() for _ in evaluators]
+    observed = map_units(partial(_observe, evaluators, part), units, processes)
     with progress_bar("Reads", sum(unit.read_count for unit in units)) as advance:
         for unit, results in zip(units, observed, strict=True):
             for total, result in zip(totals, results, strict=True):
                 total.extend(result)
             advance(unit.read_count)
-    evaluations = list(map(Evaluator.conclude, examinations, totals))
+    evaluations = list(map(Evaluator.conclude, evaluators, totals))
     names = [evaluation.model for evaluation in evaluations]
     return [
         replace(each, model=f"{each.model} #{number}") if names.count(each.model) > 1 else each
@@ -122,17 +122,17 @@ def _evaluate(
     ]
 
 
-def _observe(examinations: Sequence[Evaluator], part: str | None, unit: Unit) -> list[Observations]:
+def _observe(evaluators: Sequence[Evaluator], part: str | None, unit: Unit) -> list[Observations]:
     return [
-        examination.observe(read for read in unit.reads() if not part or part_of(read.read_id) == part)
-        for examination in examinations
+        evaluator.observe(read for read in unit.reads() if not part or part_of(read.read_id) == part)
+        for evaluator in evaluators
     ]
 
 
-def _require_recordable(examinations: Sequence[Evaluator], part: str | None, copy: Path | None) -> None:
+def _require_recordable(evaluators: Sequence[Evaluator], part: str | None, copy: Path | None) -> None:
     """Raise now if the result could not be recorded, so that no long evaluation is wasted."""
-    first = examinations[0]
-    if len(examinations) > 1 or not first.labels:
+    first = evaluators[0]
+    if len(evaluators) > 1 or not first.labels:
         raise InputError("recording evidence takes one --model, and --labels")
     if part not in (None, "test"):
         raise InputError(f"reads of the {part} part may have shaped the model, so they are no evidence")
@@ -144,9 +144,9 @@ def _require_recordable(examinations: Sequence[Evaluator], part: str | None, cop
         raise InputError(f"{name} is shipped; record into a copy, with --record-into DIR")
 
 
-def _unseen(examination: Evaluator) -> dict[str, str]:
-    """The labels of the reads that did not shape the model, since only those are evidence for it."""
-    bundle, labels = examination.bundle, examination.labels
+def _unseen(evaluator: Evaluator) -> dict[str, str]:
+    """The labels of the reads that the model was not trained or tuned on. Only those are evidence for it."""
+    bundle, labels = evaluator.bundle, evaluator.labels
     if not bundle.records_seen_reads:
         warn(f"{bundle.manifest.name} has no record of its training reads; be sure that these are others")
     seen = bundle.has_seen(labels)

@@ -43,7 +43,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_output(parser, "DIR", "a new folder, for the text, table and plot")
     options.add_model(parser)
     add_number(parser, "--seed", bounded(int, 0), 0, "chooses the reads and the waits")
-    add_number(parser, "--check-seconds", bounded(int, 0), 0, "then compare with the daemon, run this long")
+    add_number(parser, "--check-seconds", bounded(int, 0), 0, "then check against a live daemon this long")
 
     sample = parser.add_argument_group("sample")
     simulator_options.add_sample(sample)
@@ -128,7 +128,7 @@ def run(arguments: Namespace) -> None:
 def _matching(
     named: NamedTarget, bundle: Bundle, rule: Rule, synthetic_genes: dict[str, str], labels: Path | None
 ) -> Matching | None:
-    """None if the class model calls the whole target."""
+    """The part of the target that is matched by sequence. None if the class model calls all of it."""
     if not (parts := named.parts(bundle)).sequences:
         return None
     classes = {name.casefold() for name in (*parts.classes, *parts.matched_classes)}
@@ -139,7 +139,7 @@ def _matching(
 
 
 def _target_files(arguments: Namespace) -> list[tuple[str, str]]:
-    """Each with its option."""
+    """The files that name the target, each with the option that gave it."""
     files = [
         ("--genes", arguments.genes),
         ("--bed", arguments.bed),

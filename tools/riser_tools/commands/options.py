@@ -24,7 +24,8 @@ class Parser(ArgumentParser):
 class Several(Action):
     """An option that takes a list, as in `--target mtRNA rRNA`. If it is repeated, the lists are joined.
 
-    It also takes an input file that follows the list, so it leaves advice in case the input is missed.
+    It also swallows an input file that follows the list. So it leaves advice with the parser, to be shown
+    if a required input then turns out to be missing.
     """
 
     def __init__(self, **settings: Any) -> None:
@@ -51,7 +52,7 @@ def bounded(kind: type[float], least: float, most: float = math.inf) -> Callable
 
 
 def add_number(parser: Any, flag: str, kind: Callable[[str], float], default: float, help: str) -> None:
-    """`parser` may be a group of arguments. The help gains the default."""
+    """`parser` may be a group of arguments. The default is appended to the help."""
     parser.add_argument(flag, type=kind, default=default, metavar="N", help=f"{help} (default: {default:g})")
 
 

@@ -56,7 +56,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _readable_runs(state_dir: Path) -> list[RunRecord]:
-    """Oldest first."""
+    """Oldest first. Journals that cannot be read are named and left out, so they are never deleted."""
     # Listing the folder raises a clear error if it is missing or closed to this user.
     if not {"runs", "policies.sqlite"} & {path.name for path in state_dir.iterdir()}:
         raise InputError(f"{state_dir} is not riserd's state folder, which holds policies.sqlite and runs/")
@@ -76,9 +76,9 @@ def _reason_to_keep(old: RunRecord, runs: list[RunRecord]) -> str:
     if side_file(old.path, "wal").exists() or any(folder.glob(intents.PATTERN)):
         return "its journal is in use, or riserd has yet to complete it"
     # If riserd was stopped when a run ended, only a later run on the same position shows that it did.
-    turns = [event["kind"] for event in old.events if event["kind"] in ("run_found", "run_ended")]
+    starts_and_ends = [event["kind"] for event in old.events if event["kind"] in ("run_found", "run_ended")]
     superseded = any(one.position == old.position and one.started_at > old.started_at for one in runs)
-    if turns[-1:] != ["run_ended"] and not superseded:
+    if starts_and_ends[-1:] != ["run_ended"] and not superseded:
         return "riserd has not seen it end"
     return ""
 

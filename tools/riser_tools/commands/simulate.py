@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="SECONDS:EVENT",
-        help="play a fault, as in 30:pore-scan or 60:silent=true; may be repeated",
+        help="cause a fault or event, as in 30:pore-scan or 60:silent=true; may be repeated",
     )
     sample = parser.add_argument_group("sample")
     sample.add_argument(

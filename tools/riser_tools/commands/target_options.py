@@ -56,7 +56,7 @@ class NamedTarget:
         self._from_files = SequenceSet()
         self._parts: dict[str, TargetParts] = {}
         for path in find_files(arguments.fasta, FASTA, "FASTA", any_name=True):
-            self._from_files |= target_files.parse_fasta_target(_text(path), str(path))
+            self._from_files |= target_files.parse_fasta_target(read_target_file(path), str(path))
         if not reference:
             if arguments.genes or arguments.bed:
                 raise InputError("--genes and --bed need --reference, in which to look the genes up")
@@ -64,11 +64,11 @@ class NamedTarget:
         self._from_files = reference.mask_repeats(self._from_files)
         for path in find_tables([arguments.genes] if arguments.genes else []):
             self._from_files |= reference.select(
-                target_files.parse_gene_list(_text(path), str(path), reference.knows)
+                target_files.parse_gene_list(read_target_file(path), str(path), reference.knows)
             )
         for path in find_files([arguments.bed] if arguments.bed else [], BED, "BED", any_name=True):
             self._from_files |= reference.select(
-                reference.genes_in(target_files.parse_bed(_text(path), str(path)))
+                reference.genes_in(target_files.parse_bed(read_target_file(path), str(path)))
             )
 
     @property
@@ -77,6 +77,7 @@ class NamedTarget:
         return self._from_files.digest, [path.stat().st_mtime_ns for path in self._reference_files]
 
     def parts(self, bundle: Bundle) -> TargetParts:
+        """The target, divided into the classes that this model calls and the sequences that are matched."""
         if (name := bundle.manifest.name) not in self._parts:
             parts = split_names(bundle.manifest, self._names, self._reference)
             self._parts[name] = replace(parts, sequences=parts.sequences | self._from_files)
@@ -93,6 +94,6 @@ class NamedTarget:
         return bundle.target(parts.classes, preset, threshold, spare_other, index)
 
 
-def _text(path: Path) -> str:
+def read_target_file(path: Path) -> str:
     with open_text(path) as file:
-        return file.read(MAX_TEXT_CHARACTERS + 1)  # One more, so that the parser refuses it.
+        return file.read(MAX_TEXT_CHARACTERS + 1)  # One over, so that the parser refuses a longer file.

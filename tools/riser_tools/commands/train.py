@@ -11,21 +11,20 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from riser_models.errors import InputError
+from riser_models.errors import InputError, first_few
 from riser_models.inference.manifest import OTHER, require_usable_names
 from riser_models.io.outputs import require_free, whole_folder
 from riser_models.io.progress import busy
 from riser_models.io.skipping import skipping
-from riser_models.io.text_files import open_text
 from riser_models.kits import kit_named
 from riser_models.labelling.barcodes import read_barcode_labels
 from riser_models.playback import LIVE_SAMPLES
 from riser_models.reference.index import open_reference
-from riser_models.reference.sheets import MAX_TEXT_CHARACTERS
 from riser_models.reference.target_files import parse_fasta_target
 from riser_models.sequences import SequenceSet
 from riser_models.signal_files import read_signals
 from riser_tools.commands.options import Several, add_number, add_output, bounded
+from riser_tools.commands.target_options import read_target_file
 from riser_tools.evaluating.tables import as_json, print_tables
 
 if TYPE_CHECKING:
@@ -50,9 +49,7 @@ def configure(parser: ArgumentParser) -> None:
     add_number(parser, "--max-minutes", bounded(float, 0.01), 7.5, "the most time to spend on those steps")
     add_number(parser, "--seed", bounded(int, 0), 0, "chooses the batches and any random weights")
 
-    sequences = parser.add_argument_group(
-        "from sequences, which are matched, so the options above do not apply"
-    )
+    sequences = parser.add_argument_group("from sequences (reads are matched to them; no network is trained)")
     add = sequences.add_argument
     add("--fasta", action=Several, metavar="NAME=FILE", help="a target's sequences, as in virus=genome.fa")
     add(
@@ -72,9 +69,9 @@ def configure(parser: ArgumentParser) -> None:
         "--run-folder",
         type=Path,
         metavar="DIR",
-        help="instead of both: a MinKNOW run with POD5 and basecalls",
+        help="instead of --reads and --labels: a MinKNOW run with POD5 and basecalls",
     )
-    add("--reference", action=Several, type=Path, metavar="FILE", help="gives that run's reads their classes")
+    add("--reference", action=Several, type=Path, metavar="FILE", help="labels that run's reads by alignment")
     add("--label-column", metavar="NAME", help="the column to learn: 'class', 'barcode' or another")
     add("--task", help="'class' or 'barcode', if the column's name does not say")
     add("--barcodes", default="", metavar="A,B", help="the barcodes to learn (default: all)")
@@ -156,7 +153,7 @@ def _from_reads(arguments: Namespace, task: str) -> None:
         if checkpoint.exists():
             print(f"Interrupted. The same command carries on from {checkpoint}.", file=sys.stderr)
         raise
-    checkpoint.unlink()
+    checkpoint.unlink(missing_ok=True)
     if task == "barcode":
         print(*findings, sep="\n")
     else:
@@ -203,19 +200,14 @@ def _from_sequences(arguments: Namespace) -> None:
     classes = {spelling[name.casefold()]: SequenceSet() for name, _ in files}
     require_usable_names(list(classes), reserved=("none", OTHER))
     for name, path in files:
-        with open_text(path) as file:
-            text = file.read(MAX_TEXT_CHARACTERS + 1)  # One more, so that the parser refuses it.
-        classes[spelling[name.casefold()]] |= parse_fasta_target(text, str(path))
+        classes[spelling[name.casefold()]] |= parse_fasta_target(read_target_file(path), str(path))
     if arguments.background:
         with busy("Opening the background, which is indexed the first time"):
             background = open_reference([arguments.background])
         for name, sequences in classes.items():
             classes[name] = background.mask_repeats(sequences)
             if similar := [each.gene for each in background.similar_genes(classes[name])]:
-                more = f" and {len(similar) - 5:,} more" * (len(similar) > 5)
-                print(
-                    f"Reads of {', '.join(similar[:5])}{more} will be taken for {name} too.", file=sys.stderr
-                )
+                print(f"Reads of {first_few(similar)} will be taken for {name} too.", file=sys.stderr)
     with whole_folder(output) as folder, busy("Trying synthetic reads"):
         trial = arguments.trial_reads, arguments.seed
         _, evaluation = bundle_sequences(classes, kit, output.resolve().name, folder, *trial)

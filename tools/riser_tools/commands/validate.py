@@ -35,7 +35,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--run", help="a position or run id, if riserd has followed several positions")
     add("--run-folder", type=Path, metavar="DIR", help="MinKNOW's folder (default: the run's own)")
     add_reference(parser, "what to align its reads to (default: the run's own)")
-    add("--address", help="the daemon's, as for riserctl (default: $RISER_SOCKET, or the usual socket)")
+    add("--address", help="the daemon's address (default: $RISER_SOCKET, or the usual socket)")
 
 
 def run(arguments: Namespace) -> int:
@@ -114,7 +114,10 @@ def _verdict(finding: Finding, is_unproven: bool) -> str:
 
 
 def _record(run: ReportedRun, findings: Sequence[Finding], unproven: set[str], address: str | None) -> None:
-    """A failure withdraws what an earlier check of this run gave, but no evidence that the run began with."""
+    """Send the findings to the daemon.
+
+    A failure withdraws the evidence that an earlier check of this run gave, but none that the run began with.
+    """
     judged = [one for one in findings if one.passed or (one.name in unproven and not one.why_not_judged)]
     try:
         with Client(address) as client:

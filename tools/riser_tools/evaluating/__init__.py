@@ -1,1 +1,1 @@
-"""Shows how models scored on labelled reads, for `riser evaluate` and `riser train`."""
+"""For `riser evaluate`, `validate` and `train`: labels from a run's basecalls, and how models scored."""

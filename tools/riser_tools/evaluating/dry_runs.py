@@ -49,7 +49,7 @@ class Finding:
 
     @property
     def shortcomings(self) -> list[str]:
-        """Only for a finding that could be judged."""
+        """Why it fails, in words; empty if it passes. Only for a finding that could be judged."""
         found, recovery = evidence.shortcomings(self.figures), self.figures["target_called_on"].value
         # A barcode has no AUROC, and a model that called none would make no wrong call.
         if "auroc" not in self.figures and recovery < MIN_BARCODE_RECOVERY:
@@ -97,7 +97,10 @@ def whole_reads(run: ReportedRun, alignments: Alignments) -> tuple[list[Conditio
 
 
 def judge_classes(group: RecordedGroup, reads: pl.DataFrame, alignments: Alignments) -> Iterator[Finding]:
-    """`reads` are the group's own. A class that is matched by sequence needs no evidence, and is left out."""
+    """A finding for each class of a dry run's target, from that group's own `reads`.
+
+    A class that is matched by sequence needs no evidence, and is left out.
+    """
     obstacle = _obstacle(group, alignments)
     for name, classes in named_classes(group).items():
         if name in group.sequence_classes:
@@ -109,7 +112,7 @@ def judge_classes(group: RecordedGroup, reads: pl.DataFrame, alignments: Alignme
         # from the target's other classes, which matters when it is later selected alone.
         known = reads.with_columns(inside=in_target(classes)).drop_nulls("inside")
         inside = known["inside"].to_numpy()
-        columns = [group.leaves.index(leaf) for leaf in group.targets.get(name, [name])]
+        columns = [group.leaves.index(member) for member in group.targets.get(name, [name])]
         scores = np.full(len(known), inside.mean() if len(known) else 0)  # For reads that gave no output.
         for row, stored in enumerate(known["leaf_probabilities"]):
             if stored:
@@ -133,7 +136,7 @@ def _obstacle(group: RecordedGroup, alignments: Alignments) -> str:
 
 
 def judge_barcodes(run: ReportedRun, reads: pl.DataFrame) -> Iterator[Finding]:
-    """The latest barcode model's barcodes, where Dorado found them or a rule waits for their evidence."""
+    """The latest barcode model's barcodes, if Dorado found enough of them or a rule lacks evidence."""
     latest = next((group for group in reversed(run.groups) if group.barcodes), None)
     if latest is None:
         return
@@ -143,12 +146,12 @@ def judge_barcodes(run: ReportedRun, reads: pl.DataFrame) -> Iterator[Finding]:
         for group in revision.groups
         if group.barcode_model_sha256 == latest.barcode_model_sha256
     ]
-    waiting = {name for _, group in same for name in group.unvalidated}
+    unvalidated = {name for _, group in same for name in group.unvalidated}
     called = pl.col("barcode")
     reads = reads.filter(pl.col("revision").is_in([number for number, _ in same]), called != "")
     for name in latest.barcodes:
         targets, others = reads.filter(DORADO_BARCODE.eq(name)), reads.filter(DORADO_BARCODE.ne(name))
-        if len(targets) >= evidence.MIN_READS_EACH_SIDE or name in waiting:
+        if len(targets) >= evidence.MIN_READS_EACH_SIDE or name in unvalidated:
             figures = _call_figures(targets, others, called == name, ~called.is_in([name, UNCLASSIFIED_NAME]))
             yield _finding(name, latest.barcode_model, latest.barcode_model_sha256, targets, others, figures)
 

@@ -46,7 +46,7 @@ def barcode_labels(folder: RunFolder, only: Sequence[str]) -> dict[str, str]:
 
 
 def signals_of(folder: RunFolder, read_ids: Collection[str], kit: Kit | None) -> Iterator[SignalRead]:
-    """These reads are the run's first, so the search ends at the first later file with none of them."""
+    """The signal of these reads. They are the run's earliest, so the search ends once a file has none."""
     if not (paths := folder.files(POD5)):
         raise InputError(f"{folder.folders[0]} holds no POD5 file yet; MinKNOW closes one each hour")
     # Each folder is searched apart, since pod5_pass, pod5_fail and each barcode number their own files.
@@ -69,10 +69,12 @@ def signals_of(folder: RunFolder, read_ids: Collection[str], kit: Kit | None) ->
     return from_each_file(paths, read)
 
 
-def _without_scarce(labels: dict[str, str], least: float) -> dict[str, str]:
+def _without_scarce(labels: dict[str, str], min_reads: float) -> dict[str, str]:
     counts = Counter(labels.values())
-    if scarce := [f"{name} ({count:,})" for name, count in sorted(counts.items()) if count < least]:
+    if scarce := [f"{name} ({count:,})" for name, count in sorted(counts.items()) if count < min_reads]:
         if len(counts) - len(scarce) < 2:
-            raise InputError(f"too few reads of {', '.join(scarce)}; two labels need {least:.0f} reads each")
+            raise InputError(
+                f"too few reads of {', '.join(scarce)}; two labels need {min_reads:.0f} reads each"
+            )
         warn(f"left out of the model, for too few reads: {', '.join(scarce)}")
-    return {read_id: name for read_id, name in labels.items() if counts[name] >= least}
+    return {read_id: name for read_id, name in labels.items() if counts[name] >= min_reads}

@@ -7,9 +7,9 @@ from riser_tools.forecasting.sequencing import MEASURES, Counts, Yield
 from riser_tools.reporting.statistics import resampling_weights
 
 
-def interval(value: float, replicates: Counts, confidence: float = 0.95) -> Estimate:
-    tail = (1 - confidence) / 2
-    return Estimate(value, *np.nanquantile(replicates, [tail, 1 - tail]).tolist())
+def interval(value: float, replicates: Counts) -> Estimate:
+    """The value with the 95% percentile interval of its replicates."""
+    return Estimate(value, *np.nanquantile(replicates, [0.025, 0.975]).tolist())
 
 
 def other_runs(result: Yield, random: np.random.Generator) -> dict[str, Counts]:

@@ -21,11 +21,11 @@ def draw_forecast(forecast: Forecast) -> Figure:
         f"{wording.title(forecast)}\n{textwrap.fill(wording.verdict(forecast), 140)}", fontsize=11
     )
     figure.supxlabel(textwrap.fill(f"{wording.basis(forecast)} Bars are 95% intervals.", 190), fontsize=9)
-    gains, losses, unknowns = figure.subplots(1, 3)
-    unknowns.sharey(gains)
+    gains, losses, other_pores = figure.subplots(1, 3)
+    other_pores.sharey(gains)
     _draw_choices(gains, losses, forecast)
-    _draw_unknowns(unknowns, forecast)
-    for axes in (gains, unknowns):
+    _draw_other_pores(other_pores, forecast)
+    for axes in (gains, other_pores):
         axes.axhline(1, color="black", linewidth=0.8)
         axes.set_ylabel("Wanted bases, relative to no ejections")
         axes.yaxis.set_major_formatter(FormatStrFormatter("%.2fx"))
@@ -59,9 +59,9 @@ def _draw_choices(gains: Axes, losses: Axes, forecast: Forecast) -> None:
         axes.set_xlabel("Preset or threshold")
 
 
-def _draw_unknowns(axes: Axes, forecast: Forecast) -> None:
-    for number, chance in enumerate(sorted({each.pores.block_chance for each in forecast.unknowns})):
-        series = [each for each in forecast.unknowns if each.pores.block_chance == chance]
+def _draw_other_pores(axes: Axes, forecast: Forecast) -> None:
+    for number, chance in enumerate(sorted({each.pores.block_chance for each in forecast.other_pores})):
+        series = [each for each in forecast.other_pores if each.pores.block_chance == chance]
         waits = [each.pores.wait_seconds for each in series]
         colour = BLOCK_COLOURS[number % len(BLOCK_COLOURS)]
         _points(axes, waits, [each.gain for each in series], "s-", colour, f"{chance:g}")
@@ -69,7 +69,7 @@ def _draw_unknowns(axes: Axes, forecast: Forecast) -> None:
     axes.set_xticks(waits, [f"{wait:g}" for wait in waits])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_title("The ringed choice, on other pores", fontsize=10)
-    axes.legend(title="Chance that an ejection blocks", frameon=False, ncols=3)
+    axes.legend(title="Chance that an ejection blocks a pore", frameon=False, ncols=3)
 
 
 def _points(

@@ -62,7 +62,7 @@ class Pool:
     synthetic: bool
     labelled: bool  # Otherwise the model's final probability for each read stands in for the truth.
     samples: Ints  # The whole length.
-    tail_end: Ints
+    tail_end: Ints  # The sample at which the model found the poly(A) tail to end.
     wanted: Bools
     unwanted: Bools
     decided_at: dict[Choice, Ints]  # The end of the chunk that gets a read ejected, or KEPT.
@@ -103,38 +103,41 @@ def call_pool(
     caller = bundle.open_caller(BATCH_READS, max_samples)
     if target.rule.sequences:
         bundle.enable_matching(caller)
-    # Without labels, a read's side is the model's last word on it, from a rule that is never sure.
-    last_word = replace(target.rule, on_threshold=math.inf, off_threshold=math.inf, follow_longer=True)
+    # Without labels, the model's final probability says whether a read is in the target. A rule that never
+    # decides keeps the model reading to the age limit.
+    never_deciding = replace(target.rule, on_threshold=math.inf, off_threshold=math.inf, follow_longer=True)
     call_rules = [each.rule for each in targets.values()]
-    side_of = _Sides(bundle, target, matching)
-    samples, tail_end, sides = [], [], []
+    membership_of = _TargetMembership(bundle, target, matching)
+    samples, tail_end, in_target = [], [], []
     decided_at = defaultdict(list)
     while batch:
         slots = np.arange(len(batch))  # A batch fits the caller, so each read keeps the slot of its index.
         for number, seconds in enumerate(sorted(set(chunk_seconds))):
-            finds_sides = labels is None and number == 0
-            caller.set_rule(np.arange(BATCH_READS), last_word if finds_sides else target.rule, call_rules)
+            estimates_truth = labels is None and number == 0
+            caller.set_rule(
+                np.arange(BATCH_READS), never_deciding if estimates_truth else target.rule, call_rules
+            )
             feed(caller, batch, round(seconds * rate_hz), whole_chunks=True)
-            if finds_sides:
+            if estimates_truth:
                 # A read that has matched nothing, and has not been ruled out, is at exactly one half.
-                sides += np.where((last := caller.probability[slots]) == 0.5, np.nan, last).tolist()
+                in_target += np.where((last := caller.probability[slots]) == 0.5, np.nan, last).tolist()
             for rule, each in targets.items():
                 verdicts = caller.verdicts(each.rule)
                 ejections = np.where(verdicts.call == unwanted_call, verdicts.decided_at_sample, KEPT)
                 decided_at[Choice(rule, seconds)].append(ejections[slots])
         if labels is not None:
-            sides += [side_of(read.read_id, labels.get(read.read_id, "")) for read in batch]
+            in_target += [membership_of(read.read_id, labels.get(read.read_id, "")) for read in batch]
         tail_end.append(caller.model.tail_end[slots])
         samples += [len(read.adc) for read in batch]
         synthetic |= any(read.synthetic for read in batch)
         batch = list(itertools.islice(unread, BATCH_READS))
 
-    inside, outside = np.array(sides) >= 0.5, np.array(sides) < 0.5
+    inside, outside = np.array(in_target) >= 0.5, np.array(in_target) < 0.5
     wanted, unwanted = (inside, outside) if enriches else (outside, inside)
     if labels is not None and matching and not inside.any():
         remedy = "list its genes in --abundances" if synthetic else "leave --labels out"
         raise InputError(
-            f"none of the {len(sides):,} reads drawn is labelled with a gene or class of the target; "
+            f"none of the {len(in_target):,} reads drawn is labelled with a gene or class of the target; "
             f"name FASTA records as the genes are named, draw more with --reads, or {remedy}"
         )
     unproven = (
@@ -165,7 +168,7 @@ def _target_of(rule: Rule, bundle: Bundle, matching: Matching | None) -> Target:
     return bundle.target(classes, rule.preset, rule.threshold, spare_other, sequences)
 
 
-class _Sides:
+class _TargetMembership:
     """Gives a read 1 inside the target and 0 outside it, or NaN if its labels do not say which."""
 
     def __init__(self, bundle: Bundle, target: Target, matching: Matching | None) -> None:
@@ -178,9 +181,9 @@ class _Sides:
         self._in_classes = cache(lambda label: [is_in_target(label, name, *manifests) for name in names])
 
     def __call__(self, read_id: str, label: str) -> float:
-        sides = self._in_classes(label)
+        in_parts = self._in_classes(label)
         if self._gene_of is not None:
             gene = self._gene_of.get(read_id)
             # Without its gene, a read outside the target's classes may still be of one of the target's genes.
-            sides = [*sides, gene.casefold() in self._genes if gene else None]
-        return 1.0 if any(sides) else np.nan if None in sides else 0.0
+            in_parts = [*in_parts, gene.casefold() in self._genes if gene else None]
+        return 1.0 if any(in_parts) else np.nan if None in in_parts else 0.0

@@ -29,12 +29,12 @@ TALLY_STEPS = 64
 
 @dataclass(frozen=True)
 class Yield:
-    """The MEASURES of one run. The `wanted_reads`, `wanted_bases` and `unwanted_reads` were not ejected."""
+    """The MEASURES of one run. `wanted_reads`, `wanted_bases` and `unwanted_reads` omit ejected reads."""
 
     by_channel: Counts  # (measures, channels)
     by_read: Counts  # (measures, reads of the pool)
     pore_samples: Counts  # For each read of the pool: the time that its copies took, with their waits.
-    live_share: float  # Of the channels, at the end.
+    live_share: float  # The share of channels that have a working pore at the end.
 
     def __getitem__(self, measure: str) -> float:
         return float(self.by_channel[MEASURES.index(measure)].sum())
@@ -55,9 +55,11 @@ def sequence(
     settings: PoreSettings,
     hours: float,
     seed: int = 0,
-    latency_seconds: float = LATENCY_SECONDS,
 ) -> Yield:
-    """`ejections` comes from `Pool.ejections`; None is a control. Pore scans take time and yield nothing."""
+    """Simulate one run, with the `ejections` of `Pool.ejections`, or with None for a control.
+
+    Pore scans take time and yield nothing.
+    """
     rate_hz = pool.sample_rate_hz
     random, pore_random = np.random.default_rng(seed).spawn(2)
     pores = Pores(settings, rate_hz, pore_random)
@@ -65,7 +67,7 @@ def sequence(
     samples_to_eject = pool.samples
     if ejections is not None:
         samples_to_eject = np.where(
-            ejections == KEPT, pool.samples, ejections + round(latency_seconds * rate_hz)
+            ejections == KEPT, pool.samples, ejections + round(LATENCY_SECONDS * rate_hz)
         )
     read_in_pore = np.zeros(settings.channels, np.int64)
     end = round(hours * 3600 * rate_hz)

@@ -36,10 +36,11 @@ class Outcome:
     loss: Estimate  # The share of wanted molecules that are ejected.
 
     def surely_pays(self, max_loss: float) -> bool:
-        """Whether the whole of both intervals is good enough."""
+        """Whether gain and loss are acceptable even at the worse ends of their intervals."""
         return self.gain.low >= WORTHWHILE_GAIN and self.loss.high <= max_loss
 
     def may_pay(self, max_loss: float) -> bool:
+        """Whether they are acceptable at the better ends."""
         return self.gain.high >= WORTHWHILE_GAIN and self.loss.low <= max_loss
 
 
@@ -50,7 +51,7 @@ class Forecast:
     max_loss: float
     choices: list[Outcome]
     best: Outcome  # If every choice loses too much, the one that loses least.
-    unknowns: list[Outcome]  # The best choice, for each wait between reads and chance of a block.
+    other_pores: list[Outcome]  # The best choice, for each wait between reads and chance of a block.
 
     @property
     def worthwhile(self) -> bool:
@@ -112,11 +113,11 @@ class Forecaster:
             for chance in sorted({*block_chances, pores.block_chance})
             for wait in sorted({*waits_seconds, pores.wait_seconds})
         ]
-        unknowns = [best if guess == pores else outcome(best.choice, guess) for guess in guesses]
-        return Forecast(self._pool, self._hours, max_loss, choices, best, unknowns)
+        other_pores = [best if guess == pores else outcome(best.choice, guess) for guess in guesses]
+        return Forecast(self._pool, self._hours, max_loss, choices, best, other_pores)
 
     def _loss(self, lost: float) -> Estimate:
-        """A binomial interval on the distinct reads. A bootstrap would show a loss of 0 as certain."""
+        """A binomial interval over the pool's wanted reads. A bootstrap would show no loss as certain."""
         distinct = int(self._pool.wanted.sum())
         estimate = share(round(lost * distinct), distinct)
         assert estimate is not None

@@ -19,7 +19,7 @@ def title(forecast: Forecast) -> str:
 
 
 def basis(forecast: Forecast) -> str:
-    """What the forecast rests on."""
+    """A sentence on the reads that the forecast used, and on how the wanted ones were identified."""
     pool = forecast.pool
     wanted, unwanted = int(pool.wanted.sum()), int(pool.unwanted.sum())
     truth = "their labels" if pool.labelled else "THE MODEL'S OWN CALLS, which hide most of its errors"
@@ -79,7 +79,7 @@ def table(forecast: Forecast) -> str:
             *(round(each.control[measure]) for measure in ("wanted_bases", "wanted_reads", "unwanted_reads")),
             round(each.result.live_share, 4),
         )
-        for each in (*forecast.choices, *(each for each in forecast.unknowns if each is not forecast.best))
+        for each in (*forecast.choices, *(each for each in forecast.other_pores if each is not forecast.best))
     ]
     return table_text([header, *rows])
 
@@ -98,14 +98,14 @@ def _lines(forecast: Forecast, target_words: Sequence[str]) -> Iterator[str]:
         figures = each.gain.as_number(2, "x"), each.loss.as_percent(), _purity(each.result)
         yield row(*choice, f"{each.wanted_bases.value / 1e6:,.1f}", *figures) + "  < best" * (each is best)
     yield "\nThe best choice's gain, by median wait between reads (across) and block chance (down):"
-    waits = sorted({each.pores.wait_seconds for each in forecast.unknowns})
+    waits = sorted({each.pores.wait_seconds for each in forecast.other_pores})
     yield " " * 10 + "".join(f"{wait:>7g} s" for wait in waits)
-    for chance in sorted({each.pores.block_chance for each in forecast.unknowns}):
-        gains = (each.gain.value for each in forecast.unknowns if each.pores.block_chance == chance)
+    for chance in sorted({each.pores.block_chance for each in forecast.other_pores}):
+        gains = (each.gain.value for each in forecast.other_pores if each.pores.block_chance == chance)
         yield f"{chance:<10g}" + "".join(f"{gain:>8.2f}x" for gain in gains)
     yield f"\n{verdict(forecast)}"
     if forecast.worthwhile:
-        worst = min(forecast.unknowns, key=lambda each: each.gain.value)
+        worst = min(forecast.other_pores, key=lambda each: each.gain.value)
         if worst.gain.value < WORTHWHILE_GAIN:
             yield f"With {_pore_assumptions(worst)}, that falls to {worst.gain.value:.2f}x."
         yield "This leaves a tenth of the channels as controls, to measure the gain against:"

@@ -18,15 +18,16 @@ from riserd.decisions import Action, Reason
 
 # Balancing ejects wanted reads on purpose, which is no error.
 WOULD_EJECT = (pl.col("action") != Action.KEEP.value) & (pl.col("reason") != Reason.SURPLUS.value)
-MIN_POOL_SHARE = 0.01  # A barcode with less is taken to be wrong calls, and not a sample of the pool.
+MIN_POOL_SHARE = 0.01  # A barcode with a smaller share of the reads is taken to be only wrong calls.
 
 
 def whole_reads(
     condition: Condition, own: pl.DataFrame, verdicts: pl.DataFrame, control_channels: pl.DataFrame
 ) -> pl.DataFrame:
-    """The reads that show a condition's errors, with COLUMNS, `wanted` and `would_eject`.
+    """The whole reads on which a condition's errors are counted, with COLUMNS, `wanted` and `would_eject`.
 
-    They are `own`, which is empty if the condition ejected any read, and the control reads judged under it.
+    `own` has the condition's own reads, and is empty if it ejected any. `verdicts` has what each group would
+    have done with each control read.
     """
     parts = [own]
     if len(verdicts):
@@ -64,7 +65,7 @@ def ejections_by_gene(condition: Condition, whole: pl.DataFrame) -> pl.DataFrame
 
 
 def barcode_agreement(reads: pl.DataFrame, aliases: Mapping[str, str]) -> list[dict[str, Any]]:
-    """For each of Dorado's barcodes, what riserd called its reads, and what else it gave that name."""
+    """For each of Dorado's barcodes, riserd's calls on its reads, and its wrong calls of that barcode."""
     ours, theirs = pl.col("barcode").cast(pl.String), DORADO_BARCODE.cast(pl.String)
     both = reads.select(ours, theirs).filter(ours != "", theirs.is_not_null())
     rows = []
@@ -79,7 +80,10 @@ def barcode_agreement(reads: pl.DataFrame, aliases: Mapping[str, str]) -> list[d
 
 
 def imbalance(condition: Condition, shares: Sequence[tuple[str, float, float]]) -> dict[str, float | None]:
-    """The commonest wanted barcode over the rarest. `shares` has each barcode's, before and after."""
+    """The ratio of the commonest wanted barcode to the rarest.
+
+    `shares` has each barcode's name, and its share of the reads without ejection and with it.
+    """
     unwanted = {
         UNCLASSIFIED_NAME,
         *(name for name, own in condition.group.by_barcode.items() if own["eject"]),

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 import pysam
 
-from riser_models.errors import InputError
+from riser_models.errors import InputError, first_few
 from riser_models.io.alignment_files import origin_of, primary_records
 from riser_models.io.basecalls import Basecall
 from riser_models.io.progress import busy, progress_bar
@@ -36,10 +36,9 @@ from riserd.policy.sequences import stored_sequences
 
 # A read is of a target's own FASTA record unless the reference fits it better by this much identity.
 IDENTITY_MARGIN = 0.02
-MAX_NAMED = 5
 _MATCHES = (pysam.CMATCH, pysam.CEQUAL, pysam.CDIFF)
 
-# Each is null where it is not known.
+# What is known of each read. A value is null where it is not known.
 COLUMNS = {
     "bases": pl.Int32,
     "dorado_barcode": pl.Categorical,
@@ -47,9 +46,9 @@ COLUMNS = {
     "gene": pl.Categorical,
     "aligned_class": pl.Categorical,
     "transcript": pl.Int32,  # An index of `Alignments.transcripts`.
-    "start": pl.Int32,
+    "start": pl.Int32,  # With `end`, the aligned span of the transcript, in bases from its 5' end.
     "end": pl.Int32,
-    "covered": pl.Float32,
+    "covered": pl.Float32,  # The share of the transcript that the read covers.
 }
 
 
@@ -82,14 +81,15 @@ class Alignments:
         absent = [gene for gene in group.genes if gene not in self._genes | {WHOLE_MTDNA}]
         matched = () if absent or WHOLE_MTDNA in group.genes else group.sequence_classes
         gaps = [
-            self._lack(name, members) for name, members in named_classes(group).items() if name not in matched
+            self._class_gap(name, members)
+            for name, members in named_classes(group).items()
+            if name not in matched
         ]
         if absent:
-            more = f" and {len(absent) - MAX_NAMED:,} more" * (len(absent) > MAX_NAMED)
-            gaps.append(f"{self.annotation_name} lacks {', '.join(absent[:MAX_NAMED])}{more}")
+            gaps.append(f"{self.annotation_name} lacks {first_few(absent)}")
         return list(filter(None, gaps))
 
-    def _lack(self, name: str, classes: frozenset[str]) -> str:
+    def _class_gap(self, name: str, classes: frozenset[str]) -> str:
         return "" if classes & self._classes else f"{self.annotation_name} has no gene of the class {name}"
 
     def _number(self, transcript: Transcript) -> int:
@@ -147,7 +147,7 @@ class FolderAlignments(Alignments):
         name_barcode: Callable[[str], str],
         advance: Callable[[int], None],
     ) -> None:
-        """Those of `targets` that are no gene of the reference are aligned to as well."""
+        """Reads are also aligned to those `targets` that the reference lacks: the user's FASTA records."""
         pieces = list(reference.pieces()) if reference else []
         genes = {piece.gene for piece in pieces} | {WHOLE_MTDNA}
         own = [each for each in targets if reference and each.gene not in genes]
@@ -155,16 +155,16 @@ class FolderAlignments(Alignments):
         super().__init__(name, classes, genes | {each.gene for each in own})
         self._reference, self._name_barcode = reference, name_barcode
         self._aligner = GeneAligner(pieces)
-        self._own_aligner = GeneAligner(
+        self._fasta_aligner = GeneAligner(
             catalogue.Transcript("", one.gene, "", one.bases, False) for one in own
         )
         rows = map(self._numbered, on_all_cores(self._align, folder.basecalls()))
         self.index = ReadIndex({folder.folders[0]: rows}, COLUMNS, advance)
-        del self._aligner, self._own_aligner  # The index may hold a gigabyte.
+        del self._aligner, self._fasta_aligner  # The index may hold a gigabyte.
 
-    def _lack(self, name: str, classes: frozenset[str]) -> str:
+    def _class_gap(self, name: str, classes: frozenset[str]) -> str:
         if not self._reference or name not in SEQUENCE_CLASSES:
-            return super()._lack(name, classes)
+            return super()._class_gap(name, classes)
         try:  # This also notices that a reference has the 5S rRNA but none of the abundant ones.
             self._reference.select_class(name)
         except InputError as error:
@@ -175,9 +175,9 @@ class FolderAlignments(Alignments):
         read_id, call = read
         cells: dict[str, Any] = {"bases": len(call.sequence)}
         cells["dorado_barcode"] = self._name_barcode(call.barcode) if call.barcode else None
-        hit, own = self._aligner.best_hit(call.sequence), self._own_aligner.best_hit(call.sequence)
+        hit, own = self._aligner.best_hit(call.sequence), self._fasta_aligner.best_hit(call.sequence)
         if own and own.identity >= (hit.identity if hit else 0) - IDENTITY_MARGIN:
-            cells["fasta_record"] = cells["gene"] = self._own_aligner.transcripts[own.number].gene
+            cells["fasta_record"] = cells["gene"] = self._fasta_aligner.transcripts[own.number].gene
         if hit and not (own and own.identity > hit.identity + IDENTITY_MARGIN):
             piece = self._aligner.transcripts[hit.number]
             cells |= {"gene": piece.gene, "aligned_class": piece.rna_class or None}

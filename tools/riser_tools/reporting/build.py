@@ -95,6 +95,7 @@ class _Builder:
         self._parts[name].append(table.select(pl.lit(run.name).alias("run"), pl.all()) if run else table)
 
     def _describe(self, run: ReportedRun) -> None:
+        """Read a run's journal, and add the tables and notes that concern that run alone."""
         report = self._report
         conditions, members = divide(run, len(report.conditions), name_the_run=len(report.runs) > 1)
         report.conditions += conditions
@@ -164,6 +165,7 @@ class _Builder:
             self._add("unclassified_alignments", ({"reason": why, "reads": n} for why, n in reasons))
 
     def _analyse(self) -> None:
+        """Compare each condition with its control, which may be another run's, and with the basecalls."""
         conditions, notes = self._report.conditions, self._report.notes
         tallies, exposure = self._tallies.values(), pl.concat(self._exposures)
         counted = pl.concat(one.cells for one in tallies)
@@ -173,13 +175,13 @@ class _Builder:
             for name in self._files.indexes
         }
         pairs = [(one, self._control_for(one)) for one in conditions if not one.is_control]
-        alone = []
+        without_control = []
         for condition, control in pairs:
             if not (counted["condition"] == condition.number).any():
                 continue
             comparison = compare(condition, control, exposure) if control else None
             if comparison is None:
-                alone.append(condition.label)
+                without_control.append(condition.label)
             else:
                 self._compare(comparison, JOURNAL, counted, {}, "reads")
                 self._compare(comparison, BARCODE_MODEL, barcoded, _each_value(barcoded, "barcode"), "reads")
@@ -190,13 +192,14 @@ class _Builder:
                         f"“{condition.label}” or its control has too few live channels for intervals."
                     )
             if BASECALLS in matched:
-                self._prove(condition, comparison, matched[BASECALLS])
+                self._check_against_basecalls(condition, comparison, matched[BASECALLS])
             self._add_balance(condition)
         if BASECALLS in matched:
             self._describe_basecalls(pairs, matched[BASECALLS])
-        if alone:
+        if without_control:
+            labels = ", ".join(f"“{label}”" for label in without_control)
             notes.append(
-                f"No control channels ran beside {', '.join(f'“{label}”' for label in alone)}, so there is "
+                f"No control channels ran beside {labels}, so there is "
                 "no gain to give. If another flow cell was the control, name its run with --control."
             )
         if not pairs:
@@ -223,8 +226,10 @@ class _Builder:
         rows = enrichment_rows(comparison, cells, classes, unit)
         self._add("enrichment", (row | {"source": source} | hidden for row in rows))
 
-    def _prove(self, condition: Condition, comparison: Comparison | None, reads: pl.DataFrame) -> None:
-        """The figures of one condition that come from basecalls."""
+    def _check_against_basecalls(
+        self, condition: Condition, comparison: Comparison | None, reads: pl.DataFrame
+    ) -> None:
+        """Add one condition's figures that come from basecalls: enrichment, accuracy and genes."""
         assert self._files.alignments
         group, notes = condition.group, self._report.notes
         classes = classes_of(group, reads["aligned_class"].drop_nulls().unique().to_list())

@@ -22,10 +22,10 @@ from riser_tools.reporting.runs import condition_label
 from riser_tools.reporting.scan import EJECTED, EJECTION_FAILED, KEPT, WOULD_EJECT
 from riser_tools.reporting.truth import ANY, FAMILIES, UNWANTED, WANTED, named_classes
 
-WIDTH = 11
+WIDTH_INCHES = 11
 MAX_PANELS = 12  # The tables hold the rest.
 GRID_COLUMNS = 3
-MAX_LABEL = 44
+MAX_LABEL_CHARACTERS = 44
 MAX_NAMED_POINTS = 8
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
@@ -63,10 +63,15 @@ STYLE: Any = {
 
 
 def short(label: str) -> str:
-    return label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL // 2]}…{label[-MAX_LABEL // 2 + 1 :]}"
+    return (
+        label
+        if len(label) <= MAX_LABEL_CHARACTERS
+        else f"{label[: MAX_LABEL_CHARACTERS // 2]}…{label[-MAX_LABEL_CHARACTERS // 2 + 1 :]}"
+    )
 
 
 def ratio_axis(axes: Axes, least_reach: float = 1.6) -> None:
+    """Make x a log axis of ratios that spans at least 1 / `least_reach` to `least_reach`."""
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     low, high = min(low, 1 / least_reach), max(high, least_reach)
@@ -157,7 +162,7 @@ class Charts:
             for axis in axes.xaxis, axes.yaxis:
                 axis.set_major_formatter("{x:,g}")
                 axis.set_minor_locator(NullLocator())
-        _patches(figure, {name: colour for name, (_, colour) in kinds.items()})
+        _colour_legend(figure, {name: colour for name, (_, colour) in kinds.items()})
         return figure
 
     def boxes(self, table: pl.DataFrame, axis_label: str) -> Figure:
@@ -193,8 +198,10 @@ class Charts:
         figure, panels = _grid(len(transcripts), 2.9)
         for axes, (name, rows) in zip(panels, transcripts, strict=False):
             self._lines(axes, rows, "bases_from_3_prime_end", "percent_of_reads")
-            gene, leaf = rows["gene"][0], rows["class"][0]
-            axes.set(title=short(f"{gene} ({leaf})" if gene == name else f"{gene} ({leaf}), {name}"))
+            gene, rna_class = rows["gene"][0], rows["class"][0]
+            axes.set(
+                title=short(f"{gene} ({rna_class})" if gene == name else f"{gene} ({rna_class}), {name}")
+            )
             axes.set(xlabel="Bases from the 3' end", ylim=(0, None))
         panels[0].set_ylabel("Depth, % of the condition's reads")
         self._legend(figure, _distinct(table, "condition"))
@@ -222,7 +229,7 @@ class Charts:
                 below = above
             axes.set(title=short(label), ylabel="Reads/min")
             shades = self._time_axis(axes, run, label=axes is panels[-1])
-        _patches(figure, colours | shades)
+        _colour_legend(figure, colours | shades)
         return figure
 
     def policy_timeline(self, table: pl.DataFrame) -> Figure:
@@ -240,7 +247,7 @@ class Charts:
             axes.barh(place, until - since, 0.6, since, color=colour, edgecolor="white", linewidth=0.8)
         axes.set_yticks(range(len(names)), map(short, names))
         axes.invert_yaxis()
-        _patches(figure, colours | self._time_axis(axes, run))
+        _colour_legend(figure, colours | self._time_axis(axes, run))
         return figure
 
     def times_to_decision(self, table: pl.DataFrame) -> Figure:
@@ -291,7 +298,7 @@ class Charts:
         return figure
 
     def over_time(self, table: pl.DataFrame, column: str, axis_label: str) -> Figure:
-        """Active channels by the daemon's clock, or available pores by MinKNOW's."""
+        """A share over time: of active channels by the daemon's clock, or of pores by MinKNOW's."""
         run, figure = table["run"][0], _figure(2.8)
         axes = figure.subplots()
         if "bin_seconds" in table.columns:
@@ -319,7 +326,7 @@ class Charts:
             axes.set_xticks(places, map(short, rows["barcode"]), rotation=90 if len(rows) > 5 else 0)
             axes.set_title(_grid_title(label, len(panels)))
             axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-        _patches(figure, {"seen": GREY, "kept": PALETTE[2]})
+        _colour_legend(figure, {"seen": GREY, "kept": PALETTE[2]})
         return figure
 
     def _colour(self, label: str) -> str:
@@ -331,7 +338,7 @@ class Charts:
         axes.grid(axis="y")
 
     def _legend(self, figure: Figure, labels: Sequence[str], **place: Any) -> None:
-        _patches(figure, {label: self._colour(label) for label in labels}, **place)
+        _colour_legend(figure, {label: self._colour(label) for label in labels}, **place)
 
     def _time_unit(self, run: str) -> tuple[int, str]:
         return _unit_for(self._runs[run].seconds)
@@ -373,7 +380,7 @@ def _by(table: pl.DataFrame, column: str) -> Iterator[tuple[str, pl.DataFrame]]:
 
 
 def _figure(height: float) -> Figure:
-    return Figure((WIDTH, height), layout="constrained")
+    return Figure((WIDTH_INCHES, height), layout="constrained")
 
 
 def _grid(count: int, row_height: float) -> tuple[Figure, list[Axes]]:
@@ -386,7 +393,7 @@ def _grid_title(label: str, count: int) -> str:
     return textwrap.fill(short(label), 75 // min(count, GRID_COLUMNS))
 
 
-def _patches(
+def _colour_legend(
     figure: Figure, colours: dict[str, str], loc: Any = "outside right upper", ncols: int = 1
 ) -> None:
     shown = list(colours.items())[: 2 * MAX_PANELS]

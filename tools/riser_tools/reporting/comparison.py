@@ -23,7 +23,10 @@ FALSE_ALARM_CHANCE = 0.05  # That any gene of a condition is said to have fallen
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each side's `weight`, `seconds` and `reads` for each live channel, in the periods that both share."""
+    """A condition and its control, in the periods in which both ran.
+
+    `treated` and `baseline` are their rows of the exposure table, each with a `weight`: see `compare`.
+    """
 
     condition: Condition
     control: Condition
@@ -68,9 +71,10 @@ class Comparison:
 
 
 def compare(condition: Condition, control: Condition, exposure: pl.DataFrame) -> Comparison | None:
-    """Pores and samples age, so control channels are weighted to the hours in which the condition ran.
+    """Weight the control to the condition's channel time in each period. None if they never ran together.
 
-    `exposure` has the columns of PERIOD, and condition, channel, seconds and reads.
+    Pores and samples age, so only the same hours compare fairly. `exposure` has the columns of PERIOD, and
+    condition, channel, seconds and reads.
     """
     alike = PERIOD if condition.run == control.run else ("hour",)
     sides = [exposure.filter(condition=side.number) for side in (condition, control)]
@@ -85,7 +89,11 @@ def compare(condition: Condition, control: Condition, exposure: pl.DataFrame) ->
 def enrichment_rows(
     comparison: Comparison, cells: pl.DataFrame, classes: Mapping[str, pl.Expr], unit: str
 ) -> Iterator[dict[str, Any]]:
-    """`cells` has the columns of CELL, and `unit`. A share is of the rows where its class is not null."""
+    """Each class's share and yield on both sides, among the reads not ejected and among all.
+
+    `cells` has the columns of `scan.CELL`, and `unit` ("reads" or "bases"). Each of `classes` is true for its
+    rows, or null for a row whose class is unknown, which then counts towards no share.
+    """
     for among, counted in ("accepted", ~pl.col("ejected")), ("all", pl.lit(True)):
         parts = {f"in:{ANY}": counted}
         for name, is_member in classes.items():
@@ -135,15 +143,15 @@ def gene_table(comparison: Comparison, reads: pl.DataFrame) -> pl.DataFrame:
     treated, control = comparison.weighted(kept)
     if control.is_empty():
         return pl.DataFrame()
-    # Control reads of unequal weights tell as much as fewer reads that all have this weight.
-    usual_weight: float = control.select((weight**2).sum() / weight.sum()).item()
+    # Kish's effective sample size: unequally weighted reads tell as much as fewer reads of this one weight.
+    effective_weight: float = control.select((weight**2).sum() / weight.sum()).item()
     both = pl.concat([treated.with_columns(ours=True), control.with_columns(ours=False)], how="diagonal")
     genes = both.group_by("gene", "wanted").agg(
         reads=pl.col("ours").sum(),
         control_reads=(~pl.col("ours")).sum(),
         expected_reads=weight.filter(~pl.col("ours")).sum(),
     )
-    ours, theirs = pl.col("reads"), pl.col("expected_reads") / usual_weight
+    ours, theirs = pl.col("reads"), pl.col("expected_reads") / effective_weight
     named = pl.col("gene").is_in(list(group.genes))
     genes = genes.filter(named | (ours + pl.col("control_reads") >= MIN_GENE_READS))
     sides = comparison.by_channel(kept, "reads", {"reads": pl.lit(True)})
@@ -156,7 +164,7 @@ def gene_table(comparison: Comparison, reads: pl.DataFrame) -> pl.DataFrame:
         """Wilson's bound for the treated side's share of the gene's reads, as a ratio of the two sides."""
         margin = z * (ours * theirs / (ours + theirs) + z**2 / 4).sqrt()
         odds = (ours + z**2 / 2 + margin) / (theirs + z**2 / 2 - margin).clip(0)
-        return odds.clip(0) * (math.exp(z * math.sqrt(between_channels)) / usual_weight)
+        return odds.clip(0) * (math.exp(z * math.sqrt(between_channels)) / effective_weight)
 
     # Thousands of genes are tested at once, so a fall must pass Bonferroni's correction.
     strict_z = NormalDist().inv_cdf(1 - FALSE_ALARM_CHANCE / max(int(genes["wanted"].sum()), 2))

@@ -1,4 +1,7 @@
-"""Tables of one run's decisions, channels and pores. The column `condition` holds numbers, not labels."""
+"""Tables of one run's decisions, channels and pores. The column `condition` holds numbers, not labels.
+
+`members`, from `runs.divide`, gives the condition of each channel in each policy revision.
+"""
 
 import json
 

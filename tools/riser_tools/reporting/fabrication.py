@@ -58,7 +58,7 @@ def _notes(channels: int, started_at: float) -> list[Note]:
 
 def _read(number: int, seconds: float, started_at: float, channels: int, random: Random) -> Decision:
     channel = random.randint(1, channels)
-    ((index, leaf),) = random.choices(list(enumerate(CLASS_SHARES)), list(CLASS_SHARES.values()))
+    ((index, rna_class),) = random.choices(list(enumerate(CLASS_SHARES)), list(CLASS_SHARES.values()))
     target, kept = THIRDS[channel % 3]
     ejected = bool(kept) and index not in kept
     return Decision(
@@ -74,7 +74,7 @@ def _read(number: int, seconds: float, started_at: float, channels: int, random:
         model=NAME,
         call="off_target" if ejected else "on_target" if kept else "undecided",
         probability=0.005 if ejected else 0.995,
-        leaf=leaf,
+        leaf=rna_class,
         leaf_probabilities=bytes(4 * len(CLASS_SHARES)),
         action=Action.EJECT if ejected else Action.KEEP,
         reason=Reason.UNWANTED if ejected else Reason.WANTED if kept else Reason.CONTROL,

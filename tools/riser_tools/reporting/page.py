@@ -32,7 +32,7 @@ NO_VALUE = "\N{EN DASH}"
 
 
 def companions(page: Path) -> tuple[Path, Path]:
-    """The JSON file and the folder of TSV files. A JSON file that is not a report is never replaced."""
+    """The JSON file and the folder of TSV files that go beside a page. Refuses to replace other JSON."""
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page} must end in .html; the JSON and TSV files are named after it")
     figures, tables = page.with_suffix(".json"), page.with_suffix(".tables")

@@ -16,7 +16,7 @@ from riser_models.io.folders import ALIGNMENTS, FASTQ, files_under
 from riser_models.io.skipping import from_each_file, skipping
 from riser_models.io.split_reads import first_pieces
 from riser_models.labelling.sample_sheets import SampleSheet
-from riser_tools.reporting.runs import SHORT_ID, ReportedRun
+from riser_tools.reporting.runs import ReportedRun
 
 SAMPLE_READS = 300_000
 # At most this much is read for each read of the sample. Of a larger run, only some files are opened.
@@ -27,11 +27,11 @@ class RunFolder:
     def __init__(
         self, folders: Sequence[Path], runs: Sequence[ReportedRun] = (), sample_reads: int = SAMPLE_READS
     ) -> None:
-        """Pooled runs share folders. Where files are named after one of `runs`, the others are left out."""
+        """A folder may hold several runs. If any file is named after one of `runs`, only such files count."""
         if absent := [folder for folder in folders if not folder.is_dir()]:
             raise InputError(f"{absent[0]} is not a folder; name the one in which MinKNOW writes the run")
         self.folders = folders
-        self._run_ids = [key[:SHORT_ID] for run in runs for key in (run.run_id, *run.sample_rates_hz)]
+        self._run_ids = [short_id for run in runs for short_id in run.ids_in_file_names]
         # The two kinds hold the same reads, and FASTQ is the quicker to read.
         self.basecall_files = self.files(FASTQ) or self.files(ALIGNMENTS)
         self.summaries = self.files((".txt", ".txt.gz"), "sequencing_summary")
@@ -46,7 +46,7 @@ class RunFolder:
         self.sampled_share = opened_share * self._share_of_ids
 
     def files(self, suffixes: tuple[str, ...], prefix: str = "") -> list[Path]:
-        """In the order in which MinKNOW numbered them."""
+        """The files of this kind, at any depth, in the order in which MinKNOW numbered them."""
         found = {path for folder in self.folders for path in files_under(folder, suffixes)}
         named = [path for path in found if path.name.startswith(prefix)]
         own = [path for path in named if any(run_id in path.name for run_id in self._run_ids)]
@@ -77,7 +77,7 @@ class RunFolder:
         return first_pieces((call.origin, call) for call in from_each_file(self.basecall_files, read))
 
     def why_no_basecalls(self) -> str:
-        """Empty if there is at least one."""
+        """The reason that no basecall can be read, or an empty string if one can."""
         reason = f"{self.folders[0]} holds no finished FASTQ or BAM file with reads"
         try:
             with skipping():
@@ -107,7 +107,7 @@ def recorded_folders(runs: Sequence[ReportedRun]) -> list[Path]:
 
 
 def recorded_references(runs: Sequence[ReportedRun]) -> list[Path]:
-    """Those of the latest run that had any."""
+    """The daemon's reference files in the latest of these runs that had any."""
     stored = [run.info.get("reference") or "[]" for run in sorted(runs, key=lambda run: -run.started_at)]
     return [Path(name) for name in next(filter(None, map(json.loads, stored)), [])]
 

@@ -13,7 +13,7 @@ from riser_models.errors import InputError
 from riserd.journal.reader import ListedRun, RunRecord, find_run, latest_runs, list_runs, read_run
 from riserd.journal.schema import JOURNAL_FILE, GroupRole, RecordedGroup, journal_paths
 
-SHORT_ID = 8
+SHORT_ID_CHARACTERS = 8
 MEMBER_COLUMNS = {"revision": pl.Int32, "channel": pl.Int16, "target": pl.Categorical, "condition": pl.Int32}
 
 
@@ -27,8 +27,14 @@ class ReportedRun(RunRecord):
 
     @property
     def groups(self) -> list[RecordedGroup]:
-        """Those of every revision, oldest first."""
+        """The channel groups of every policy revision, oldest first."""
         return [group for revision in self.revisions.values() for group in revision.groups]
+
+    @property
+    def ids_in_file_names(self) -> list[str]:
+        """The starts of the run's id and of its acquisitions' ids, which MinKNOW puts in files' names."""
+        acquisition_ids = self.sample_rates_hz.keys()
+        return [key[:SHORT_ID_CHARACTERS] for key in (self.run_id, *acquisition_ids)]
 
     @property
     def seconds(self) -> float:
@@ -37,12 +43,12 @@ class ReportedRun(RunRecord):
 
 @dataclass(frozen=True)
 class Condition:
-    """A group of one run under one rule. All of a run's control channels make one condition."""
+    """A group of channels under one rule, in one run. All of a run's control channels make one condition."""
 
     number: int
     run: str
     label: str
-    group: RecordedGroup  # As it last was.
+    group: RecordedGroup  # As in the last of its revisions.
     revisions: frozenset[int]
 
     @property
@@ -61,7 +67,9 @@ def choose_runs(
     chosen = sorted((run for run in known if run in asked), key=lambda run: run.position)
     positions = [run.position for run in chosen]
     names = [
-        run.position if positions.count(run.position) == 1 else f"{run.position} {run.run_id[:SHORT_ID]}"
+        run.position
+        if positions.count(run.position) == 1
+        else f"{run.position} {run.run_id[:SHORT_ID_CHARACTERS]}"
         for run in chosen
     ]
     if len(set(names)) < len(names):

@@ -16,16 +16,17 @@ SLICE_ROWS = 250_000
 MAX_TIME_BINS = 100
 BIN_SECONDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14400, 86400)
 MIN_ACTIVITY_SECONDS = 60  # A working pore gives a read about this often.
-DECISION_STEPS_PER_SECOND = 10
+DECISION_STEPS_PER_SECOND = 10  # Times to decision are counted in these steps.
 # A whole flow cell that is silent for longer than this is in a pore scan, or riserd was not receiving.
 MAX_SILENCE_SECONDS = 60
 
 COLUMNS = ("revision", "channel", "target", "acquisition", "start_sample", "samples", "decided_at")
 EJECTED, EJECTION_FAILED, WOULD_EJECT = "ejected", "ejection not confirmed", "would eject"
-VERDICTS = (Reason.WANTED, Reason.UNWANTED, Reason.UNWANTED_BARCODE, Reason.SURPLUS)
-KEPT = "kept: "
-PERIOD = ("revision", "hour")
-CELL = (*PERIOD, "condition", "channel", "ejected")
+# The reasons of reads that a model did call, and which therefore have a time to decision.
+CALLED_REASONS = (Reason.WANTED, Reason.UNWANTED, Reason.UNWANTED_BARCODE, Reason.SURPLUS)
+KEPT = "kept: "  # Followed by the reason, this is the outcome of a kept read.
+PERIOD = ("revision", "hour")  # An hour of the run under one policy revision.
+CELL = (*PERIOD, "condition", "channel", "ejected")  # The finest grouping in which reads are counted.
 CALLS = ("action", "reason", "barcode")
 
 
@@ -37,7 +38,7 @@ class Tallies:
     barcode_cells: pl.DataFrame  # CELL, barcode, reads.
     periods: pl.DataFrame  # PERIOD, seconds of sequencing.
     outcomes: pl.DataFrame  # seconds, condition, outcome, barcode, reads.
-    decision_times: pl.DataFrame  # condition, ejected, step, reads.
+    decision_times: pl.DataFrame  # condition, ejected, step (see DECISION_STEPS_PER_SECOND), reads.
     activity: pl.DataFrame  # seconds, revision, condition, channel.
     matched: dict[str, pl.DataFrame]  # For each index: CELL, CALLS and the index's own columns, read by read.
     verdicts: pl.DataFrame  # revision, channel, group_name, action, reason and the basecalls' columns.
@@ -51,7 +52,7 @@ def scan(
     bin_seconds = next((size for size in BIN_SECONDS if run.seconds / size <= MAX_TIME_BINS), BIN_SECONDS[-1])
     activity_seconds = max(bin_seconds, MIN_ACTIVITY_SECONDS)
     reads = pl.len().cast(pl.Int64).alias("reads")
-    called = pl.col("reason").is_in([reason.value for reason in VERDICTS])
+    called = pl.col("reason").is_in([reason.value for reason in CALLED_REASONS])
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
     columns = (*COLUMNS, *CALLS, "answer", *(["read_id"] if indexes else []))
     for frame in read_frames(run, columns, SLICE_ROWS):
@@ -93,6 +94,7 @@ def scan(
 
 
 def _aligned_verdicts(run: ReportedRun, index: ReadIndex | None) -> pl.DataFrame:
+    """What each group would have done with each basecalled control read, beside that read's alignment."""
     if index is None:
         return pl.DataFrame()
     parts = []

@@ -16,7 +16,7 @@ from riser_tools.reporting.truth import FAMILIES, UNWANTED, WANTED, classes_of, 
 COVERAGE_POINTS = 200
 # By default, coverage is drawn for one transcript of each of these, as in the RISER paper.
 EXAMPLE_CLASSES = (frozenset({"mRNA", "globin"}), FAMILIES["mtRNA"], frozenset({"ncRNA"}))
-WHISKER_SPREADS = 1.5
+WHISKER_IQRS = 1.5  # A whisker reaches at most this many interquartile ranges beyond its box.
 
 Rows = Iterator[dict[str, Any]]
 
@@ -30,7 +30,7 @@ def distributions(reads: pl.DataFrame, column: str, conditions: Sequence[Conditi
             values = own.filter(is_member)[column].drop_nulls().to_numpy()
             if len(values):
                 first, median, third = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
-                reach = WHISKER_SPREADS * (third - first)
+                reach = WHISKER_IQRS * (third - first)
                 usual = values[(values >= first - reach) & (values <= third + reach)]
                 yield {
                     "condition": condition.label,
@@ -105,8 +105,8 @@ def _choose_transcripts(
     by_depth = counts.sort(-pl.col("len").cast(pl.Int64), "transcript")["transcript"].to_list()
     if not names:
         deepest = (
-            next((number for number in by_depth if transcripts[number].gene.class_name in leaves), None)
-            for leaves in EXAMPLE_CLASSES
+            next((number for number in by_depth if transcripts[number].gene.class_name in classes), None)
+            for classes in EXAMPLE_CLASSES
         )
         return [number for number in deepest if number is not None] or by_depth[:1]
     if not by_depth:

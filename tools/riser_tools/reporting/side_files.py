@@ -14,7 +14,7 @@ from riser_models.errors import InputError
 from riser_models.io.split_reads import PIECE_COLUMNS, first_pieces, origin_of_row
 from riser_models.io.tables import Row, read_table
 from riser_models.signal_files.reads import EJECTED_END_REASON
-from riser_tools.reporting.runs import SHORT_ID, ReportedRun
+from riser_tools.reporting.runs import ReportedRun
 
 BASECALLS, SUMMARY = "basecalls", "sequencing summary"
 BATCH_READS = 50_000
@@ -70,7 +70,7 @@ class ReadIndex:
 
 
 def read_summaries(paths: Sequence[Path], limit: int | None, advance: Callable[[int], None]) -> ReadIndex:
-    """With a limit, only so many reads from the start of each file."""
+    """Each read's length and whether MinKNOW says that it was ejected; at most `limit` rows of each file."""
 
     def rows(path: Path) -> Iterator[tuple[Any, ...]]:
         optional = dict.fromkeys((LENGTH_COLUMN, "end_reason"), ()) | PIECE_COLUMNS
@@ -120,11 +120,7 @@ def _run_of_scan(path: Path, flow_cells: set[str], runs: Sequence[ReportedRun]) 
     if not fitting:
         ours = ", ".join(run.info["flow_cell_id"] for run in runs)
         raise InputError(f"{path} is from another flow cell: {', '.join(sorted(flow_cells))}, not {ours}")
-    named = [
-        run
-        for run in fitting
-        if any(key[:SHORT_ID] in path.name for key in (run.run_id, *run.sample_rates_hz))
-    ]
+    named = [run for run in fitting if any(short_id in path.name for short_id in run.ids_in_file_names)]
     if len(named or fitting) > 1:
         raise InputError(f"cannot tell which run {path} is from; put the run's id in the file's name")
     return (named or fitting)[0]

@@ -49,9 +49,9 @@ class RunFiles:
         """What the reader of the report should know is appended to `notes`."""
         self._sources, self._runs, self._notes = sources, runs, notes
         self.pore_scans = read_pore_scans(sources.pore_scans, runs)
-        self.indexes: dict[str, ReadIndex] = {}
+        self.indexes: dict[str, ReadIndex] = {}  # By kind of file: BASECALLS or SUMMARY.
         self.partial: set[str] = set()  # The indexes that hold too few of the reads to give a yield.
-        self._unasked: set[str] = set()  # The indexes whose files no option named.
+        self._found_by_default: set[str] = set()  # The indexes whose files no option named.
         self.alignments: Alignments | None = None
         if sources.annotation:
             bams = find_files(sources.bams, ALIGNMENTS, "BAM")
@@ -107,7 +107,7 @@ class RunFiles:
             return
         if len(summary):
             self.indexes[SUMMARY] = summary
-            self._unasked.add(SUMMARY)
+            self._found_by_default.add(SUMMARY)
         if sum(run.reads for run in self._runs) > limit:
             self.partial.add(SUMMARY)
             self._notes.append(f"Of the sequencing summary, at most the first {limit:,} reads are used.")
@@ -118,7 +118,7 @@ class RunFiles:
             return
         self.alignments = align_folder(folder, self._runs, self._sources.references, self._notes)
         if not self._sources.run_folders:
-            self._unasked.add(BASECALLS)
+            self._found_by_default.add(BASECALLS)
         if folder.sampled_share < 1:
             self.partial.add(BASECALLS)
             self._notes.append(
@@ -127,9 +127,9 @@ class RunFiles:
             )
 
     def require_reads_of_the_runs(self, hint: str) -> None:
-        """To be called once the journals' reads have been looked up."""
+        """Refuse a named file that has no read of these runs. Call it after the journals are scanned."""
         for name, index in self.indexes.items():
-            if (foreign := index.unmatched_files()) and name not in self._unasked:
+            if (foreign := index.unmatched_files()) and name not in self._found_by_default:
                 ours = ", ".join(run.description for run in self._runs)
                 raise InputError(f"{foreign[0]} is from another run: none of its reads is in {ours}{hint}")
             if index.unmatched > (1 - MIN_MATCHED_SHARE) * len(index):

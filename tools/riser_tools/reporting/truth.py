@@ -1,6 +1,6 @@
 """Says which reads a group wanted, from their alignments and Dorado's barcodes.
 
-Each expression is over the columns of `alignments.COLUMNS`. It is null for a read of which that is not known.
+Each expression is over the columns of `alignments.COLUMNS`. It is null where the answer is not known.
 """
 
 from collections.abc import Collection, Iterable
@@ -17,7 +17,7 @@ FAMILIES = {
     "noncoding": NONCODING_CLASSES,
     "mtRNA": frozenset({"mt_mRNA", "mt_rRNA"}),
 }
-# A reference names these genes if it has them, so a gene without a class is none of them.
+# These classes are recognised by their genes' names, so a gene that has no class is surely outside them.
 NAMED_CLASSES = MITOCHONDRIAL_CLASSES | {"globin", "rRNA"}
 CLASS, GENE, DORADO_BARCODE = pl.col("aligned_class"), pl.col("gene"), pl.col("dorado_barcode")
 
@@ -34,6 +34,7 @@ def named_classes(group: RecordedGroup) -> dict[str, frozenset[str]]:
 
 
 def in_target(classes: frozenset[str], genes: Collection[str] = ()) -> pl.Expr:
+    """Whether a read is of one of these classes or genes."""
     if WHOLE_MTDNA in genes or classes >= FAMILIES["mtRNA"]:
         classes, genes = classes | MITOCHONDRIAL_CLASSES, [*genes, WHOLE_MTDNA]
     inside = CLASS.is_in(classes) | GENE.is_in(list(genes)) | pl.col("fasta_record").is_in(list(genes))
@@ -75,6 +76,6 @@ def classes_of(group: RecordedGroup, present: Collection[str]) -> dict[str, pl.E
 
 
 def gene_name(group: RecordedGroup) -> pl.Expr:
-    """A read's gene, or the record of this group's FASTA target that it is of."""
+    """A read's gene or, if it aligns to a record of this group's FASTA target, that record's name."""
     record = pl.col("fasta_record")
     return pl.when(record.is_in(list(group.genes))).then(record).otherwise(GENE).cast(pl.String)

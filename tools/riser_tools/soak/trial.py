@@ -12,7 +12,7 @@ from riser_tools.practice import PATIENT, Practice, practice
 from riser_tools.soak.audit import disagreements, journalled_reads
 
 SLICES = 24
-SLICES_BETWEEN_CUTS = 6
+SLICES_BETWEEN_CUTS = 6  # The stream is cut this often, so that the daemon must reconnect.
 TARGETS: Sequence[tuple[str, dict[str, Any]]] = (
     ("mtRNA", {"mode": "deplete"}),
     ("coding", {"preset": "balanced"}),
@@ -44,35 +44,35 @@ class Outcome:
 
 
 def soak(seconds: float, real_time_channels: int | None, show: Callable[[Reading], None]) -> Outcome:
-    """On the fast clock, unless `real_time_channels` is given."""
+    """Sequence for `seconds`: in real time on `real_time_channels`, or else in lock step, with FAST_CLOCK."""
     simulator_settings: dict[str, Any] = (
         {"channels": real_time_channels} if real_time_channels else FAST_CLOCK | {"signal_uses": 20}
     )
     daemon_settings = {} if real_time_channels else PATIENT
     with practice(
         daemon_settings=daemon_settings, seed=1, fastq=False, gene_targets=True, **simulator_settings
-    ) as bench:
-        position = bench.simulator.position
-        bench.wait_for(lambda _: position.streams)
+    ) as live:
+        position = live.simulator.position
+        live.wait_for(lambda _: position.streams)
         readings, alarms = [], set()
         for number, (target, options) in zip(range(SLICES), itertools.cycle(TARGETS)):
-            bench.client.set_target(target, channels="mod3=0,mod3=1", **options)
+            live.client.set_target(target, channels="mod3=0,mod3=1", **options)
             if number and number % SLICES_BETWEEN_CUTS == 0:
                 position.cut_streams()
-                bench.wait_for(lambda _: position.streams)
-            bench.advance(seconds / SLICES)
-            readings.append(_measure(bench))
+                live.wait_for(lambda _: position.streams)
+            live.advance(seconds / SLICES)
+            readings.append(_measure(live))
             show(readings[-1])
-            alarms |= {alarm.kind for alarm in bench.client.status().positions[0].alarms}
+            alarms |= {alarm.kind for alarm in live.client.status().positions[0].alarms}
         position.stop_run()
-        bench.wait_for_state("idle")
-        bench.stop_daemon()
+        live.wait_for_state("idle")
+        live.stop_daemon()
         reads = position.reads(unfinished=True)
-        errors = disagreements(journalled_reads(bench.state_dir), reads, position.actions())
+        errors = disagreements(journalled_reads(live.state_dir), reads, position.actions())
         errors["ejected on control channels"] = sum(read.ejected and read.channel % 3 == 2 for read in reads)
         failures = [f"{count} reads {how}" for how, count in (+errors).items()] + growth(readings)
         failures += [f"the alarm {kind} was raised" for kind in sorted(alarms)]
-        if "Traceback" in bench.log_path.read_text():
+        if "Traceback" in live.log_path.read_text():
             failures.append("the daemon's log has a traceback")
     ejected = sum(read.ejected for read in reads)
     failures += [] if ejected else ["nothing was ejected"]
@@ -80,7 +80,7 @@ def soak(seconds: float, real_time_channels: int | None, show: Callable[[Reading
 
 
 def growth(readings: Sequence[Reading]) -> list[str]:
-    """Compares the last quarter with the second, since caches are still filling in the first."""
+    """What grew too much from the run's second quarter to its last. Caches still fill in the first."""
     quarter = len(readings) // 4
     early, late = (
         Reading(*map(median, zip(*part, strict=True)))
@@ -98,13 +98,13 @@ def growth(readings: Sequence[Reading]) -> list[str]:
     ]
 
 
-def _measure(bench: Practice) -> Reading:
-    assert bench.daemon
-    pid, stats = bench.daemon.pid, bench.client.stats()
+def _measure(live: Practice) -> Reading:
+    assert live.daemon
+    pid, stats = live.daemon.pid, live.client.stats()
     families = ProcessCollector(pid=lambda: pid, registry=None).collect()
     process = {sample.name: sample.value for family in families for sample in family.samples}
     return Reading(
-        bench.simulator.elapsed_seconds / 3600,
+        live.simulator.elapsed_seconds / 3600,
         stats.total.reads,
         process["process_resident_memory_bytes"] / 1e6,
         process["process_open_fds"],
