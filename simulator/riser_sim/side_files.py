@@ -13,13 +13,20 @@ from riser_models.io.outputs import whole_folder
 from riser_models.reference.index import open_reference
 from riser_models.sequences import decode
 
+TRANSCRIPTS_FILE = "transcripts.fa"
+
+
+def is_side_files_folder(folder: Path) -> bool:
+    """Whether `write_side_files` made it, as opposed to a user who chose the same name."""
+    return (folder / TRANSCRIPTS_FILE).is_file()
+
 
 def write_side_files(folder: Path, run_folders: Sequence[Path], reference: Sequence[Path]) -> None:
     """`transcripts.fa`, and a folder for each run on each position: SIM1-1, SIM1-2, ..."""
     run_counts: Counter[str] = Counter()
     with whole_folder(folder) as staged, tempfile.TemporaryDirectory() as cache:
         lengths = {}
-        with (staged / "transcripts.fa").open("w", encoding="utf-8") as fasta:
+        with (staged / TRANSCRIPTS_FILE).open("w", encoding="utf-8") as fasta:
             for each in open_reference(reference, Path(cache)).transcripts() if reference else ():
                 fasta.write(f">{each.id} gene={each.gene} class={each.rna_class}\n{decode(each.bases)}\n")
                 lengths[each.id] = len(each.bases)

@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from riser_models.errors import InputError
-from riser_models.io.outputs import whole_file
+from riser_models.io.outputs import require_free, whole_file
 from riser_models.synthesis.expression import write_made_up_reference
 from riser_sim.molecules import Molecule
 from riser_sim.position import TIME_TOLERANCE_SECONDS, Position
@@ -26,7 +26,7 @@ from riser_sim.security import Security
 from riser_sim.server import Endpoint, Watched
 from riser_sim.services import ManagerService, PositionService
 from riser_sim.settings import SimulatorSettings
-from riser_sim.side_files import write_side_files
+from riser_sim.side_files import is_side_files_folder, write_side_files
 
 MAX_SOCKET_PATH_BYTES = 100
 CLOSING_SECONDS = 1.0  # How long clients get to receive their last messages.
@@ -116,6 +116,8 @@ class Simulator:
             side_files = self.directory / SIDE_FILES
             if any(path.resolve().is_relative_to(side_files) for path in self.settings.reference):
                 raise InputError(f"a new simulator empties {side_files}; move the reference out of it")
+            if self.settings.side_files and not is_side_files_folder(side_files):
+                require_free(side_files)
             (random,) = self._random.spawn(1)
             self._sample = prepare_sample(self.settings, random, self._molecules)
             self.kit, self.warning = self._sample.kit, self._sample.warning
@@ -123,7 +125,8 @@ class Simulator:
             if not (self.reference or self.settings.replay or self._molecules):
                 self.reference = [write_made_up_reference(self.directory)]
             self.records = stack.enter_context(contextlib.closing(Records(self.directory)))
-            shutil.rmtree(side_files, ignore_errors=True)
+            if is_side_files_folder(side_files):
+                shutil.rmtree(side_files, ignore_errors=True)
             if self.settings.side_files:
                 stack.callback(write_side_files, side_files, self.records.run_folders, self.reference)
             self._security = Security(self.directory / "minknow")

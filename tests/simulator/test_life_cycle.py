@@ -199,6 +199,18 @@ def test_a_long_folder_gets_a_short_socket(bench, tmp_path, monkeypatch):
     assert dict(line.split("=", 1) for line in (directory / "env").read_text().splitlines()) == environment
 
 
+def test_only_a_simulators_own_side_files_are_deleted(bench, tmp_path):
+    for name, file in ("users", "notes.txt"), ("simulators", "transcripts.fa"):
+        (tmp_path / name / "side_files").mkdir(parents=True)
+        (tmp_path / name / "side_files" / file).write_text("kept?")
+    with pytest.raises(InputError, match="side_files"):
+        bench(directory=tmp_path / "users", side_files=True)
+    bench(directory=tmp_path / "users")
+    bench(directory=tmp_path / "simulators")
+    assert (tmp_path / "users" / "side_files" / "notes.txt").exists()
+    assert not (tmp_path / "simulators" / "side_files").exists()
+
+
 def test_a_folder_holds_one_simulator(bench, tmp_path):
     bench()
     with pytest.raises(InputError, match="another simulator"):
