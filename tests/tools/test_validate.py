@@ -28,7 +28,7 @@ def dry_run(tmp_path, mistaken_turns=0, turns=8, simulated=False, **changes):
     [
         (dry_run, (), 0, "globin in made: passed, on 64 reads of it and 64 others", [("globin", True)]),
         (lambda path: dry_run(path, 1), (), 3, "12.5% of other reads were called on", [("globin", False)]),
-        (lambda path: dry_run(path, 1, unvalidated=[]), (), 3, "It has earlier evidence", []),
+        (lambda path: dry_run(path, 1, unvalidated=[]), (), 3, "If it has earlier evidence", []),
         (lambda path: dry_run(path, turns=6), (), 3, "too few reads: 48 of it and 48 others", []),
         (dry_run, ["HBB"], 3, "no evidence: reference1.fa has no adult globin", []),
         (lambda path: dry_run(path, preset=None), (), 3, "evidence is for the default preset", []),

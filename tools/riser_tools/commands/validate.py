@@ -109,7 +109,8 @@ def _verdict(finding: Finding, is_unproven: bool) -> str:
     if finding.passed:
         return f"passed, on {finding.target_reads:,} reads of it and {finding.other_reads:,} others"
     verdict = f"no evidence: {finding.why_not_judged or '; '.join(finding.shortcomings)}"
-    earlier = "" if is_unproven else ". It has earlier evidence, so riserd will eject for it if you ask"
+    # The journal does not say whether a barcode that no rule named has evidence.
+    earlier = "" if is_unproven else ". If it has earlier evidence, riserd will still eject for it"
     return ("" if finding.why_not_judged else "FAILED, ") + verdict + earlier
 
 
