@@ -206,6 +206,22 @@ def test_rows_that_a_locked_journal_refuses_at_the_end_of_a_run_arrive_later(tmp
     assert (ends, run.journal.rows_lost, list(tmp_path.rglob("intents-*"))) == (["in good order"], 0, [])
 
 
+def test_a_long_outage_costs_read_lengths_and_not_policies_or_events(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_QUEUED_NOTES", 50)
+    run = MadeUpRun(tmp_path).split(1, A="enrich coding")
+    with locked(run.journal.path):
+        run.split(2, A="deplete coding")
+        run.events.emit("control_lost", "during the outage")
+        for _ in range(100):
+            run.journal.add_length(run.read(), 1000)
+        wait_until(lambda: "journal" in alarms(run.events))
+    run.close()
+    record = reader.read_run(run.journal.path)
+    assert record.revisions.keys() == {1, 2}
+    assert "during the outage" in [event["message"] for event in record.events]
+    assert 0 < len(journal_rows(tmp_path, "read_lengths")) < 100
+
+
 def test_rows_with_nowhere_to_go_are_counted_as_lost(tmp_path):
     run = MadeUpRun(tmp_path / "state").split(1, A="control")
     (tmp_path / "state").rename(tmp_path / "moved")

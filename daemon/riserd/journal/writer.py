@@ -34,6 +34,8 @@ RETRY_SECONDS = 1.0
 STUCK_SECONDS = 30.0
 MAX_QUEUED_ROWS = 100_000
 MAX_QUEUED_NOTES = 10_000
+# When too many notes are queued, those of the lowest priority are dropped. Any other table's is 2.
+NOTE_PRIORITIES = {"read_lengths": 0, "events": 1}
 FEED_ROWS = 10_000
 FEED_BATCH_ROWS = 500
 RECENT_ROWS = 100_000  # Minutes of a PromethION flow cell: longer than a read stays in a pore.
@@ -166,7 +168,10 @@ class Journal:
 
     def _bound_queues(self) -> None:
         self.rows_lost += max(0, len(self._rows) - MAX_QUEUED_ROWS)
-        del self._rows[:-MAX_QUEUED_ROWS], self._notes[:-MAX_QUEUED_NOTES]
+        del self._rows[:-MAX_QUEUED_ROWS]
+        if len(self._notes) > MAX_QUEUED_NOTES:
+            self._notes.sort(key=lambda note: NOTE_PRIORITIES.get(note[0], 2))  # Each table keeps its order.
+            del self._notes[:-MAX_QUEUED_NOTES]
 
     def _write_until_closed(self) -> None:
         with closing(self._tables):
