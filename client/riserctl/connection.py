@@ -70,20 +70,22 @@ class Connection:
     def close(self) -> None:
         self._channel.close()
 
-    def _call(self, method: Callable[..., Reply], request: object, patience: float = 1) -> Reply:
+    def _call(self, method: Callable[..., Reply], request: object, timeout_factor: float = 1) -> Reply:
         try:
-            return method(request, timeout=self.timeout_seconds * patience)
+            return method(request, timeout=self.timeout_seconds * timeout_factor)
         except grpc.RpcError as error:
-            raise self._explain(error, patience) from None
+            raise self._explain(error, timeout_factor) from None
 
-    def _explain(self, error: grpc.RpcError, patience: float = 1) -> RiserError:
+    def _explain(self, error: grpc.RpcError, timeout_factor: float = 1) -> RiserError:
         code, details, address = error.code(), error.details() or "", self.address
         if code == grpc.StatusCode.ABORTED:
             return Conflict(details)
         if code in REFUSALS:
             return Refused(details)
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return Unreachable(f"riserd at {address} gave no answer in {self.timeout_seconds * patience:g} s")
+            return Unreachable(
+                f"riserd at {address} gave no answer in {self.timeout_seconds * timeout_factor:g} s"
+            )
         if code != grpc.StatusCode.UNAVAILABLE:
             return RiserError(f"riserd failed ({code.name}): {details}")
         if address.startswith(TCP):

@@ -92,9 +92,11 @@ class Monitoring(Connection):
                 run_id = run_id or stats.run_id
                 if stats.run_id == run_id:
                     daemon_back_by = time.monotonic() + RESTART_SECONDS
-                # A daemon that has just restarted reports no run until it has found it again.
-                ended = stats.run_id != run_id or stats.state == "idle"
-                if ended if stats.run_id else time.monotonic() > daemon_back_by:
+                if stats.run_id:
+                    ended = stats.run_id != run_id or stats.state == "idle"
+                else:  # A daemon that has just restarted reports no run until it has found it again.
+                    ended = time.monotonic() > daemon_back_by
+                if ended:
                     raise RunEnded(f"run {run_id} has ended")
                 if stats.run_id and condition(stats):
                     return stats

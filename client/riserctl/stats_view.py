@@ -66,7 +66,7 @@ def remarks(stats: api.Stats) -> list[str]:
         return []
     total, calls, classes = stats.total, Counter[str](), Counter[str]()
     for entry in stats.groups:
-        if entry.group.role == "control":  # Under a target, the model stops before the class is settled.
+        if entry.group.role == "control":  # Elsewhere the model stops before it is sure of the class.
             classes.update(dict(entry.counts.classes))
         elif set(entry.counts.calls) - {"undecided"}:  # A rule of barcodes alone makes no call.
             calls.update(dict(entry.counts.calls))

@@ -17,11 +17,11 @@ from riserctl.errors import Refused
 Duration = str | timedelta | float  # Such as "24h" or "1h30m", or a number of seconds.
 File = str | os.PathLike[str]
 Mode = Literal["enrich", "deplete"]
-MAX_FILE_BYTES = 250 << 10
+MAX_POLICY_FILE_BYTES = 250 << 10
 MAX_TARGET_FILE_BYTES = 32_000_000
-PART_CHARACTERS = 60_000  # Even at four bytes each, these fit in a request.
+PART_CHARACTERS = 60_000  # A file is sent in parts. Even at four bytes a character, one fits a request.
 FILE_MARK = "@"
-TARGET_PATIENCE = 4  # Times the usual timeout: a new target may wait for the reference to be indexed.
+TARGET_TIMEOUT_FACTOR = 4  # A new target may wait for the reference to be indexed.
 
 
 class Options(TypedDict, total=False):
@@ -129,9 +129,11 @@ class Steering(Connection):
 
     def apply(self, path: str | os.PathLike[str], *, if_revision: int | None = None) -> api.ChangeResponse:
         """Replace the policy with that of a TOML file, such as `show().toml`."""
-        content = read_file(path, Refused, MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise Refused(f"{path} is too large; a policy file holds at most {MAX_FILE_BYTES >> 10} KiB")
+        content = read_file(path, Refused, MAX_POLICY_FILE_BYTES + 1)
+        if len(content) > MAX_POLICY_FILE_BYTES:
+            raise Refused(
+                f"{path} is too large; a policy file holds at most {MAX_POLICY_FILE_BYTES >> 10} KiB"
+            )
         try:
             text = content.decode("utf-8-sig")
         except UnicodeDecodeError:
@@ -244,7 +246,7 @@ class Steering(Connection):
         parts = (
             api.FilePart(name=str(path), kind=kind, text=text[at : at + PART_CHARACTERS]) for at in starts
         )
-        return self._call(self._control.StoreSequences, parts, TARGET_PATIENCE)
+        return self._call(self._control.StoreSequences, parts, TARGET_TIMEOUT_FACTOR)
 
     def _set(
         self, channels: str | None, options: Options, files: dict[str, api.StoredSequences], **rule: Any
@@ -262,8 +264,8 @@ class Steering(Connection):
             request = getattr(api, f"{method}Request")(position=self.position, **fields)
         except ValueError as error:  # Such as a count below 0.
             raise Refused(str(error)) from None
-        patience = TARGET_PATIENCE if method in ("SetTarget", "Split", "Apply") else 1
-        return self._call(getattr(self._control, method), request, patience)
+        timeout_factor = TARGET_TIMEOUT_FACTOR if method in ("SetTarget", "Split", "Apply") else 1
+        return self._call(getattr(self._control, method), request, timeout_factor)
 
 
 def _split_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -82,7 +82,7 @@ def _position_lines(position: api.PositionStatus) -> Iterator[str]:
         if (matches := group.followed_matches) >= MIN_MATCHES_FOR_LOSS:
             yield (
                 f"  {group.name} loses about {group.late_matches / matches:.1%} of its panel: "
-                f"{group.late_matches} of {matches:,} matches came late, in reads followed longer"
+                f"{group.late_matches} of {matches:,} matches came late, in reads searched longer"
             )
         if group.HasField("ends_at"):
             yield f"  {group.name} ends at {local_time(group.ends_at)}"

@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                     daemon.poll()
                 except Exception as error:  # Reporting on the runs must never end their control.
                     daemon.events.alarm(
-                        "reporting", f"health is not reported: {explain(error)}", passing=True
+                        "reporting", f"health is not reported: {explain(error)}", transient=True
                     )
     except (InputError, OSError) as error:
         print(f"riserd: {error}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The daemon's life: locks, state, the control service, and a follower for each position."""
+"""Starts and stops the daemon: its locks, its policy store, its servers, and a thread for each position."""
 
 import os
 import shutil
@@ -113,10 +113,10 @@ class Daemon:
         status = self.status()
         self._health.update(status)
         states = "".join(f"; {position.name} {position.state}" for position in status.positions)
-        news = [f"STATUS={'healthy' if status.healthy else 'needs attention (riserctl status)'}{states}"]
+        report = [f"STATUS={'healthy' if status.healthy else 'needs attention (riserctl status)'}{states}"]
         if not any(position.stalled for position in self.positions.values()):
-            news.append("WATCHDOG=1")
-        _notify_systemd(*news)
+            report.append("WATCHDOG=1")
+        _notify_systemd(*report)
 
     def _services(self) -> Services:
         return {
@@ -124,7 +124,7 @@ class Daemon:
                 add_ControlServicer_to_server, ControlService(self.policies, self.status)
             ),
             "riserd.v1.Doctor": partial(add_DoctorServicer_to_server, DoctorService(self)),
-            # One for each server, so that remote readers cannot use up the streams of local ones.
+            # A new service for each server, so that remote clients cannot use up the local streams.
             "riserd.v1.Monitor": lambda server: add_MonitorServicer_to_server(MonitorService(self), server),
             "grpc.health.v1.Health": partial(add_HealthServicer_to_server, self._health.servicer),
         }
@@ -165,7 +165,7 @@ class Daemon:
 
 
 def _notify_systemd(*assignments: str) -> None:
-    """Speaks sd_notify(3), and never waits. Without systemd it does nothing."""
+    """Implements sd_notify(3), and never waits. Without systemd it does nothing."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             abstract = address.startswith("@")

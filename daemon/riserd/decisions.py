@@ -52,7 +52,10 @@ class Answer(StrEnum):
 
 
 class Verdict(NamedTuple):
-    """What a group's rule would have done with a read. docs/daemon.md describes the columns."""
+    """What a group's rule would have done with a read, usually one of a control channel.
+
+    docs/daemon.md describes the columns.
+    """
 
     group_name: str
     call: str
@@ -60,7 +63,9 @@ class Verdict(NamedTuple):
     reason: str
     samples: int
     gene: str | None = None
-    late_match: bool | None = None  # None unless the read was followed for longer than usual.
+    late_match: bool | None = (
+        None  # Whether only a longer search matched it. None if there was no such search.
+    )
 
 
 class Decision(NamedTuple):
@@ -78,8 +83,8 @@ class Decision(NamedTuple):
     model: str
     call: str
     probability: float | None
-    leaf: str
-    leaf_probabilities: bytes | None
+    leaf: str  # The likeliest class.
+    leaf_probabilities: bytes | None  # Each class's, as little-endian float32.
     action: str
     reason: str
     answer: str = Answer.NOT_ASKED

@@ -15,7 +15,7 @@ from riserd.feed import Feed
 log = structlog.get_logger()
 
 Severity = Literal["info", "warning", "error"]
-PASSING_ALARM_SECONDS = 30.0
+TRANSIENT_ALARM_SECONDS = 30.0
 FEED_EVENTS = 1000
 
 
@@ -55,14 +55,14 @@ class EventLog:
             listener(event)
         getattr(log, severity)(message, kind=kind, **self._context)
 
-    def alarm(self, kind: str, message: str, passing: bool = False) -> None:
-        """Raise an alarm until it is cleared, or, if `passing`, until it has not been raised for a while."""
-        expires = time.monotonic() + PASSING_ALARM_SECONDS if passing else math.inf
+    def alarm(self, kind: str, message: str, transient: bool = False) -> None:
+        """Raise an alarm until it is cleared or, if `transient`, until it has not been raised for a while."""
+        expires = time.monotonic() + TRANSIENT_ALARM_SECONDS if transient else math.inf
         with self._lock:
             earlier = self._alarms.get(kind)
             since = earlier[0].at if earlier else time.time()
             self._alarms[kind] = Event(since, "error", kind, message), expires
-        if earlier is None or (earlier[0].message != message and not passing):
+        if earlier is None or (earlier[0].message != message and not transient):
             self.emit(kind, message, "error")
 
     def clear(self, *kinds: str) -> None:

@@ -9,7 +9,10 @@ Item = TypeVar("Item")
 
 
 class Feed(Generic[Item]):
-    """A reader keeps a cursor: the total size of what was added before the next item that it wants."""
+    """Each item has a size, such as its number of rows. The oldest go once the sizes exceed `capacity`.
+
+    A reader keeps a cursor: the total size of what was added before the next item that it wants.
+    """
 
     def __init__(self, capacity: int) -> None:
         self.end = 0

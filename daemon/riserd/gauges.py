@@ -7,28 +7,28 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-LATENCY_REQUESTS = 2000
+LATENCY_REQUESTS = 2000  # Latency is measured over this many of the latest requests to MinKNOW.
 
 
 class Gate(NamedTuple):
     """Something that a run must show before a rule ejects: its organism, or that a panel's reads match."""
 
-    kind: str
+    kind: str  # "organism" or "panel". A panel is a target that enriches by sequence.
     key: str  # Identifies the class model, or the panel's sequences.
 
 
 @dataclass(frozen=True)
 class GateState:
     waiting: str = ""  # What the gate waits for. Empty while it is open.
-    overdue: bool = False  # True if it has closed again, or if the reads so far speak against it.
-    # For a panel: the latest matches among reads that were followed longer, and how many came late.
-    late_matches: int = 0
-    followed_matches: int = 0
+    overdue: bool = False  # True if it has closed again, or seems unlikely to open. This raises an alarm.
+    # For a panel, among the latest reads that were searched for longer than usual:
+    late_matches: int = 0  # Those that matched only after the usual search would have given up.
+    followed_matches: int = 0  # All that matched.
 
 
 @dataclass
 class Gauges:
-    last_chunk_at: float | None = None
+    last_chunk_at: float | None = None  # Unix time, as is the next.
     last_ejection_at: float | None = None
     lag_seconds: float | None = None
     chunks_shed: int = 0

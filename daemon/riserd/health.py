@@ -10,8 +10,9 @@ from riserd.settings import Settings
 # If a new stream is silent too, wait this many times longer: a spent flow cell must not fill the log.
 SLOW_RETRY_FACTOR = 20
 MIN_WINDOW_READS = 50
+# Past any of these, the alarm `not_deciding` is raised. The last is a share of the requests to eject.
 MIN_CALLED_SHARE, MAX_FAULT_SHARE, MIN_CONFIRMED_SHARE = 0.1, 0.75, 0.25
-CALLED = (
+CALLED = (  # The reasons that show that a read was decided.
     Reason.WANTED,
     Reason.UNWANTED,
     Reason.UNWANTED_BARCODE,

@@ -13,13 +13,13 @@ from riser_models.errors import InputError
 
 
 @contextmanager
-def file_lock(path: Path, guarded: str) -> Iterator[None]:
+def file_lock(path: Path, resource_name: str) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(f"another riserd is using {guarded}") from None
+            raise InputError(f"another riserd is using {resource_name}") from None
         yield
 
 

@@ -25,7 +25,7 @@ TICK_SECONDS = 0.25
 STOP_SECONDS = 15.0
 CONNECT_SECONDS = 5.0
 MAX_UNSENT_EVENTS = 50
-RUN_ALARMS = (
+RUN_ALARMS = (  # These are cleared when the run ends.
     "guard",
     "organism",
     "panel",
@@ -128,6 +128,7 @@ class Position:
                     self._send_events(queries)
 
     def _tick(self, queries: Queries, watch: RunWatch) -> None:
+        """Note that the connection works, pass events on to MinKNOW, and wait briefly for a change."""
         watch.raise_if_broken()
         self._connected = True
         self.events.clear("connection")
@@ -172,12 +173,15 @@ class Position:
             self._tick(queries, watch)
 
     def _follow_acquisition(self, queries: Queries, watch: RunWatch, run: Run) -> None:
-        ours = run.info.run_id, watch.state.acquisition_id
+        """Hold one Read Until session open, until the acquisition ends or the stream fails."""
+        acquisition_id = watch.state.acquisition_id
         # MinKNOW reports runs and acquisitions separately, so this acquisition might be the next run's.
         if queries.run_info(self.info).run_id != run.info.run_id:
             raise ConnectionError("MinKNOW has started another run")
         try:
-            session = ReadUntilSession(queries, watch, run, self._guards, ours[1], self._settings, self._wake)
+            session = ReadUntilSession(
+                queries, watch, run, self._guards, acquisition_id, self._settings, self._wake
+            )
         except InputError as refusal:
             self.events.alarm("chemistry", f"every read is kept: {refusal}")
             return
@@ -185,7 +189,7 @@ class Position:
         self.session, reason = session, "riserd is stopping"
         try:
             while not self._stopping.is_set():
-                if (watch.state.run_id, watch.state.acquisition_id) != ours:
+                if (watch.state.run_id, watch.state.acquisition_id) != (run.info.run_id, acquisition_id):
                     reason = "the acquisition has ended"
                     # Closing takes a moment, in which a new target must not go to a run that is over.
                     self._policies.run_seen(self.info.name, watch.state.run_id)

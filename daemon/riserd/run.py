@@ -30,13 +30,13 @@ class Run:
         self.gauges = Gauges()
         self.revision = Revision(0, info.position, info.run_id)
         self.plan: Plan | None = None  # None for a chemistry that no model serves.
-        self.confirmed: frozenset[Gate] | None = None  # The open gates, from when guards watch the run.
+        self.open_gates: frozenset[Gate] | None = None  # None until the guards watch the run.
         self.ended = False
         self.journal = Journal(run_folder(state_dir, info.position, info.run_id), events)
         self._resources = ExitStack()
         self._resources.callback(self.journal.close)
         self._resources.enter_context(events.listening(self.journal.note_event))
-        # Carried from stream to stream, so that a read that spans two is not taken for a new one.
+        # Each channel's latest read. It outlives a stream, so that the next does not take that read for new.
         self.read_id_of_slot = np.array(
             [self.journal.last_read_ids.get(slot + 1, "") for slot in range(info.channel_count)], object
         )
@@ -84,11 +84,12 @@ class Run:
 
 
 def _describe_treatment(treatment: Treatment) -> dict[str, object]:
-    leaves = treatment.target.classes if treatment.target else ()
-    return {"eject": treatment.eject, "mode": treatment.mode, "leaves": leaves, "genes": treatment.genes}
+    classes = treatment.target.classes if treatment.target else ()
+    return {"eject": treatment.eject, "mode": treatment.mode, "leaves": classes, "genes": treatment.genes}
 
 
 def _describe_groups(plan: Plan) -> list[dict[str, object]]:
+    """The journal's column `policies.groups`. `RecordedGroup` explains the keys."""
     return [
         {
             "name": group.name,

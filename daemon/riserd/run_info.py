@@ -33,16 +33,16 @@ class RunInfo:
     output_folder: str = ""  # Where MinKNOW writes the run's files, on its own host.
     synthetic: bool = False  # The simulator says that no read of it is real.
     barcode_aliases: tuple[tuple[str, str], ...] = ()  # From the sample sheet: each alias, and its barcode.
-    stated_kit: str = ""  # What the run names, if the setting `kit` overrides that.
+    stated_kit: str = ""  # The kit that the run names, if the setting `kit` has replaced it.
 
 
 @dataclass(frozen=True)
 class AcquisitionInfo:
-    """A part of a run in which MinKNOW counts samples from 0. `max_age_samples` is the limit for ejecting."""
+    """A part of a run in which MinKNOW counts samples from 0."""
 
     acquisition_id: str
     sample_rate_hz: float
-    max_age_samples: int
+    max_age_samples: int  # No older read is ejected.
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from riserd.run import Run
 from riserd.run_info import AcquisitionInfo
 from riserd.settings import Settings
 
-ALARMS = ("stalled", "no_calibration", "read_classes", "paused", "not_deciding")
+ALARMS = ("stalled", "no_calibration", "read_classes", "paused", "not_deciding")  # Cleared on closing.
 LAST_ANSWERS_SECONDS = 1.0  # How long a closing session waits for MinKNOW to confirm its ejections.
 LONG_PAUSE_SECONDS = 15 * 60  # Well over a pore scan.
 
@@ -77,7 +77,7 @@ class ReadUntilSession:
             self.decider.run()
         except Exception as error:
             self._crash = f"the loop failed: {explain(error)}"
-            self._run.events.alarm("loop_failed", self._crash, passing=True)
+            self._run.events.alarm("loop_failed", self._crash, transient=True)
         finally:
             self.stream.close()
             self.running = False
@@ -86,7 +86,7 @@ class ReadUntilSession:
     @property
     def stalled(self) -> bool:
         """Whether the loop is stuck. It normally iterates several times a second, even without chunks."""
-        return self.running and time.monotonic() - self.decider.turned_at > self._stall_seconds
+        return self.running and time.monotonic() - self.decider.batch_done_at > self._stall_seconds
 
     def why_ended(self) -> str:
         failure = self.stream.failure

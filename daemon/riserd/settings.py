@@ -12,7 +12,7 @@ from riser_models.errors import InputError
 from riser_models.kits import identify_kit
 from riser_protos.locations import SOCKET_NAME, USER_STATE_DIR
 
-STRAND_CLASSES = ("adapter", "strand", "unknown_positive")
+DEFAULT_READ_CLASSES = ("adapter", "strand", "unknown_positive")
 Guard = Literal["organism", "signal_level", "ejecting_all", "pore_loss"]
 
 
@@ -26,8 +26,8 @@ def _not_blank(value: object) -> object:
     return value
 
 
-def _present_guard_name(name: object) -> object:
-    """Settings files of 0.2.0 name the guard that `organism` replaced."""
+def _current_guard_name(name: object) -> object:
+    """A settings file of 0.2.0 may name `foreign_rna`, the guard that `organism` replaced."""
     return "organism" if name == "foreign_rna" else name
 
 
@@ -43,7 +43,7 @@ Location = Annotated[
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_at_commas)]
 Locations = Annotated[tuple[Location, ...], NoDecode, BeforeValidator(_split_at_commas)]
 Guards = Annotated[
-    tuple[Annotated[Guard, BeforeValidator(_present_guard_name)], ...],
+    tuple[Annotated[Guard, BeforeValidator(_current_guard_name)], ...],
     NoDecode,
     BeforeValidator(_split_at_commas),
 ]
@@ -66,7 +66,7 @@ class Settings(BaseSettings):
     model_dirs: Locations = ()
     default_models: Names = ()
     threads: int = Field(1, ge=1, le=256)
-    read_classes: Names = STRAND_CLASSES
+    read_classes: Names = DEFAULT_READ_CLASSES
     max_age_seconds: Seconds | None = None
     max_missed_start_samples: int = Field(0, ge=0)
     deadline_seconds: Seconds = 2.0
@@ -87,7 +87,7 @@ class Settings(BaseSettings):
     tls_operators: Names = ()
 
     @model_validator(mode="after")
-    def _tcp_is_guarded(self) -> Self:
+    def _require_secure_tcp(self) -> Self:
         if not self.tcp_address:
             return self
         address = re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", self.tcp_address)

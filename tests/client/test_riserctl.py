@@ -127,7 +127,7 @@ def test_only_what_the_user_stated_is_sent(monkeypatch, tmp_path, command, sent)
     monkeypatch.setattr(
         Client,
         "_call",
-        lambda _, method, request, patience=1: requests.append(request) or api.ChangeResponse(),
+        lambda _, method, request, timeout_factor=1: requests.append(request) or api.ChangeResponse(),
     )
     assert main([*command.split(), "--address", str(tmp_path / "s")]) == 0
     assert requests == [type(requests[0])(author=requests[0].author, **sent)]

@@ -76,10 +76,10 @@ class Script:
     def chunk(self, first, last, read_id="r1", start=START, is_strand=True, waited=0):
         signal = np.arange(start + first, start + last, dtype=np.int16)
         chunk = Chunk(0, read_id, start, start + first, is_strand, signal)
-        self.decider.turn(ChunkBatch(time.monotonic() - waited, [chunk]))
+        self.decider.decide(ChunkBatch(time.monotonic() - waited, [chunk]))
 
     def answer(self, answer):
-        self.decider.turn(ChunkBatch(time.monotonic(), answers=[("r1", answer), ("never asked", answer)]))
+        self.decider.decide(ChunkBatch(time.monotonic(), answers=[("r1", answer), ("never asked", answer)]))
 
     def outcomes(self):
         self.decider.finish()

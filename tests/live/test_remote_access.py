@@ -23,7 +23,7 @@ from riser_tools.practice import practice
 from riserctl import Client, Credentials, Refused
 from riserctl.cli import main as riserctl
 from riserctl.connection import open_channel
-from riserd.api.access import READ_ONLY_METHODS, Gate, tls_credentials
+from riserd.api.access import READ_ONLY_METHODS, AccessControl, tls_credentials
 from riserd.api.metrics import METRICS
 from riserd.api.server import MAX_REQUEST_BYTES, WORKERS, serve
 from riserd.settings import Settings
@@ -255,8 +255,8 @@ def test_weak_or_mismatched_secrets_stop_the_start(keys, tmp_path):
         token.write_text(text)
         token.chmod(mode)
         with pytest.raises(InputError, match=cause):
-            Gate(Settings(token_file=token))
+            AccessControl(Settings(token_file=token))
     with pytest.raises(InputError, match="the same token"):
-        Gate(Settings(token_file=keys / "reader", read_only_token_file=keys / "reader"))
+        AccessControl(Settings(token_file=keys / "reader", read_only_token_file=keys / "reader"))
     with pytest.raises(InputError, match="the key of"):
         tls_credentials(Settings(tls_certificate=keys / "server.crt", tls_key=keys / "ada.key"))

@@ -104,9 +104,9 @@ class Played:
                 lengths.append(len(molecule.adc))
             pores.load(slots, np.array(lengths, np.int64))
             answers, self._answers = self._answers, []
-            self.decider.turn(ChunkBatch(time.monotonic(), chunks, answers))
+            self.decider.decide(ChunkBatch(time.monotonic(), chunks, answers))
 
     def close(self):
-        self.decider.turn(ChunkBatch(time.monotonic(), answers=self._answers))
+        self.decider.decide(ChunkBatch(time.monotonic(), answers=self._answers))
         self.decider.finish()
         self.run.close()

@@ -135,7 +135,7 @@ def panel():
 @pytest.mark.parametrize("setting", ["control", "dry run", "waiting", "alone"])
 def test_a_panel_names_its_matches_and_shows_its_loss(tmp_path, monkeypatch, panel, setting):
     monkeypatch.setattr(trials, "MAX_LONGER_CHANNELS", 32)
-    monkeypatch.setattr(trials, "MAX_COSTLY_CHANNELS", 40)
+    monkeypatch.setattr(trials, "MAX_COSTLY_TRIAL_CHANNELS", 40)
     monkeypatch.setattr(trials, "OWN_CHANNELS_PER_LONGER", 2)
     target, molecules = panel
     rule = Rule(
@@ -148,7 +148,7 @@ def test_a_panel_names_its_matches_and_shows_its_loss(tmp_path, monkeypatch, pan
     models = open_models(groups, 64, 1, ())
     BUNDLE.enable_matching(models[0].caller)
     cell = Played(tmp_path, groups, models, cycle(molecules), chunk_seconds=1, channels=64)
-    cell.run.confirmed = frozenset() if setting == "waiting" else None
+    cell.run.open_gates = frozenset() if setting == "waiting" else None
     cell.play(30)
     stats = get_stats(cell.run, GetStatsRequest(by=["gene"]))
     cell.close()
@@ -181,9 +181,9 @@ def test_no_read_of_a_panel_is_lost_when_a_gate_opens_or_closes_in_mid_read(tmp_
     models = open_models(groups, 32, 1, ())
     BUNDLE.enable_matching(models[0].caller)
     cell = Played(tmp_path, groups, models, cycle(molecules), chunk_seconds=1, channels=32)
-    for confirmed in (frozenset(), None) * 2:
-        cell.run.confirmed = confirmed
-        cell.play(4 if confirmed is not None else 12)
+    for open_gates in (frozenset(), None) * 2:
+        cell.run.open_gates = open_gates
+        cell.play(4 if open_gates is not None else 12)
     cell.close()
     ejected = {cell.reads[read_id][1].truth for read_id in cell.ejected}
     assert "G5" in ejected and ejected.isdisjoint(TARGET)

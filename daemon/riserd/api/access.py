@@ -44,7 +44,7 @@ class Role(IntEnum):
     OPERATOR = 2
 
 
-class Gate(grpc.ServerInterceptor):
+class AccessControl(grpc.ServerInterceptor):
     """Lets a call through if its token or its client certificate gives it the role that it needs."""
 
     def __init__(self, settings: Settings) -> None:
@@ -100,7 +100,7 @@ def tls_credentials(settings: Settings) -> grpc.ServerCredentials:
     assert certificate and key
     pair = key.read_bytes(), certificate.read_bytes()
     authority = client_ca.read_bytes() if client_ca else None
-    trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # Try the files first, for gRPC names no cause.
+    trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # Try the files here, as gRPC names no cause.
     try:
         trial.load_cert_chain(certificate, key, password="")
         if client_ca:

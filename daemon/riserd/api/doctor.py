@@ -1,4 +1,4 @@
-"""Diagnose: each layer in turn, with the fix for the first that fails."""
+"""The Doctor service: checks each layer in turn, and gives the fix for the first that fails."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from riserd.settings import Settings
 
 MINKNOW_MAJOR_VERSION = 6
 LONGEST_CHUNK_SECONDS = 4.0  # Half of the shortest age limit: hardly a call would come in time.
-ROOMY_GB = 10
+ADVISED_FREE_GB = 10
 FAILED = "failed"
 
 
@@ -182,4 +182,4 @@ def _disk(settings: Settings) -> Check:
     fix = "free some space, or set state_dir to another disk; without a journal nothing is ejected"
     if free_mb < settings.min_free_disk_mb:
         return _failed("disk", finding, fix)
-    return _advice("disk", finding, fix) if free_mb < ROOMY_GB * 1000 else _ok("disk", finding)
+    return _advice("disk", finding, fix) if free_mb < ADVISED_FREE_GB * 1000 else _ok("disk", finding)

@@ -11,7 +11,7 @@ import grpc
 from grpc_reflection.v1alpha import reflection
 
 from riser_models.errors import InputError
-from riserd.api.access import Gate, tls_credentials
+from riserd.api.access import AccessControl, tls_credentials
 from riserd.locks import file_lock
 from riserd.settings import Settings
 
@@ -63,7 +63,7 @@ def _on_socket(services: Services, socket: Path) -> grpc.Server:
 
 
 def _on_tcp(services: Services, settings: Settings) -> grpc.Server:
-    server = _server(services, [Gate(settings)])
+    server = _server(services, [AccessControl(settings)])
     try:
         server.add_secure_port(settings.tcp_address, tls_credentials(settings))
     except RuntimeError as error:
@@ -71,7 +71,7 @@ def _on_tcp(services: Services, settings: Settings) -> grpc.Server:
     return server
 
 
-def _server(services: Services, interceptors: Sequence[Gate] = ()) -> grpc.Server:
+def _server(services: Services, interceptors: Sequence[AccessControl] = ()) -> grpc.Server:
     server = grpc.server(
         ThreadPoolExecutor(WORKERS, "control"),
         interceptors=list(interceptors),

@@ -76,7 +76,10 @@ def _position(position: Position) -> api.PositionStatus:
 
 
 class HealthService:
-    """The empty name is serving while the daemon is healthy, a position's while it is, and Control always."""
+    """Reports the daemon's health under the name "", and each position's under its own.
+
+    The Control service is always reported as serving.
+    """
 
     def __init__(self) -> None:
         self.servicer = health.HealthServicer()

@@ -9,11 +9,13 @@ from riser_models.inference.calling import Call
 from riserd.decisions import Action, Decision
 from riserd.policy.groups import Group
 
+# Reads are counted in slices of at least this time and this many reads. A violation takes `SLICES` in a row.
 SLICE_SECONDS, SLICE_READS, SLICES = 60.0, 100, 3
+# A slice fails if it ejects these shares both of the reads that got a call and of all that the model saw.
 SHARE_OF_CALLED, SHARE_OF_JUDGED = 0.95, 0.75
 
 QUIET_SECONDS = 180.0  # A channel with no new read for this long has lost its pore.
-MAX_SURVIVAL_RATIO = 0.75
+MAX_SURVIVAL_RATIO = 0.75  # A violation needs fewer surviving pores than this, relative to the controls.
 # Low enough for testing all through a 72-hour run, since successive tests see nearly the same channels.
 MAX_P_VALUE = 1e-7
 
@@ -61,7 +63,7 @@ class EjectingAll:
 
 
 class PoreLoss:
-    """Compares a group with the controls, by the channels that had a read under its rule but have none now.
+    """Compares a group with the controls, by the share of channels that have gone quiet since its rule began.
 
     Ejecting makes reads shorter and channels busier, so this errs towards finding no violation.
     """
@@ -93,4 +95,5 @@ def _fisher_p_value(alive: int, channels: int, other_alive: int, other_channels:
 
 
 def _log_choices(among: int, chosen: int) -> float:
+    """The logarithm of the binomial coefficient."""
     return math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)

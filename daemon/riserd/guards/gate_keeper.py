@@ -18,8 +18,8 @@ from riserd.run import Run
 
 # After a longer break in sequencing, another sample may have been loaded. A pore scan is shorter.
 MAX_BREAK_SECONDS = 600.0
-# The rows of reads that the class model or the search followed for as long as they wanted to. Unwanted reads
-# that could not be ejected count too, or markers would seem to cease whenever ejections are late.
+# The reasons of reads whose judging was not interrupted. Unwanted reads that could not be ejected count too,
+# or markers (RNA that only the expected organism has) would seem to cease whenever ejections are late.
 JUDGED = frozenset(
     {Reason.WANTED, Reason.UNWANTED, Reason.CONTROL, Reason.UNSURE, Reason.TOO_OLD, Reason.READ_ENDED}
     | {Reason.WAITING, Reason.PAUSED, Reason.LATE, Reason.WITHDRAWN, Reason.NO_RECORD}
@@ -36,14 +36,14 @@ class GateKeeper:
         self._organisms: dict[Gate, OrganismGate] = {}
         self._panels: dict[Gate, PanelGate] = {}
         self._checked_at = time.monotonic()
-        run.confirmed = frozenset()
+        run.open_gates = frozenset()
 
     def check(self, plan: Plan, rows: Sequence[Decision], now: float) -> None:
         """`now` is in seconds of sequencing."""
         if time.monotonic() - self._checked_at > MAX_BREAK_SECONDS:
             self._organisms, self._panels = {}, {}
         self._checked_at = time.monotonic()
-        self._follow(plan)
+        self._use_plan(plan)
         judged = [row for row in rows if row.reason in JUDGED and row.probability is not None]
         groups = {group.name: group for group in plan.groups}
         self._add_to_organisms(groups, judged)
@@ -53,7 +53,7 @@ class GateKeeper:
             states |= dict.fromkeys(self._organisms, GateState())
         self._publish(plan, states)
 
-    def _follow(self, plan: Plan) -> None:
+    def _use_plan(self, plan: Plan) -> None:
         """Keep the gates that the plan still has, with their evidence, and add its new ones."""
         channel_count = self._run.info.channel_count
         organisms, panels = {}, {}
@@ -80,7 +80,7 @@ class GateKeeper:
         for name, own in classified.items():
             group, gate = groups[name], groups[name].organism_gate
             # Once a group that decides early ejects, its reads end too soon to show their markers.
-            cut_short = group.decides_early and not group.is_control and gate in (self._run.confirmed or ())
+            cut_short = group.decides_early and not group.is_control and gate in (self._run.open_gates or ())
             if gate and not cut_short:
                 self._organisms[gate].add(_marker_counts(group.bundle.manifest, own))
 
@@ -95,18 +95,18 @@ class GateKeeper:
                     panel.add_followed_match(verdict.late_match, now)
 
     def _panel(self, group: Group | None, row: Decision) -> PanelGate | None:
-        """None also if the read was judged against the panel that a group of this name had before."""
+        """The gate of the group's panel. None if it has no panel, or had another when the read was judged."""
         gate = group and group.treatment_of(row.barcode).panel_gate
         return self._panels[gate] if gate and row.revision >= self._panels[gate].first_revision else None
 
     def _publish(self, plan: Plan, states: dict[Gate, GateState]) -> None:
-        run, confirmed = self._run, frozenset(gate for gate, state in states.items() if not state.waiting)
-        before, run.gauges.gates = run.confirmed or frozenset(), states
-        if confirmed != before:
-            run.confirmed = confirmed
+        run, open_gates = self._run, frozenset(gate for gate, state in states.items() if not state.waiting)
+        before, run.gauges.gates = run.open_gates or frozenset(), states
+        if open_gates != before:
+            run.open_gates = open_gates
         overdue: dict[str, list[str]] = {ORGANISM: [], PANEL: []}
         for group in (group for group in plan.groups if not (group.rule.dry_run or group.held)):
-            if group.gates <= confirmed and not group.gates <= before:
+            if group.gates <= open_gates and not group.gates <= before:
                 run.events.emit("gate_open", f"the run has shown that {group.name} may eject")
             for gate in (gate for gate in group.gates if states[gate].overdue):
                 overdue[gate.kind].append(f"{group.name} is {states[gate].waiting}")
@@ -116,7 +116,7 @@ class GateKeeper:
 
 def _marker_counts(manifest: Manifest, rows: Sequence[Decision]) -> list[float]:
     class_count, stored = len(manifest.classes), (row.leaf_probabilities or b"" for row in rows)
-    # A row from just before a reload may be of a namesake with other classes.
+    # A row from just before a reload may come from a model of the same name with other classes.
     packed = b"".join(one for one in stored if len(one) == 4 * class_count)
     probabilities = np.frombuffer(packed, "<f4").reshape(-1, class_count)
     return list(map(float, organism.marker_counts(manifest, probabilities)))

@@ -16,12 +16,14 @@ from riserd.policy.groups import ORGANISM, PANEL, WAITING_FOR
 USUAL_SHARE_READS = 5000  # The usual share of hits is an average over about this many of the latest reads.
 MIN_READS_FOR_ORGANISM_ALARM, MIN_READS_FOR_PANEL_ALARM = 400, 2000
 
-# The test of a whole reference is between these two shares of reads that match any of its genes.
+# Each pair below gives a `ShareTest` its low and its high share.
+# For a whole reference: the reads that match any of its genes, in another species' sample and in its own.
 FOREIGN_REFERENCE_SHARE, OWN_REFERENCE_SHARE = 0.15, 0.4
-# The test of a panel is between these two shares of matches. Foreign signal gives less than the first.
+# For a panel (a target that enriches by sequence): the reads that match. Unsuitable signal is below both.
 FALSE_MATCH_SHARE, PANEL_SHARE = 0.001, 0.005
 # A late match is one that the usual search would have missed, so its read would have been ejected.
 MAX_LATE_SHARE_TO_OPEN, MAX_LATE_SHARE = 0.08, 0.15
+# Of the matches among reads searched longer: how many it takes to open, and how many are tested and shown.
 MIN_FOLLOWED_MATCHES, TESTED_MATCHES, SHOWN_MATCHES = 30, 100, 1000
 LATE_MATCH_SECONDS = 10.0  # Until this long after the first match, the late ones have not had time to come.
 
@@ -109,7 +111,7 @@ class OrganismGate:
 
 
 class PanelGate:
-    """Open while enough reads match a panel, and few of the matches are late among reads followed longer."""
+    """Open while enough reads match a panel, and few of the matches are late among reads searched longer."""
 
     def __init__(self, channel_count: int, first_revision: int) -> None:
         self.first_revision = first_revision  # Reads of earlier revisions were not matched to this panel.
@@ -121,7 +123,7 @@ class PanelGate:
     def add_read(self, matched: bool) -> None:
         passed = self._test.passes
         self._test.add(matched)
-        if passed and not self._test.passes:  # Whatever is being sequenced now must prove itself afresh.
+        if passed and not self._test.passes:  # The sample may have changed, so earlier matches do not count.
             self._late.clear()
 
     def add_followed_match(self, late: bool, now: float) -> None:

@@ -32,7 +32,7 @@ class GuardMonitor:
         self._run = run
         self._policies = policies
         self._enabled = settings.guards
-        self._now = 0.0
+        self._now = 0.0  # In seconds of sequencing.
         self._cursor = run.journal.decided.end
         self._gates = GateKeeper(run, checks_organism="organism" in settings.guards)
         self._level = SignalLevel()
@@ -46,7 +46,7 @@ class GuardMonitor:
         plan = self._run.plan
         if plan is None:
             return
-        self._follow(plan)
+        self._use_plan(plan)
         self._level.add(chunk_levels_pa)
         batches, _, self._cursor = self._run.journal.decided.read(self._cursor)
         rows = [row for batch in batches for row in batch]
@@ -62,7 +62,7 @@ class GuardMonitor:
                 if violation and guard in self._enabled:
                     self._act_on(group, guard, violation, ejects=bool((channels & ~control).any()))
 
-    def _follow(self, plan: Plan) -> None:
+    def _use_plan(self, plan: Plan) -> None:
         watched: dict[str, _Watched] = {}
         for group in plan.groups:
             known, manifest = self._watched.get(group.name), group.bundle.manifest
@@ -88,7 +88,7 @@ class GuardMonitor:
     def _act_on(self, group: Group, guard: Guard, violation: str, ejects: bool) -> None:
         holds, events = self._run.revision.policy.holds, self._run.events
         if not ejects:
-            if guard not in self._warned:  # A pilot run is the time to learn of it.
+            if guard not in self._warned:  # A dry run should show what a real one would meet.
                 self._warned.add(guard)
                 events.emit(
                     "guard_warning", f"the guard {guard} would stop ejections: {violation}", "warning"

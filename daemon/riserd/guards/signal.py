@@ -9,7 +9,7 @@ WINDOW_CHUNKS = 200
 # Real libraries of both kits have floors of 58 to 81 pA, and medians of 68 to 99 pA.
 HIGHEST_FLOOR_PA, LOWEST_MEDIAN_PA = 88.0, 57.0
 MAX_JUMP_PA = 12.0
-REMEMBERED_WINDOWS = 9
+REMEMBERED_WINDOWS = 9  # A jump is measured from the median of this many earlier windows.
 
 
 class SignalLevel:

@@ -84,7 +84,7 @@ class Kinds:
 
 
 def followed_matches(decisions: Iterable[Decision]) -> Iterator[tuple[int, str, bool]]:
-    """For each read of a panel that was followed longer: the revision, the group, and if it matched late."""
+    """For each match among reads searched longer: the revision, the group, and if it was late."""
     for row in decisions:
         for one in row.verdicts:
             if one.late_match or (one.late_match is not None and one.call == Call.ON_TARGET.label):

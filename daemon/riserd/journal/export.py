@@ -48,7 +48,7 @@ def write_riser(run: RunRecord, since: float, output: BinaryIO) -> None:
                 *key,
                 one.mode or None,
                 "+".join([*one.classes, *(["sequences"] if one.genes else [])]) or None,
-                one.ejection_threshold if one.target_leaves else None,
+                one.ejection_threshold if one.target_classes else None,
             )
             for key, one in _groups(run).items()
         ],
@@ -97,22 +97,22 @@ def _pages(run: RunRecord, since: float) -> Iterator[pl.DataFrame]:
 def _full_tables(run: RunRecord, since: float) -> Iterator[pl.DataFrame]:
     """Every column, with the probabilities as a column `p_CLASS` for each class of the run's models."""
     groups = _groups(run)
-    leaves = list(dict.fromkeys(leaf for group in groups.values() for leaf in group.leaves))
+    classes = list(dict.fromkeys(name for group in groups.values() for name in group.leaves))
     for page in _pages(run, since):
-        probabilities = np.full((len(page), len(leaves)), np.nan, np.float32)
+        probabilities = np.full((len(page), len(classes)), np.nan, np.float32)
         judged = page.select(*GROUP_KEY, "model", "leaf_probabilities").with_row_index().drop_nulls()
         for (revision, name, model), part in judged.group_by(*GROUP_KEY, "model"):
             # A restart may bring another default model, whose classes the journal does not name.
             if (group := groups.get((revision, name))) and group.model == model:
-                cells = part["index"].to_numpy()[:, None], [leaves.index(leaf) for leaf in group.leaves]
+                cells = part["index"].to_numpy()[:, None], [classes.index(one) for one in group.leaves]
                 stored = np.frombuffer(b"".join(part["leaf_probabilities"].to_list()), "<f4")
                 probabilities[cells] = stored.reshape(len(part), -1)
         # The gene comes last, so that the columns of earlier releases keep their places.
         yield page.select(
             pl.exclude("leaf_probabilities", "gene"),
             *(
-                pl.Series(f"p_{leaf}", one, nan_to_null=True)
-                for leaf, one in zip(leaves, probabilities.T, strict=True)
+                pl.Series(f"p_{name}", one, nan_to_null=True)
+                for name, one in zip(classes, probabilities.T, strict=True)
             ),
             "gene",
         ).with_columns(cs.string().replace("", None))

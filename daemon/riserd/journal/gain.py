@@ -1,6 +1,6 @@
 """Compares the yield of two sets of channels. Live statistics and the report both use this estimator.
 
-The unit of chance is the channel and not the read, because pores differ far more than counting would explain.
+The variance is taken between channels and not reads, because pores differ far more than chance would explain.
 """
 
 import math
@@ -25,6 +25,7 @@ class Yield(NamedTuple):
     channels: int
 
     def widened(self, relative_variance: float) -> "Yield":
+        """The same yield, with this much more uncertainty."""
         return self._replace(relative_variance=self.relative_variance + relative_variance)
 
 

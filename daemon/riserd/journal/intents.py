@@ -97,6 +97,7 @@ class Intents:
 
 def read_intents(folder: Path) -> Intents:
     """Lines of formats 1 and 2 differ only in the gene and the verdicts, which may be missing."""
+    # Each name's ROWS and TIME, which put the files in the order of writing.
     numbers = {path: [*map(int, re.findall(r"\d+", path.name))] or [0] for path in folder.glob(PATTERN)}
     intents = Intents(sorted(numbers, key=numbers.__getitem__), min(numbers.values(), default=[0])[0])
     for path in intents.paths:

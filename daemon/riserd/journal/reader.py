@@ -193,7 +193,7 @@ def last_read_at(journal: sqlite3.Connection) -> float:
 
 
 def tallied_period(journal: sqlite3.Connection) -> tuple[int, int]:
-    """From the start of the first tally to the end of the last."""
+    """From the start of the first tally to the end of the last, in Unix time."""
     finest = f"FROM tallies WHERE span = {RESOLUTION_SECONDS}"
     first, last = (_value(journal, f"SELECT {which}(start) {finest}") for which in ("min", "max"))
     return first, last + RESOLUTION_SECONDS

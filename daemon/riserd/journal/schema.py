@@ -29,7 +29,7 @@ class Kind(NamedTuple):
     group_name: str
     target: str
     barcode: str
-    leaf: str
+    leaf: str  # The likeliest class.
     call: str
     action: str
     reason: str
@@ -47,8 +47,8 @@ class RecordedGroup:
     """A group of channels in one revision. All but the first three fields are keys of its stored JSON."""
 
     slots: NDArray[np.int16]  # Channel numbers less one.
-    target_leaves: Sequence[str]
-    ejection_threshold: float
+    target_classes: Sequence[str]  # Those of the model's classes that make up the target.
+    ejection_threshold: float  # The probability needed for the call that ejects.
     name: str
     target: str  # For display only.
     role: str  # A `GroupRole`.
@@ -94,7 +94,7 @@ def _parse_group(stored: dict[str, Any]) -> RecordedGroup:
     return RecordedGroup(
         **{key: value for key, value in stored.items() if key in RecordedGroup.__annotations__},
         slots=np.array(stored["channels"], np.int16) - 1,
-        target_leaves=[stored["leaves"][index] for index in call_rule["target"]],
+        target_classes=[stored["leaves"][index] for index in call_rule["target"]],
         ejection_threshold=call_rule["on_threshold" if stored["mode"] == "deplete" else "off_threshold"],
     )
 
@@ -126,7 +126,7 @@ def _decoded(table: str, columns: Sequence[str]) -> str:
 
 
 VERDICTS_WITH_READS = "coded_verdicts CROSS JOIN coded_reads ON coded_reads.rowid = read_row"
-SINCE_FORMAT_2 = (
+SINCE_FORMAT_2 = (  # What format 2 added. The migration from format 1 runs these too.
     f"CREATE VIEW reads AS SELECT {_decoded('coded_reads', READ_COLUMNS)} FROM coded_reads;",
     # The gene is not part of a kind, because thousands of genes would multiply the tallies of every period.
     "CREATE TABLE gene_tallies (gene TEXT, kind INTEGER, reads, PRIMARY KEY (gene, kind)) WITHOUT ROWID;",

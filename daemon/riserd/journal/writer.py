@@ -116,7 +116,7 @@ class Journal:
                 obstacle = str(error)
         if obstacle:
             message = f"reads are being kept, because ejections cannot be recorded: {obstacle}"
-            self._events.alarm("no_record", message, passing=True)
+            self._events.alarm("no_record", message, transient=True)
         return not obstacle
 
     def add(self, decisions: Sequence[Decision]) -> None:
@@ -152,7 +152,7 @@ class Journal:
         return dict(zip(self.kinds.listed, self.kinds.reads().tolist(), strict=False))
 
     def followed_matches(self) -> Counter[tuple[int, str, bool]]:
-        """Panels' reads that were followed longer, by revision, group, and whether they matched late."""
+        """Matches among reads that were searched longer, by revision, group, and whether they were late."""
         with self._lock:
             return self._matches.copy()
 
@@ -247,7 +247,7 @@ def repair_journals(state_dir: Path, events: EventLog) -> None:
 
 
 def _retry_under_alarm(repair: Callable[[], None], path: Path, events: EventLog) -> None:
-    """Try a repair now. If it fails, an alarm stands, and a thread retries until it succeeds."""
+    """Try a repair now. If it fails, an alarm is raised, and a thread retries until it succeeds."""
 
     def attempt() -> bool:
         try:
@@ -290,7 +290,7 @@ def _repair(folder: Path, tables: Tables, events: EventLog) -> None:
         else:
             path.unlink(missing_ok=True)
     for alarm in alarms:
-        events.alarm(alarm.kind, alarm.message, passing=True)
+        events.alarm(alarm.kind, alarm.message, transient=True)
 
     last = tables.database.execute(
         "SELECT kind, at FROM events WHERE kind IN ('control_taken', 'control_lost') "

@@ -16,12 +16,12 @@ from riserd.policy.groups import Group
 from riserd.policy.plan import Plan
 from riserd.run import Run
 
-SLACK = 0.02  # A barcode may lead by this much, or the two scarcest would be ejected in turn.
-SLACK_READS = 3
+# A barcode may lead by this share plus this many reads, or the two scarcest would be ejected in turn.
+SLACK, SLACK_READS = 0.02, 3
 MEMORY_READS_PER_BARCODE = 500  # How many recent reads show whether a barcode is present.
 # Wrong calls give even an absent barcode some reads. To count as present it needs more than these:
 MIN_RECENT_READS = 10
-MIN_PART_OF_EVEN_SHARE = 0.06
+MIN_PART_OF_EVEN_SHARE = 0.06  # Times the mean of all barcodes' recent reads.
 
 
 class BarcodeCounts:
@@ -56,7 +56,10 @@ class BarcodeCounts:
             self.kept[self._index[barcode]] += reads
 
     def surplus(self, barcodes: Ints, in_pores: Ints) -> Bools:
-        """Which of these newly called reads are too many. `in_pores` were admitted, and have no row yet."""
+        """Which of these newly called reads are too many.
+
+        Both arrays hold barcode indices. `in_pores` is for reads that are to be kept, but have no row yet.
+        """
         self._calls += len(barcodes)
         self._recent *= np.exp(-len(barcodes) / self._memory_reads)
         self._recent += np.bincount(barcodes, minlength=len(self.kept))
@@ -106,7 +109,7 @@ class Balancer:
         self._run = run
         self._counts: dict[str, tuple[BarcodeCounts, Bools]] = {}
 
-    def follow(self, plan: Plan) -> None:
+    def use_plan(self, plan: Plan) -> None:
         earlier, self._counts = self._counts, {}
         totals: Mapping[Kind, int] = {}
         for index, group in enumerate(plan.groups):

@@ -17,6 +17,7 @@ from riserd.run_info import ChannelCalibration
 
 
 def set_call_rules(plan: Plan, trials: Trials, changed: Bools, max_age_samples: int) -> None:
+    """Tell the models what to decide on the `changed` slots. A slot is a channel number less one."""
     for index, model in enumerate(plan.models):
         model.caller.max_samples = max_age_samples
         if len(slots := np.flatnonzero(changed & (plan.barcode_model_of_slot == index))):
@@ -35,15 +36,20 @@ def advance_models(
     calibration: ChannelCalibration,
     failed: Callable[[OpenModel, Ints, Exception], None],
 ) -> Ints:
-    """Returns the slots whose reads grew too old for a class call. `failed` must end its reads."""
+    """Give each slot's new signal to its models. Returns the slots whose reads grew too old for a class call.
+
+    If a model raises, `failed` is called with its slots, and must end their reads.
+    """
     fresh, too_old = ~reads.stepped[slots], [slots[:0]]
     reads.stepped[slots] = True
     for index, model in enumerate(plan.models):
         owner = plan.barcode_model_of_slot if model.class_model else plan.model_of_slot
         done = reads.barcode_done if model.class_model else reads.class_done
-        guests = trials.unfinished_guests.get(model)
+        trial_only = trials.unfinished_trial_only.get(model)
         needed = (owner[slots] == index) & ~done[slots]
-        rows = np.flatnonzero((needed if guests is None else needed | guests[slots]) & reads.open[slots])
+        if trial_only is not None:
+            needed |= trial_only[slots]
+        rows = np.flatnonzero(needed & reads.open[slots])
         if not len(rows):
             continue
         caller, first = model.caller, slots[rows[fresh[rows]]]
@@ -51,10 +57,11 @@ def advance_models(
             if len(first):
                 caller.begin(first, calibration.offset[first], calibration.scale[first])
             if not model.class_model and len(awaiting := first[plan.barcode_sets_target[first]]):
-                trials.set_rule(model, awaiting, UNTIL_THE_BARCODE)  # It still has its last read's target.
+                trials.set_rule(model, awaiting, UNTIL_THE_BARCODE)  # Drop the last read's target.
             finished = caller.advance(slots[rows], [signals[row] for row in rows.tolist()])
-            if guests is not None:
-                guests[finished], finished = False, finished[owner[finished] == index]
+            if trial_only is not None:
+                trial_only[finished] = False
+                finished = finished[owner[finished] == index]
             done[finished] = True
             if model.class_model:
                 reads.barcode[finished], reads.barcode_probability[finished] = barcode_calls(caller, finished)

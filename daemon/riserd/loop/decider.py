@@ -1,4 +1,7 @@
-"""The decision loop. Every read that it sees ends through `_keep` or `_eject`, exactly once."""
+"""The decision loop. Every read that it sees ends through `_keep` or `_eject`, exactly once.
+
+A slot is a channel number less one, and stands for the read that the channel holds.
+"""
 
 import time
 from collections.abc import Sequence
@@ -33,7 +36,7 @@ class Decider:
 
     def __init__(self, stream: Stream, run: Run, settings: Settings) -> None:
         assert run.plan is not None
-        self.turned_at = time.monotonic()
+        self.batch_done_at = time.monotonic()
         self.ejections = Ejections(run, self._record)
         self._stream = stream
         self._run = run
@@ -42,49 +45,49 @@ class Decider:
         self._balancer = Balancer(run)
         self._trials = Trials(self._reads, self._balancer)
         self._lengths = LengthSample(run)
-        self._stops: list[tuple[int, str]] = []
-        self._use(run.plan, np.ones(run.info.channel_count, np.bool_))
+        self._stops: list[tuple[int, str]] = []  # The channel and id of reads whose signal is not needed.
+        self._use_plan(run.plan, np.ones(run.info.channel_count, np.bool_))
 
     def run(self) -> None:
         try:
             while (batch := self._stream.receive(IDLE_SECONDS)) is not None:
-                self.turn(batch)
+                self.decide(batch)
         finally:
             self.finish()
 
-    def turn(self, batch: ChunkBatch) -> None:
+    def decide(self, batch: ChunkBatch) -> None:
         self.ejections.answered(batch.answers, as_of=batch.received_at)
-        self._follow_policy()
+        self._update_plan()
         for chunks in batch.in_columns(CHUNKS_AT_A_TIME):
             self._run.gauges.last_chunk_at = time.time()
             self._act(self._advance(chunks), chunks.received_at)
         silent_since = batch.received_at - READ_TIMEOUT_SECONDS
         self._end(np.flatnonzero(self._reads.open & (self._reads.last_chunk_at < silent_since)))
         self._lengths.end_silent(silent_since)
-        self.turned_at = time.monotonic()
+        self.batch_done_at = time.monotonic()
 
     def finish(self) -> None:
         self.ejections.abandon()
         self._keep(np.flatnonzero(self._reads.open), Reason.STREAM_ENDED, in_pore=False)
 
-    def _follow_policy(self) -> None:
+    def _update_plan(self) -> None:
         """A read is judged by one rule from start to end. If its rule changes under it, it is kept."""
         plan = self._run.plan
-        if plan is not None and (plan is not self._plan or self._run.confirmed != self._confirmed):
+        if plan is not None and (plan is not self._plan or self._run.open_gates != self._open_gates):
             changed = plan.differs_from(self._plan)
             self._keep(np.flatnonzero(changed & self._reads.open), Reason.POLICY_CHANGED)
-            self._use(plan, changed)
+            self._use_plan(plan, changed)
 
-    def _use(self, plan: Plan, changed: Bools) -> None:
-        self._plan, self._confirmed = plan, self._run.confirmed
-        self._balancer.follow(plan)
-        waiting = plan.waiting_slots(self._confirmed)
-        followed = self._trials.own_followed
+    def _use_plan(self, plan: Plan, changed: Bools) -> None:
+        self._plan, self._open_gates = plan, self._run.open_gates
+        self._balancer.use_plan(plan)
+        waiting = plan.waiting_slots(self._open_gates)
+        was_searched_longer = self._trials.searched_longer
         ejects_nothing = plan.dry_run | plan.held | waiting
-        changed = changed | self._trials.follow(plan, ejects_nothing, plan.marker_slots(self._confirmed))
+        changed = changed | self._trials.use_plan(plan, ejects_nothing, plan.marker_slots(self._open_gates))
         set_call_rules(plan, self._trials, changed, self._stream.acquisition.max_age_samples)
         # A search that started afresh in mid-read might miss a wanted read.
-        restarted = followed != self._trials.own_followed
+        restarted = was_searched_longer != self._trials.searched_longer
         self._keep(np.flatnonzero(restarted & self._reads.open), Reason.POLICY_CHANGED)
 
     def _advance(self, chunks: ChunkColumns) -> Ints:
@@ -123,7 +126,7 @@ class Decider:
         if stale.any():
             gauges.chunks_shed += int(stale.sum())
             message = "chunks come faster or later than they can be judged, so the oldest reads are kept"
-            self._run.events.alarm("overload", message, passing=True)
+            self._run.events.alarm("overload", message, transient=True)
         after_gap = self._reads.after_gap(chunks)
         return [
             (Reason.NOT_SEQUENCING, not sequencing),
@@ -141,10 +144,11 @@ class Decider:
         message = f"reads are being kept, because model {model.bundle.manifest.name} failed: {error}"
         if not any(alarm.kind == "model_error" for alarm in self._run.events.alarms()):
             explain(error)  # One traceback for a series of failures.
-        self._run.events.alarm("model_error", message, passing=True)
+        self._run.events.alarm("model_error", message, transient=True)
 
     def _act(self, slots: Ints, received_at: float) -> None:
-        self._follow_policy()  # It may have changed while the models ran.
+        """Eject the unwanted reads, keep those that the models have finished, and tell MinKNOW."""
+        self._update_plan()  # It may have changed while the models ran.
         plan, reads = self._plan, self._reads
         slots = slots[reads.open[slots]]
         self._keep(slots[plan.seconds_left(slots) <= 0], Reason.POLICY_CHANGED)
@@ -160,8 +164,8 @@ class Decider:
             if len(found := slots[unwanted & reads.open[slots]]):
                 found = self._withhold(found, reason)
                 if reason == Reason.UNWANTED:
-                    followed = self._trials.own_verdicts(found).items()
-                    self._keep(np.array([slot for slot, one in followed if one.late_match]), Reason.WANTED)
+                    verdicts = self._trials.longer_search_verdicts(found).items()
+                    self._keep(np.array([slot for slot, one in verdicts if one.late_match]), Reason.WANTED)
                 ejections += self._eject(found[reads.open[found]], reason, received_at)
 
         done = reads.class_done[slots] & (reads.barcode_done[slots] | (not plan.barcodes))
@@ -180,7 +184,7 @@ class Decider:
     def _withhold(self, slots: Ints, reason: Reason, in_pore: bool = True) -> Ints:
         """Keep those of these unwanted reads whose group ejects nothing for now. Returns the others."""
         plan, reads = self._plan, self._reads
-        waiting = plan.waiting(self._run.confirmed, slots, reads.barcode[slots], reads.gene[slots] != "")
+        waiting = plan.waiting(self._run.open_gates, slots, reads.barcode[slots], reads.gene[slots] != "")
         for why, applies in (
             (reason, plan.dry_run[slots]),
             (Reason.PAUSED, plan.held[slots]),
@@ -190,10 +194,10 @@ class Decider:
         return slots[reads.open[slots]]
 
     def _end(self, slots: Ints) -> None:
-        """These reads have left their pores. One that was being followed longer may have had its call."""
+        """Record reads that have left their pores. One in a longer search may already have its call."""
         if len(slots):
-            followed = self._trials.own_verdicts(slots).items()
-            if unwanted := [slot for slot, one in followed if one.reason == Reason.UNWANTED]:
+            verdicts = self._trials.longer_search_verdicts(slots).items()
+            if unwanted := [slot for slot, one in verdicts if one.reason == Reason.UNWANTED]:
                 self._withhold(np.array(unwanted), Reason.UNWANTED, in_pore=False)
             self._keep(slots[self._reads.open[slots]], Reason.READ_ENDED, in_pore=False)
 
@@ -237,6 +241,7 @@ class Decider:
         self._balancer.count(decisions)
 
     def _close(self, slots: Ints, action: Action, reason: Reason) -> list[Decision]:
+        """Mark these reads as decided. Returns their rows, which the caller must record."""
         plan, reads = self._plan, self._reads
         reads.open[slots] = False
         acquisition_id = self._stream.acquisition.acquisition_id

@@ -1,4 +1,4 @@
-"""Ejections from the intent to MinKNOW's answer. Only then does their row go to the journal."""
+"""Holds each ejection from its recorded intent until MinKNOW answers, and then journals its row."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,14 +7,14 @@ from itertools import takewhile
 from riserd.decisions import Action, Answer, Decision, Reason
 from riserd.run import Run
 
-ANSWER_SECONDS = 10.0  # This also bounds the number of pending ejections.
+ANSWER_SECONDS = 10.0  # After this an answer counts as unknown, which also bounds the pending ejections.
 
 
 class Ejections:
     def __init__(self, run: Run, record: Callable[[Sequence[Decision]], None]) -> None:
         self._run = run
         self._record = record
-        self._pending: dict[str, tuple[float, Decision]] = {}
+        self._pending: dict[str, tuple[float, Decision]] = {}  # By read id, with the answer's deadline.
 
     def __len__(self) -> int:
         return len(self._pending)
@@ -44,11 +44,12 @@ class Ejections:
         for row in overdue:
             del self._pending[row.read_id]
         if overdue:
-            self._run.events.alarm("unanswered", "MinKNOW does not answer requests to eject", passing=True)
+            self._run.events.alarm("unanswered", "MinKNOW does not answer requests to eject", transient=True)
         if rows or overdue:
             self._record(rows + overdue)
 
     def abandon(self) -> None:
+        """Journal every pending ejection with the answer `unknown`."""
         self._record([decision for _, decision in self._pending.values()])
         self._pending.clear()
 

@@ -13,9 +13,9 @@ from riserd.run_info import AcquisitionInfo, ChannelCalibration
 
 
 class Chunk(NamedTuple):
-    slot: int
+    slot: int  # The channel number less one.
     read_id: str
-    read_start: int
+    read_start: int  # This and the next count samples from the start of the acquisition.
     chunk_start: int
     is_strand: bool  # MinKNOW takes it for a molecule, not for an open or a blocked pore.
     signal: Adc
@@ -61,7 +61,7 @@ class Ejection(NamedTuple):
 class Actions:
     ejections: Sequence[Ejection]
     stops: Sequence[tuple[int, str]]  # The channel and id of each read whose signal is no longer needed.
-    received_at: float
+    received_at: float  # When the chunks that led to these arrived, on the monotonic clock.
     policy_unchanged: Callable[[], bool]
 
 
@@ -79,7 +79,7 @@ class Stream(Protocol):
         """Whether MinKNOW is sequencing at this moment, as far as can be known."""
 
     def present_sample(self) -> int:
-        """How far the acquisition has got, whatever we have been sent."""
+        """The sample that the acquisition has reached now, which may be ahead of the chunks received."""
 
     def receive(self, timeout_seconds: float) -> ChunkBatch | None:
         """The oldest batch, an empty one after the timeout, or None once the stream has ended."""

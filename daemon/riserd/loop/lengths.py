@@ -1,4 +1,4 @@
-"""Follows a few kept reads to their ends, since the others' lengths are never seen.
+"""Estimates read lengths by following a few kept reads to their ends. Other reads' signal stops at the call.
 
 No model runs on that signal. MinKNOW sends whole chunks only, so a read is taken to end half a chunk after
 its last one.
@@ -15,7 +15,7 @@ from riserd.decisions import Action, Decision, Reason
 from riserd.loop.exchange import ChunkColumns
 from riserd.run import Run
 
-CHANNELS_PER_FOLLOWED_READ = MAX_FOLLOWED_READS = 32
+CHANNELS_PER_FOLLOWED_READ = MAX_FOLLOWED_READS = 32  # At any one time.
 MAX_READ_SECONDS = 120  # A longer read counts as this long: more likely than not, its pore is blocked.
 
 
@@ -23,7 +23,7 @@ MAX_READ_SECONDS = 120  # A longer read counts as this long: more likely than no
 class _Followed:
     read_id: str
     last_chunk_at: float = 0
-    end_sample: int = 0  # This and the next count from the read's start.
+    end_sample: int = 0  # This and the next count samples from the read's start.
     transcript_start: int = 0
     kept: Decision | None = None  # None until it is kept, and for a read that does not count.
     ended: bool = False
@@ -39,7 +39,7 @@ class LengthSample:
         self._random = np.random.default_rng(0)
         self._by_slot: dict[int, _Followed] = {}
         self._in_order: deque[_Followed] = deque()
-        self.follows = np.zeros(run.info.channel_count, np.bool_)
+        self.follows = np.zeros(run.info.channel_count, np.bool_)  # By slot: the channel number less one.
 
     def take(self, chunks: ChunkColumns, new: Bools) -> list[tuple[int, str]]:
         """`new` marks first chunks. Returns the channel and id of each read that is followed no further."""

@@ -1,4 +1,4 @@
-"""Turns what the arrays hold about some reads into rows for the journal."""
+"""Turns what the tracker and the models hold about some reads into rows for the journal."""
 
 import math
 import time
@@ -35,7 +35,8 @@ def describe_reads(
         if not len(own):
             continue
         caller, manifest, stepped = model.caller, model.bundle.manifest, reads.stepped[own]
-        leaves = trials.class_probabilities(model, own).astype("<f4")
+        probabilities = trials.class_probabilities(model, own).astype("<f4")
+        has_class = stepped & ~np.isnan(probabilities[:, 0])
         for (
             slot,
             read_id,
@@ -45,7 +46,7 @@ def describe_reads(
             call,
             probability,
             likeliest,
-            leaf_row,
+            class_probabilities,
             has_barcode,
             barcode,
             barcode_probability,
@@ -58,8 +59,8 @@ def describe_reads(
             plan.group_of_slot[own].tolist(),
             np.where(stepped, caller.call[own], Call.UNDECIDED).tolist(),
             np.where(stepped, caller.probability[own], np.nan).tolist(),
-            np.where(stepped & ~np.isnan(leaves[:, 0]), leaves.argmax(axis=1), NO_CLASS).tolist(),
-            leaves,
+            np.where(has_class, probabilities.argmax(axis=1), NO_CLASS).tolist(),
+            probabilities,
             (stepped & bool(barcode_model)).tolist(),
             reads.barcode[own].tolist(),
             reads.barcode_probability[own].tolist(),
@@ -81,7 +82,7 @@ def describe_reads(
                     call=CALL_LABELS[call],
                     probability=None if math.isnan(probability) else probability,
                     leaf="" if likeliest == NO_CLASS else manifest.classes[likeliest],
-                    leaf_probabilities=None if likeliest == NO_CLASS else leaf_row.tobytes(),
+                    leaf_probabilities=None if likeliest == NO_CLASS else class_probabilities.tobytes(),
                     action=action,
                     reason=reason,
                     barcode=barcode_names[barcode] if has_barcode else "",

@@ -1,4 +1,7 @@
-"""Which read each channel holds, and how much of its signal has come, in arrays indexed by slot."""
+"""Which read each channel holds, how much of its signal has come, and what the models have called it.
+
+Arrays are indexed by slot: the channel number less one. Samples count from the start of the acquisition.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +38,7 @@ class Tracker:
         return np.asarray(unseen & (chunks.read_starts >= self.read_start[slots]))
 
     def begin(self, chunks: ChunkColumns, rows: Bools) -> None:
+        """Start a read for each of the chunks that `rows` marks."""
         slots, starts = chunks.slots[rows], chunks.read_starts[rows]
         missed = chunks.chunk_starts[rows] - starts
         forgiven = np.where(missed <= self._max_missed_start_samples, np.maximum(missed, 0), 0)
@@ -56,7 +60,7 @@ class Tracker:
         return chunks.chunk_starts > self.next_sample[chunks.slots]
 
     def take(self, chunks: ChunkColumns, rows: Bools) -> tuple[Ints, list[Adc]]:
-        """The samples that are new, without any from before the read or from an earlier chunk."""
+        """The slots and new samples of the marked chunks, less any from before the read or seen already."""
         self.last_chunk_at[chunks.slots[rows]] = chunks.received_at
         fresh = np.flatnonzero(rows & (chunks.chunk_ends > self.next_sample[chunks.slots]))
         slots = chunks.slots[fresh]

@@ -2,6 +2,9 @@
 
 Control reads are sequenced whole, so their basecalls later show which of these verdicts were wrong. Some of a
 panel's reads are searched for longer than usual, which shows at once what giving up on them loses.
+
+A panel is a target that enriches by sequence. Markers are reads that show the sample's organism. A slot is a
+channel number less one.
 """
 
 import math
@@ -20,13 +23,12 @@ from riserd.decisions import Action, Reason, Verdict
 from riserd.loop.balance import Balancer
 from riserd.loop.tracker import Tracker
 from riserd.policy.groups import Group, Treatment
-from riserd.policy.plan import OpenModel, Plan
+from riserd.policy.plan import MAX_COSTLY_TRIAL_CHANNELS, OpenModel, Plan
 
-# These bound the cost. Each is shared among the groups that it concerns.
+# These bound the cost, as does MAX_COSTLY_TRIAL_CHANNELS. Each is shared among the groups that it concerns.
 MAX_TRIALS_PER_READ = 8  # On average over the control channels.
-MAX_COSTLY_CHANNELS = 256  # For rules with sequences, or with another model than the control's.
-MAX_LONGER_CHANNELS = 64
-# A panel with too few control channels ejects later on one in this many of its own, and on at most this many.
+MAX_LONGER_CHANNELS = 64  # On which a panel is searched for longer.
+# With too few control channels, a panel searches longer on one in this many of its own, up to this many.
 OWN_CHANNELS_PER_LONGER = MAX_OWN_LONGER = 32
 
 
@@ -52,33 +54,34 @@ class Trials:
         self._of_slot: list[tuple[Trial, ...]] = [()] * slot_count
         self._has_trials = np.zeros(slot_count, np.bool_)
         self._tried = self._has_trials.copy()  # The slot's read has had its trials from its start.
-        self.own_followed = self._has_trials.copy()  # The slots that their own panel follows longer.
-        self._for_markers = self._has_trials.copy()  # Their reads are also followed as control reads are.
-        # By class model: the control slots of other models that it judges, and those that it still follows.
-        self.guests: dict[OpenModel, Bools] = {}
-        self.unfinished_guests: dict[OpenModel, Bools] = {}
+        self.searched_longer = self._has_trials.copy()  # A panel's own slots that it searches longer.
+        self._for_markers = self._has_trials.copy()  # Their reads are judged past the call, to find markers.
+        # By class model: slots that it runs on only for a trial, and those whose read it has not finished.
+        self.trial_only: dict[OpenModel, Bools] = {}
+        self.unfinished_trial_only: dict[OpenModel, Bools] = {}
 
-    def follow(self, plan: Plan, ejects_nothing: Bools, for_markers: Bools) -> Bools:
+    def use_plan(self, plan: Plan, ejects_nothing: Bools, for_markers: Bools) -> Bools:
         """Returns the slots whose call rules must be set again. The reads now in them get no verdicts."""
         self._plan, earlier = plan, self._has_trials | self._for_markers
         self._for_markers = for_markers
         self._of_slot, self._has_trials = [()] * len(earlier), np.zeros_like(earlier)
         self._tried[:] = False
-        self.guests = {}
+        self.trial_only = {}
         for trial, slots in self._choose(plan, ejects_nothing):
             self._has_trials[slots] = True
             for slot in slots.tolist():
                 self._of_slot[slot] += (trial,)
-            guests = slots[plan.model_of_slot[slots] != plan.models.index(trial.model)]
-            if len(guests) and trial.rules:
-                self.guests.setdefault(trial.model, np.zeros_like(earlier))[guests] = True
-        self.unfinished_guests = {model: np.zeros_like(earlier) for model in self.guests}
-        for model, mask in self.guests.items():
+            trial_only = slots[plan.model_of_slot[slots] != plan.models.index(trial.model)]
+            if len(trial_only) and trial.rules:
+                self.trial_only.setdefault(trial.model, np.zeros_like(earlier))[trial_only] = True
+        self.unfinished_trial_only = {model: np.zeros_like(earlier) for model in self.trial_only}
+        for model, mask in self.trial_only.items():
             self.set_rule(model, np.flatnonzero(mask))
-        self.own_followed = self._has_trials & ~plan.control
+        self.searched_longer = self._has_trials & ~plan.control
         return earlier | self._has_trials | for_markers
 
     def _choose(self, plan: Plan, ejects_nothing: Bools) -> Iterator[tuple[Trial, Ints]]:
+        """Each trial, with the slots that it is made on."""
         control, groups = self._shuffled[plan.control[self._shuffled]], []
         for index, group in enumerate(plan.groups):
             own = self._shuffled[plan.group_of_slot[self._shuffled] == index]
@@ -92,7 +95,7 @@ class Trials:
         for usual, own, costly in groups:
             judged = control[: math.ceil(len(control) * MAX_TRIALS_PER_READ / len(groups))]
             if costly:
-                judged = judged[: math.ceil(MAX_COSTLY_CHANNELS / costly_groups)]
+                judged = judged[: math.ceil(MAX_COSTLY_TRIAL_CHANNELS / costly_groups)]
             panels = {one.target.rule for one in usual.treatments if one.target and one.panel_gate}
             if longer := {rule: replace(rule, follow_longer=True) for rule in panels}:
                 count = math.ceil(MAX_LONGER_CHANNELS / costly_groups)
@@ -103,7 +106,7 @@ class Trials:
             yield usual, judged
 
     def set_rule(self, model: OpenModel, slots: Ints, own_rule: CallRule | None = None) -> None:
-        """Have the model judge these slots by their trials, and by their own rule unless they are guests."""
+        """Have the model judge these slots by their trials, and by `own_rule` if it is their own model."""
         slots_by_trials = defaultdict(list)
         for slot in slots.tolist():
             slots_by_trials[self._of_slot[slot], bool(self._for_markers[slot])].append(slot)
@@ -115,7 +118,7 @@ class Trials:
             model.caller.set_rule(np.array(alike), first, others)
 
     def class_probabilities(self, model: OpenModel, slots: Ints) -> Floats:
-        """Each read's at its call or, if it was followed further to look for markers, at its end."""
+        """Each read's probabilities at its call or, if it was judged further for markers, at the end."""
         probabilities = model.caller.class_probabilities[slots]
         if (further := self._for_markers[slots]).any():
             last = model.caller.verdicts(CONTROL_RULE).class_probabilities[slots]
@@ -124,19 +127,19 @@ class Trials:
 
     def begin(self, slots: Ints) -> None:
         self._tried[slots] = self._has_trials[slots]
-        for model, guests in self.guests.items():
-            self.unfinished_guests[model][slots] = guests[slots]
+        for model, trial_only in self.trial_only.items():
+            self.unfinished_trial_only[model][slots] = trial_only[slots]
 
     def finished(self, slots: Ints) -> Bools:
         """False where a model other than the read's own needs more of its signal."""
         finished = np.ones(len(slots), np.bool_)
-        for unfinished in self.unfinished_guests.values():
+        for unfinished in self.unfinished_trial_only.values():
             finished &= ~unfinished[slots]
         return finished
 
-    def own_verdicts(self, slots: Ints) -> dict[int, Verdict]:
-        """The verdicts so far, by slot, on those of these reads that their own panel follows longer."""
-        own = slots[self.own_followed[slots]]
+    def longer_search_verdicts(self, slots: Ints) -> dict[int, Verdict]:
+        """The verdicts so far, by slot, on those of these reads that their own panel searches longer."""
+        own = slots[self.searched_longer[slots]]
         return {slot: verdict for slot, (verdict,) in self.verdicts(own, Reason.UNSURE).items()}
 
     def verdicts(self, slots: Ints, reason: Reason) -> dict[int, tuple[Verdict, ...]]:

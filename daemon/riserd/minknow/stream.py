@@ -38,7 +38,7 @@ CATCH_ALL_CLASS = "unknown_positive"
 # and 90th percentiles are over 15 pA apart. An open pore is near 200 pA, and a blocked one is low or flat.
 STRAND_MEDIAN_PA, MIN_STRAND_SPREAD_PA = (30, 130), 12
 CLASS_CHECK_SECONDS = 2.0
-SAMPLED_PER_MESSAGE, MAX_SAMPLED_CHUNKS = 4, 256
+SAMPLED_PER_MESSAGE, MAX_SAMPLED_CHUNKS = 4, 256  # Chunks set aside for the guard `signal_level`.
 
 
 class LiveStream:
@@ -67,7 +67,7 @@ class LiveStream:
         self._classes_checked_at = time.monotonic()
         self._sampled: deque[Chunk] = deque(maxlen=MAX_SAMPLED_CHUNKS)
         self._chunks_in_loop = 0
-        self._calibrated_for: RunState | None = None
+        self._calibrated_for: RunState | None = None  # The state of sequencing when calibration was read.
         self._opened_at_sample = sys.maxsize  # Until the first response, no read has a known start.
         self._resumed_at_sample = 0
         self._closing = False
@@ -162,6 +162,7 @@ class LiveStream:
             self._outbox.put_nowait(None)
 
     def _withdraw(self, ejections: Sequence[Ejection]) -> None:
+        """Tell the loop that these ejections were never requested."""
         if ejections:
             answers = [(ejection.read_id, Answer.NOT_ASKED) for ejection in ejections]
             self._inbox.put(ChunkBatch(time.monotonic(), answers=answers))

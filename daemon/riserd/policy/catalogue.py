@@ -41,7 +41,7 @@ class Catalogue:
         self._adding_evidence = threading.Lock()
 
     def sources(self) -> dict[str, str | Path]:
-        """Each name, with what `load_bundle` takes for it. A user's model replaces a shipped namesake."""
+        """Each name, with what `load_bundle` takes for it. A user's model wins over a shipped one."""
         folders = [
             manifest.parent for root in self.folders for manifest in sorted(root.glob(f"*/{MANIFEST_FILE}"))
         ]
@@ -76,7 +76,7 @@ class Catalogue:
         return names
 
     def with_evidence(self, bundle: Bundle) -> Bundle:
-        """With the results from `add_evidence` last in its manifest. The same object if it has them."""
+        """The bundle with `add_evidence`'s results at the end of its manifest; itself if they are there."""
         manifest, added = bundle.manifest, self._evidence(bundle.manifest.sha256)
         validation = (*(entry for entry in manifest.validation if entry not in added), *added)
         if validation == manifest.validation:

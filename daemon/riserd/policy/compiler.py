@@ -16,7 +16,7 @@ from riserd.policy.catalogue import Catalogue
 from riserd.policy.edits import with_each_rule
 from riserd.policy.groups import Group, resolve_group
 from riserd.policy.matching import Search, TooCostly, require_affordable
-from riserd.policy.plan import Plan, open_models
+from riserd.policy.plan import MAX_COSTLY_TRIAL_CHANNELS, Plan, open_models
 from riserd.policy.rules import REJECT_ALL, REST, Policy, Rule
 from riserd.policy.schedule import check_steps
 from riserd.policy.selectors import UNKNOWN_CELL, FlowCell, select_channels
@@ -24,7 +24,6 @@ from riserd.policy.sequences import SequenceStore
 from riserd.run_info import MAX_CHANNELS, PositionInfo, RunInfo
 
 MAX_POLICY_BYTES = 128 << 10  # Small enough that `apply` takes whatever `show` prints.
-MAX_JUDGED_CONTROL_CHANNELS = 256  # The loop judges the reads of this many under the other groups' targets.
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,12 @@ class Compiler:
         run: RunInfo,
         in_force: Compiled,
         reload: Collection[str] = (),
-        with_steps: bool = True,
+        is_new: bool = True,
     ) -> Compiled:
-        """Models that are `in_force` are used again, but for the groups or barcode model in `reload`."""
+        """Models that are `in_force` are used again, except for the groups or barcode model in `reload`.
+
+        Steps and CPU cost are checked only if the policy `is_new`, rather than restored or scheduled.
+        """
         resolver, cell = (
             _Resolver(run, self._catalogue, self._sequences),
             FlowCell(run.channel_count, run.layout),
@@ -61,7 +63,7 @@ class Compiler:
         policy = resolver.with_barcode_model(policy)
         _check_size(policy)
         groups, future = resolver.groups(policy, in_force, reload), []
-        if with_steps and (reload or _affects_steps(policy, in_force.policy)):
+        if is_new and (reload or _affects_steps(policy, in_force.policy)):
             check_steps(policy, cell)
             future = resolver.step_groups(policy)
         already_open = in_force.plan.models if in_force.plan else ()
@@ -69,7 +71,7 @@ class Compiler:
         by_kit = {resolver.kit.name: [*groups[1 : len(policy.rules) + 1], *future]}
         plan = Plan(groups, models, cell, policy)
         try:
-            if with_steps:  # Otherwise it passed before, and must not fail now because the machine is busy.
+            if is_new:  # Otherwise it passed before, and must not fail now because the machine is busy.
                 _check_cost(plan, in_force.plan, future)
         except TooCostly as refusal:
             cheaper = with_each_rule(
@@ -211,13 +213,13 @@ def _check_cost(plan: Plan, before: Plan | None, future: Sequence[Group]) -> Non
     """Only a change that adds matching is measured, so that none that ends ejections can be refused."""
 
     def searches(group: Group, channel_count: int) -> list[Search]:
-        """A barcode's own target sees only some of the reads, but how many is unknown."""
+        """Barcodes' own targets are taken to share the channels evenly, since the true shares are unknown."""
         rules = {one.target.rule: one.mode for one in group.treatments if one.target and one.genes}
         share = math.ceil(channel_count / max(len(rules), 1))
         return [Search(group.bundle, rule, mode, share) for rule, mode in rules.items()]
 
     def of_plan(one: Plan) -> list[Search]:
-        controls = min(int(one.control.sum()), MAX_JUDGED_CONTROL_CHANNELS)
+        controls = min(int(one.control.sum()), MAX_COSTLY_TRIAL_CHANNELS)
         return [
             each for group, count in one.groups_with_channels() for each in searches(group, count + controls)
         ]

@@ -51,7 +51,10 @@ def rule_named(policy: Policy, group: str) -> Rule:
 
 
 def merged(stored: Policy, waiting: Policy, cell: FlowCell) -> Policy:
-    """A waiting policy as its run gets it. The run has a `stored` one only if it was taken to have ended."""
+    """The policy that a run gets from the one `waiting` for it.
+
+    `stored` is empty, unless the run had a policy before and was wrongly taken to have ended.
+    """
     base = Policy() if waiting.whole else stored
     settings = waiting.model_dump(
         include={"model", "barcode_model", "barcode_preset", "carry_over"}, exclude_defaults=True

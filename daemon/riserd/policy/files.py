@@ -109,6 +109,7 @@ def _fields(table: Table, kind: type[Rule | Step], renamed: dict[str, str]) -> T
 
 
 def _renamed(table: Table, known: dict[str, str]) -> Table:
+    """`known` has each allowed key, with its field's name, or "" if that is the same."""
     if unknown := [key for key in table if key not in known]:
         raise InputError(f"unknown key {unknown[0][:64]!r}; choose from {', '.join(known)}")
     return {known[key] or key: value for key, value in table.items()}
@@ -143,7 +144,7 @@ def write_policy(revision: Revision) -> str:
 
 def _rule_text(rule: Rule, header: str) -> str:
     """Headers are written by hand, since tomli_w would write short tables inline, in one list."""
-    fields = dict.fromkeys(("group", "channels", "classes", "mode"), "") | rule.as_stated()  # These lead.
+    fields = dict.fromkeys(("group", "channels", "classes", "mode"), "") | rule.as_stated()  # These first.
     tables: Table = {key: fields.pop(key) for key in ("sequences", "per_barcode", "balance") if key in fields}
     stated = {name: value for name, value in fields.items() if value != ""}
     text = f"[[{header}]]\n{tomli_w.dumps(_keys(stated, GROUP_FIELDS))}"

@@ -69,19 +69,19 @@ class Treatment:
 
     @property
     def reference_gate(self) -> Gate | None:
-        """Among all genes of a reference, some of another species' reads find a match."""
+        """Matching a whole reference needs a gate, since some reads of another species match it too."""
         return Gate(ORGANISM, self.index.digest) if self.index and self.sorts_whole_reference else None
 
     @property
     def panel_gate(self) -> Gate | None:
-        """Set if reads are ejected on the absence of a match."""
+        """Set for a panel: a target that ejects reads because they match none of its sequences."""
         if self.index and self.mode == "enrich" and not self.sorts_whole_reference:
             return Gate(PANEL, self.index.digest)
         return None
 
     @property
     def expected_losses(self) -> tuple[ExpectedLoss, ...]:
-        """Through the class model's wrong calls."""
+        """The share of each wanted class that the class model's wrong calls would eject."""
         if self.target is None:
             return ()
         losses = self.target.loss_if_enriched if self.mode == "enrich" else self.target.loss_if_depleted
@@ -163,7 +163,7 @@ class Group:
 
     @property
     def decides_early(self) -> bool:
-        """True if the rule may finish a read before the model is sure enough to take it for a marker."""
+        """True if the rule may call a read before the model is sure enough to tell its organism from it."""
         return self.rule.preset != "careful" or self.rule.threshold is not None
 
     def gates_of(self, treatment: Treatment) -> frozenset[Gate]:
@@ -252,21 +252,21 @@ def resolve_group(
         if real_device and unvalidated and not (rule.dry_run or rule.accept_unvalidated):
             raise _unvalidated_refusal(model, unvalidated)
 
-    def treat(wish: Rule | BarcodeTarget) -> Treatment:
-        if not wish.classes:
+    def treat(stated: Rule | BarcodeTarget) -> Treatment:
+        if not stated.classes:
             return Treatment()
-        spare_other = not (rule.eject_other and wish.mode == "enrich")
-        classes, pins, others = _sort_names(wish.classes, rule.sequences, bundle.manifest)
+        spare_other = not (rule.eject_other and stated.mode == "enrich")
+        classes, digests, others = _split_by_method(stated.classes, rule.sequences, bundle.manifest)
         if is_of_sequences and store:
-            classes, pins = _classes_as_panel(bundle, classes, pins, wish.mode, store)
-        index = store.index(pins.values(), others) if pins and store else None
+            classes, digests = _classes_as_panel(bundle, classes, digests, stated.mode, store)
+        index = store.index(digests.values(), others) if digests and store else None
         target = bundle.target(classes, rule.preset, rule.threshold, spare_other, index)
         if is_of_sequences:  # A match needs no evidence.
             target = replace(target, unvalidated=())
         require_evidence(bundle, target.unvalidated)
         known = class_names(bundle.manifest)
-        matched = frozenset(each for name in pins for each in known.get(name, ())) - set(target.classes)
-        return Treatment(target, wish.mode, sequences=tuple(pins.items()), matched_classes=matched)
+        matched = frozenset(each for name in digests for each in known.get(name, ())) - set(target.classes)
+        return Treatment(target, stated.mode, sequences=tuple(digests.items()), matched_classes=matched)
 
     usual = treat(rule)
     spelled = rule.but(classes=usual.target.names) if usual.target and not usual.sequences else rule
@@ -293,28 +293,32 @@ def resolve_group(
     return group
 
 
-def _sort_names(
-    names: Sequence[str], pins: Mapping[str, str], manifest: Manifest
+def _split_by_method(
+    names: Sequence[str], digests: Mapping[str, str], manifest: Manifest
 ) -> tuple[list[str], dict[str, str], str]:
-    """The names for the class model, the digests to match, and the digest of any genes that are unwanted."""
-    matched = {name: pins[name] for name in names if name in pins and goes_by_sequence(manifest, name)}
+    """Divide a target's names between the class model and the sequence search.
+
+    Returns the names to call, the digest of each name to match and, for a target that divides the whole
+    reference, the digest of the genes outside it.
+    """
+    matched = {name: digests[name] for name in names if name in digests and goes_by_sequence(manifest, name)}
     inside, outside = whole_reference_keys(names)
-    if inside in pins and outside in pins:
-        return [], matched | {inside: pins[inside]}, pins[outside]
+    if inside in digests and outside in digests:
+        return [], matched | {inside: digests[inside]}, digests[outside]
     return [name for name in names if name not in matched], matched, ""
 
 
 def _classes_as_panel(
-    bundle: Bundle, names: list[str], pins: dict[str, str], mode: str, store: SequenceStore
+    bundle: Bundle, names: list[str], digests: dict[str, str], mode: str, store: SequenceStore
 ) -> tuple[list[str], dict[str, str]]:
-    """A bundle of sequences must not eject on the absence of a match by itself, without a panel's gate."""
+    """Make a panel of the classes that a bundle of sequences is to enrich, so that its gate applies."""
     chosen = bundle.target(names).classes if names else ()
     if OTHER in chosen and mode == "deplete":
         raise InputError(f"instead of depleting {OTHER}, enrich the classes of {bundle.manifest.name}")
     if OTHER in chosen or mode == "deplete":
-        return names, pins
+        return names, digests
     stored = store.save_classes_of(bundle)
-    return [], pins | {name: stored[name] for name in chosen}
+    return [], digests | {name: stored[name] for name in chosen}
 
 
 def _spelled_balance(

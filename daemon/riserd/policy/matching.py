@@ -1,4 +1,4 @@
-"""Gets the matcher ready without holding up the loop, and measures what a target would cost it."""
+"""Gets the matcher (the search for sequences) ready without holding up the loop, and measures its cost."""
 
 import functools
 import gc
@@ -35,8 +35,8 @@ COMPILE = (
 SECONDS_PER_READ = {"enrich": 7.0, "deplete": 12.0}
 MAX_CORES = 1.0  # A position's loop is one thread.
 TIMED_READS = 48
-SMALL_TARGET_BASES = 20_000
-PA_PER_ADC = 0.25
+SMALL_TARGET_BASES = 20_000  # A target of this size is timed too, to estimate what size would fit.
+PA_PER_ADC = 0.25  # The calibration of the timed reads.
 
 _loading = threading.Lock()
 _attempted = threading.Event()
@@ -71,7 +71,7 @@ class Search(NamedTuple):
 
 
 def load_matcher(state_dir: Path) -> None:
-    """Call this before anything imports numba. Only the first call takes time: seconds, or more if cold.
+    """Call this before anything imports numba. Only the first call takes time: seconds, or more to compile.
 
     Compiling holds the GIL, so a subprocess does that. This process then finds the code in numba's cache.
     """

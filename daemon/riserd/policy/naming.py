@@ -50,7 +50,9 @@ class TargetNames:
         self._store.save(sequences)
         return _label(PurePath(name).name[:MAX_FILE_NAME_LENGTH], sequences), sequences
 
-    def pinned(self, rule: Rule, model: str, kit: Kit | None, files: Mapping[str, Mapping[str, str]]) -> Rule:
+    def with_digests(
+        self, rule: Rule, model: str, kit: Kit | None, files: Mapping[str, Mapping[str, str]]
+    ) -> Rule:
         """The rule with the digests that it needs. `kit` is None while the run's is unknown.
 
         `files` has the name and digest that `store_file` gave for each "@path" among the rule's classes.
@@ -68,29 +70,29 @@ class TargetNames:
         sent = {file.get("name"): file.get("digest") for file in files.values()}
         claimed = rule.sequences | parse(Rule, {"sequences": sent}).sequences
         known = {name: digest for name, digest in claimed.items() if self._store.has(digest)}
-        pins: dict[str, str] = {}
+        digests: dict[str, str] = {}
 
-        def pin(names: Sequence[str]) -> tuple[str, ...]:
+        def look_up(names: Sequence[str]) -> tuple[str, ...]:
             names = [files[name]["name"] if name in files else name for name in names]
-            return self._pin(list(dict.fromkeys(names)), rule, manifests, known, pins)
+            return self._add_digests(list(dict.fromkeys(names)), rule, manifests, known, digests)
 
         per_barcode = {
-            barcode: own.but(classes=pin(own.classes)) for barcode, own in rule.per_barcode.items()
+            barcode: own.but(classes=look_up(own.classes)) for barcode, own in rule.per_barcode.items()
         }
-        classes = pin(rule.classes)
-        if pins:
+        classes = look_up(rule.classes)
+        if digests:
             require_matcher(self._store.state_dir)
-        return rule.but(classes=classes, per_barcode=per_barcode, sequences=pins)
+        return rule.but(classes=classes, per_barcode=per_barcode, sequences=digests)
 
-    def _pin(
+    def _add_digests(
         self,
         names: list[str],
         rule: Rule,
         manifests: list[Manifest],
         known: dict[str, str],
-        pins: dict[str, str],
+        digests: dict[str, str],
     ) -> tuple[str, ...]:
-        """Put into `pins` the digest of each name that is matched, from `known` or else from the reference.
+        """Put into `digests` the digest of each name that is matched, from `known` or else the reference.
 
         Returns the names as they are stored.
         """
@@ -101,25 +103,25 @@ class TargetNames:
         )
         stored = {name: known[name] for name in names if name in known and name.casefold() not in spelling}
         if genes := [name for name in names if name not in stored and name.casefold() not in spelling]:
-            stored |= self._genes(genes, rule, manifests[0])
-        pins |= stored
+            stored |= self._store_genes(genes, rule, manifests[0])
+        digests |= stored
         result = (*classes, *stored)
 
         keys = whole_reference_keys(result)
         if all(key in known for key in keys):
-            pins |= {key: known[key] for key in keys}
+            digests |= {key: known[key] for key in keys}
         elif self._reference.files and not rule.threshold and tells_ncrna_from_mrna(manifests[0], classes):
             parts = split_names(manifests[0], classes, self._reference.get(f"to select {'+'.join(classes)}"))
             if parts.others:
                 own = set(stored_sequences(self._store.state_dir, stored.values()).genes)
                 others = SequenceSet(each for each in parts.others if each.gene not in own)
-                pins |= zip(keys, map(self._store.save, (parts.sequences, others)), strict=True)
-        if keys[0] not in pins:
+                digests |= zip(keys, map(self._store.save, (parts.sequences, others)), strict=True)
+        if keys[0] not in digests:
             for name in classes:
-                pins |= {name: known[name]} if name in known else self._class(name, rule, manifests)
+                digests |= {name: known[name]} if name in known else self._store_class(name, rule, manifests)
         return result
 
-    def _genes(self, genes: list[str], rule: Rule, manifest: Manifest) -> dict[str, str]:
+    def _store_genes(self, genes: list[str], rule: Rule, manifest: Manifest) -> dict[str, str]:
         """Store these genes. Returns the digest of each, or of all under one label if they are many."""
         for name in genes:
             if name.startswith(FILE_MARK) or (name in rule.sequences and name.endswith(")")):
@@ -144,8 +146,8 @@ class TargetNames:
             for name, digest in digests.items()
         }
 
-    def _class(self, name: str, rule: Rule, manifests: list[Manifest]) -> dict[str, str]:
-        """Empty if the class model is to call this class."""
+    def _store_class(self, name: str, rule: Rule, manifests: list[Manifest]) -> dict[str, str]:
+        """Store a class's sequences, and return {name: digest}. Empty if the class model is to call it."""
         by_sequence = [goes_by_sequence(manifest, name) for manifest in manifests]
         if not (name in SEQUENCE_CLASSES and self._reference.files and any(by_sequence)):
             return {}
@@ -159,6 +161,6 @@ class TargetNames:
 
 
 def _label(stem: str, sequences: SequenceSet) -> str:
-    """With some of the digest, so that an edited file is a different target in statistics and reports."""
+    """A set's name. It has some of the digest, so that an edited file is another target in reports."""
     count = len(sequences.genes)
     return f"{stem} ({count} gene{'s' * (count != 1)}, {sequences.digest[:6]})"

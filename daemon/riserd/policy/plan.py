@@ -24,6 +24,8 @@ from riserd.policy.selectors import FlowCell, select_channels
 NO_CALL = -1
 NO_MODEL = -1
 MAX_CLASS_MODELS = 8
+# How many control channels try other groups' rules that need a sequence search or a second class model.
+MAX_COSTLY_TRIAL_CHANNELS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Plan:
         ]
         self.model_of_slot: Ints = self._by_slot(class_indices)
         self.barcode_model_of_slot: Ints = self._by_slot(barcode_indices)
-        self._settings = [
+        self._settings = [  # By group: all that bears on how a read is judged.
             (
                 group.rule,
                 group.held,
@@ -125,6 +127,7 @@ class Plan:
         return np.asarray(calls == self._unwanted_call[self.group_of_slot[slots], barcodes])
 
     def class_matters(self, slots: Ints, barcodes: Ints) -> Bools:
+        """True where some class call would lead to an ejection."""
         return ~self.unwanted_class(slots, barcodes, np.full(len(slots), NO_CALL))
 
     def unwanted_barcode(self, slots: Ints, barcodes: Ints) -> Bools:
@@ -146,7 +149,7 @@ class Plan:
         return np.asarray(self._has_closed_gate(open_gates)[self.group_of_slot].any(axis=1))
 
     def marker_slots(self, open_gates: frozenset[Gate] | None) -> Bools:
-        """The slots whose reads must be followed past their call, for their organism's gate to open."""
+        """The slots whose reads must be judged past their call, to show the organism and so open its gate."""
         if open_gates is None:
             return np.zeros_like(self.control)
         return self._by_slot(
@@ -165,7 +168,7 @@ class Plan:
         return self._closed[open_gates]
 
     def seconds_left(self, slots: Ints) -> NDArray[np.float64]:
-        """The time until a time limit or a step ends each slot's rule, whenever the next plan may come.
+        """The time until a time limit or a step ends each slot's rule. The next plan may come later.
 
         Setting the system's clock back does not lengthen it.
         """
@@ -180,7 +183,7 @@ class Plan:
 
 
 def _as_run(bundle: Bundle) -> Manifest:
-    """Without the evidence, which can be added to a model while it runs."""
+    """What identifies an open model: its manifest without the evidence, which can be added while it runs."""
     return bundle.manifest.model_copy(update={"validation": ()})
 
 

@@ -40,12 +40,15 @@ Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Mode = Annotated[Literal["enrich", "deplete"], Folded]
 Selector = Annotated[str, Field(max_length=MAX_SELECTOR_LENGTH), AfterValidator(tidy_selector)]
 Seconds = Annotated[float, Field(ge=0.001, le=MAX_SECONDS)]
+# Unix time.
 Moment = Annotated[float, Field(gt=0, lt=1e11), AfterValidator(lambda seconds: round(seconds, 3))]
 Reads = Annotated[int, Field(gt=0, lt=2**53)]
 ByBarcode = Field(max_length=MAX_BARCODES + 1)
 
 
 class Value(BaseModel):
+    """The immutable base of a policy and its parts."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, serialize_by_alias=True)
 
     def but(self, **changes: Any) -> Self:
@@ -71,7 +74,7 @@ class Rule(Value):
     group: Name = ""
     channels: Selector = "all"  # In a request or a step, empty means the channels that the group has.
     classes: TargetList = ()
-    # For each name, here or in `per_barcode`, that is matched by sequence.
+    # The digest of the stored sequences of each name, here or in `per_barcode`, that is matched by sequence.
     sequences: dict[str, Digest] = Field({}, exclude_if=lambda sequences: not sequences)
     mode: Mode = "enrich"
     preset: Annotated[Preset, Folded] = "careful"
@@ -203,7 +206,7 @@ class Holds(Value):
         return self.but(active=tuple(active.values()))
 
     def lifting(self, holds: Sequence[Hold]) -> Self:
-        """Lifting a guard's hold overrides that guard, unless it had judged an earlier rule."""
+        """Lifting a guard's hold overrides that guard, unless the hold was inherited from an earlier rule."""
         overridden = [(hold.group, hold.guard) for hold in holds if hold.guard and not hold.inherited]
         active = tuple(hold for hold in self.active if hold not in holds)
         return self.but(active=active, overridden=(*self.overridden, *overridden))
@@ -272,8 +275,8 @@ def parse_rule(fields: Mapping[str, Any]) -> Rule:
         raise InputError("give a duration or an end, not both")
     if rule.classes and not _without_none(rule.classes) and rule.uses_barcodes:
         raise InputError(f"{NO_CLASS} makes control channels; leave it out to select on barcodes alone")
-    if unaimed := [barcode for barcode, own in rule.per_barcode.items() if not own.classes]:
-        raise InputError(f"name the classes for {unaimed[0]}, or {NO_CLASS} to keep all of its reads")
+    if empty := [barcode for barcode, own in rule.per_barcode.items() if not own.classes]:
+        raise InputError(f"name the classes for {empty[0]}, or {NO_CLASS} to keep all of its reads")
     per_barcode = {
         barcode: own.but(classes=_without_none(own.classes)) for barcode, own in rule.per_barcode.items()
     }

@@ -80,6 +80,7 @@ class PolicyStore:
 
     def history(self, position: str, below: int, count: int) -> list[sqlite3.Row]:
         """Revisions without their policies, newest first."""
+        # The plus sign makes SQLite walk the primary key, instead of using the index and then sorting.
         query = (
             "SELECT number, run_id, author, changed_at, summary, refusal FROM revisions "
             "WHERE +position = ? AND number < ? ORDER BY number DESC LIMIT ?"
@@ -155,7 +156,7 @@ class PolicyStore:
 
 
 def _add_open_runs(database: sqlite3.Connection) -> None:
-    """Format 1 did not record that a run had ended, so a position's last run is open until MinKNOW says."""
+    """Format 1 did not record that a run had ended, so each position's last run is taken to be open."""
     database.execute(OPEN_RUNS)
     database.execute(
         "INSERT INTO open_runs SELECT position, run_id FROM revisions AS last "

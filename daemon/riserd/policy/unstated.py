@@ -40,7 +40,7 @@ def complete_rule(
     asked = parse(Rule, stated)
     for own in asked.per_barcode.values():
         if "mode" not in own.model_fields_set:
-            _default_mode(own.classes)
+            _default_mode(own.classes)  # Refuses classes whose mode must be stated.
     previous = _previous_rule(asked, policy, step) or Rule()
     if previous.is_control or NO_CLASS in _folded(asked.classes):
         previous = Rule(model=previous.model)
@@ -62,9 +62,8 @@ def complete_rule(
     if no_time_limit or asked.duration_seconds or asked.ends_at or _ends_before(previous, step):
         dropped.update(("duration_seconds", "ends_at"))
     kept = {name: value for name, value in kept.items() if name not in dropped}
-    words = [
-        text.format(kept[name]) for name, text in FIELD_WORDS.items() if kept.get(name, "enrich") != "enrich"
-    ]
+    notable = {name for name, value in kept.items() if (name, value) != ("mode", "enrich")}
+    words = [text.format(kept[name]) for name, text in FIELD_WORDS.items() if name in notable]
     return parse_rule(kept | stated), words
 
 

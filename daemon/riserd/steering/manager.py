@@ -35,7 +35,7 @@ from riserd.settings import Settings
 from riserd.steering.recovery import DAEMON_AUTHOR, changed_models, restore_from_journals
 
 MAX_SUMMARY_LENGTH = 500
-LAPSE_HOURS = 24
+LAPSE_HOURS = 24  # How long a policy waits for a run.
 FIRST_CONTACT_SECONDS = 3.0  # After a start, changes wait this long to learn whether a run is still going.
 
 
@@ -123,7 +123,7 @@ class PolicyManager:
         self._positions: dict[str, PositionInfo] = {}
         self._runs: dict[str, Run] = {}
         self._connected: set[str] = set()
-        self._set_while_disconnected: dict[str, int] = {}
+        self._set_while_disconnected: dict[str, int] = {}  # A revision's number, by position.
         self._writer: threading.Thread | None = None
         self.poll()
 
@@ -274,6 +274,7 @@ class PolicyManager:
         self.events.alarm_if(bool(problem), "policy_store", problem)
 
     def _expected(self, position: str, request: ChangeRequest) -> Current:
+        """The current policy. Raises Conflict if the request expects another revision."""
         current = self.current(position)
         if request.expected_revision not in (None, current.revision.number):
             raise Conflict(
@@ -286,19 +287,19 @@ class PolicyManager:
         now = self.current(revision.position).revision
         return (now.number, now.run_id) == (revision.number, revision.run_id)
 
-    def _compile(self, proposal: Proposal, current: Current, with_steps: bool) -> Compiled:
+    def _compile(self, proposal: Proposal, current: Current, is_new: bool) -> Compiled:
         policy = proposal.policy
         if current.revision.run_id:
             policy = schedule.started(policy.but(whole=False), time.time())
         if current.run is None:
             return self._compiler.for_any_kit(policy, self._positions.get(current.revision.position))
         in_force = Compiled(current.policy, current.plan)
-        return self._compiler.for_run(policy, current.run.info, in_force, proposal.reload, with_steps)
+        return self._compiler.for_run(policy, current.run.info, in_force, proposal.reload, is_new)
 
     def _commit(
         self, request: ChangeRequest, current: Current, proposal: Proposal, compiled: Compiled
     ) -> Change | None:
-        """None if the policy has changed meanwhile, or the client has gone."""
+        """Store a change and put it in force. None if another came first, or the client has gone."""
         before, summary = current.revision, proposal.summary
         for rule, group in zip(compiled.policy.all_rules, next(iter(compiled.groups.values())), strict=False):
             summary = summary.replace(rule.describe(), group.rule.describe())  # In the model's letter case.
@@ -324,7 +325,7 @@ class PolicyManager:
         return Change(before.policy, proposal, compiled, revision, connected, gates)
 
     def _first_policy(self, run: Run, current: Revision) -> tuple[Revision, Plan | None, bool]:
-        """A found run's revision and plan, and whether that is a new revision, which needs a number."""
+        """The revision and plan for a run just found, and whether the revision is new and needs a number."""
         info = run.info
         own = revision = current if current.run_id else self.store.latest(info.position, info.run_id)
         was_waiting = current.run_id == NEXT_RUN and current.number > 0
@@ -332,7 +333,7 @@ class PolicyManager:
         def compiled(policy: Policy) -> Compiled:
             if info.kit is None and not policy.all_rules:
                 return Compiled(policy)
-            return self._compiler.for_run(policy, info, Compiled(Policy()), with_steps=was_waiting)
+            return self._compiler.for_run(policy, info, Compiled(Policy()), is_new=was_waiting)
 
         try:
             if was_waiting:
@@ -357,6 +358,7 @@ class PolicyManager:
         return revision, result.plan, False
 
     def _end_run(self, position: str) -> None:
+        """Drop the policy of the position's run or, if it is to carry over, let it wait for the next."""
         last, carried = self.current(position).revision, None
         if last.run_id == NEXT_RUN:
             return
@@ -392,7 +394,7 @@ class PolicyManager:
             self._withdraw(waiting)
 
     def _lapse(self) -> None:
-        """A target that was set for a run that never began must not meet some later sample."""
+        """Withdraw policies that have waited too long, so that none is applied to some later sample."""
         for waiting in self.waiting():
             if time.time() - waiting.changed_at > LAPSE_HOURS * 3600:
                 self._withdraw(waiting)

@@ -13,9 +13,9 @@ DAEMON_AUTHOR = "riserd"
 
 
 def restore_from_journals(store: PolicyStore, state_dir: Path) -> str:
-    """Hold each run on which store and journal disagree. Returns the text of an alarm, if there is one.
+    """Stop the ejections of each run on which store and journal disagree. Returns an alarm's text, or "".
 
-    A run gets back the policy that its journal last recorded. It is held, since a later pause may be lost.
+    A run gets back the policy that its journal last recorded. It is stopped, as a later pause may be lost.
     """
     stored_newest = store.newest_number
     store.newest_number = max(stored_newest, newest_revision(state_dir))  # No number is ever used twice.

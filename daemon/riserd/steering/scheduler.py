@@ -24,7 +24,7 @@ def keep_schedules(policies: PolicyManager, stopping: threading.Event) -> None:
                         make_due_changes(policies, current)
                 except Exception as error:
                     message = f"the schedule cannot be kept: {explain(error)}"
-                    current.run.events.alarm("schedule", message, passing=True)
+                    current.run.events.alarm("schedule", message, transient=True)
 
 
 def make_due_changes(policies: PolicyManager, current: Current) -> None:

@@ -81,11 +81,11 @@ class Pores:
                 )
                 for slot, read in enumerate(reads)
             ]
-            self.decider.turn(ChunkBatch(time.monotonic(), chunks))
+            self.decider.decide(ChunkBatch(time.monotonic(), chunks))
             assert not ejected_at.keys() & self.ejected
             ejected_at |= dict.fromkeys(self.ejected, number + 1)
             answers, self.ejected = [(read_id, self.answer) for read_id in self.ejected], []
-            self.decider.turn(ChunkBatch(time.monotonic(), answers=answers))
+            self.decider.decide(ChunkBatch(time.monotonic(), answers=answers))
         return [ejected_at.get(f"{start}-{slot}", 0) for slot in range(len(reads))]
 
     def read(self, leaf, barcode, class_at=2, barcode_at=1):

@@ -21,7 +21,7 @@ def is_open_after(lab):
 
     def feed(*reads):
         gates.check(lab.run.plan, [row(*read) for read in reads] * 300, now=0)
-        return bool(lab.run.confirmed)
+        return bool(lab.run.open_gates)
 
     return feed
 
@@ -35,7 +35,7 @@ def test_markers_that_could_not_be_ejected_still_count(riserctl, is_open_after):
 
 def test_a_low_threshold_follows_reads_further_only_until_the_gate_opens(lab, riserctl, is_open_after):
     riserctl("set-target mtRNA --mode deplete --threshold 0.6")
-    assert lab.run.plan.marker_slots(lab.run.confirmed).all()
+    assert lab.run.plan.marker_slots(lab.run.open_gates).all()
     assert is_open_after(("mt_rRNA", "waiting"), ("mRNA", "wanted"))
-    assert not lab.run.plan.marker_slots(lab.run.confirmed).any()
+    assert not lab.run.plan.marker_slots(lab.run.open_gates).any()
     assert is_open_after(("mRNA", "wanted"))  # Its markers are now ejected before they are sure.

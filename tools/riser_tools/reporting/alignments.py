@@ -76,7 +76,9 @@ class Alignments:
         """The parts of a group's target whose reads these alignments cannot recognise, in words."""
         if not self.annotation_name:
             return (
-                ["the reads were not aligned; give --reference"] if group.genes or group.target_leaves else []
+                ["the reads were not aligned; give --reference"]
+                if group.genes or group.target_classes
+                else []
             )
         absent = [gene for gene in group.genes if gene not in self._genes | {WHOLE_MTDNA}]
         matched = () if absent or WHOLE_MTDNA in group.genes else group.sequence_classes

@@ -72,7 +72,7 @@ def groups(run: ReportedRun) -> Rows:
                 "channels": len(group.slots),
                 "model": group.model,
                 "preset": group.preset,
-                "ejection_threshold": group.ejection_threshold if group.target_leaves else None,
+                "ejection_threshold": group.ejection_threshold if group.target_classes else None,
             }
             key = (*row.values(), group.slots.tobytes())
             if key not in earlier:

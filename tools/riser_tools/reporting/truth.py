@@ -29,7 +29,7 @@ def expanded(names: Iterable[str]) -> frozenset[str]:
 
 def named_classes(group: RecordedGroup) -> dict[str, frozenset[str]]:
     """Each class or set of classes that the group's target names, with its members."""
-    names = group.classes or group.target_leaves
+    names = group.classes or group.target_classes
     return {name: expanded(group.targets.get(name, [name])) for name in names}
 
 
@@ -44,7 +44,7 @@ def in_target(classes: frozenset[str], genes: Collection[str] = ()) -> pl.Expr:
 
 
 def in_target_of(group: RecordedGroup) -> pl.Expr:
-    return in_target(expanded([*group.target_leaves, *group.sequence_classes]), group.genes)
+    return in_target(expanded([*group.target_classes, *group.sequence_classes]), group.genes)
 
 
 def has_target(group: RecordedGroup) -> bool:

@@ -16,7 +16,7 @@ from riserd.steering.manager import Change
 
 CLASS_WORDS = {"other": "unfamiliar RNA"}
 MIN_SHOWN_SHARE = 0.005  # A smaller one would be shown as 0%.
-SIMILAR_GENES_SECONDS = 1.0
+SIMILAR_GENES_SECONDS = 1.0  # How long an answer waits for the search for similar genes.
 NAMED_GENES, LOGGED_GENES = 8, 200  # In an answer, and in an event.
 # Rounded from the figures in docs/sequences.md. No real human reads of RNA004 have been measured.
 DEPLETED_SHARES = "typically 95% of their reads, and under 1% of others (measured on real RNA002 reads)"
@@ -175,7 +175,7 @@ def _policy_warnings(change: Change) -> Iterator[str]:
 
 
 def similar_gene_warnings(change: Change, reference: ReferenceLoader, events: EventLog) -> list[str]:
-    """Of the genes that the new targets would catch too. Events list more of them, and those found late."""
+    """Warn of other genes that new targets would match too. A long or slow result also goes to an event."""
     if not reference.opened:
         return []
     proposed = change.proposal.policy.all_rules

@@ -79,7 +79,7 @@ def _complete(
 ) -> tuple[Rule, list[str]]:
     """As `complete_rule`, with the sequences of the genes and files that the rule names."""
     rule, kept = complete_rule(stated, amended, step)
-    rule = names.pinned(rule, current.policy.model, current.kit, stated_fields(request.files))
+    rule = names.with_digests(rule, current.policy.model, current.kit, stated_fields(request.files))
     own = [
         (fields, rule.per_barcode[name.strip()].classes)
         for name, fields in stated.get("per_barcode", {}).items()
@@ -223,7 +223,10 @@ def resume(request: api.ResumeRequest, current: Current) -> Proposal:
 
 
 def _overdue_organism_gates(current: Current, names: Sequence[str]) -> Iterator[Hold]:
-    """As holds, which a user may lift. A sample can be of the model's organism and yet lack its markers."""
+    """The organism gates that have raised an alarm, in the form of holds, which `resume` can lift.
+
+    A sample can be of the model's organism and yet lack the RNA that shows it.
+    """
     states = current.run.gauges.gates if current.run else {}
     for group in current.plan.groups if current.plan else ():
         for gate in group.gates & states.keys():
@@ -253,7 +256,7 @@ def reject_all(request: api.RejectAllRequest, current: Current) -> Proposal:
 
 def apply(names: TargetNames, request: api.ApplyRequest, current: Current) -> Proposal:
     written, files = read_policy(request.toml), stated_fields(request.files)
-    stated = with_each_rule(written, lambda rule: names.pinned(rule, written.model, current.kit, files))
+    stated = with_each_rule(written, lambda rule: names.with_digests(rule, written.model, current.kit, files))
     policy = with_rules(stated.but(rules=()), stated.rules, current.cell)
     if len(policy.rules) < len(stated.rules):
         hidden = next((rule for rule in stated.rules if rule not in policy.rules), stated.rules[0])

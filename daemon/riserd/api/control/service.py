@@ -34,7 +34,7 @@ from riserd.steering.manager import ChangeRequest, Current, PolicyManager, Propo
 DEFAULT_HISTORY = 20
 MAX_HISTORY = 1000
 STORE_PAUSE_SECONDS = 1.0  # How long the answer to a pause, which is in force already, waits for the disk.
-MAX_WAIT_SECONDS = 90.0
+MAX_WAIT_SECONDS = 90.0  # For the reference to be indexed and the matcher compiled.
 EMPTY_COUNTS = {"source": "", "target_reads": 0, "other_reads": 0}  # Protobuf does not send these values.
 Context = grpc.ServicerContext
 Result = TypeVar("Result")
@@ -108,8 +108,8 @@ class ControlService(control_pb2_grpc.ControlServicer):
     def Pause(self, request: api.PauseRequest, context: Context) -> api.ChangeResponse:
         with refusals(context):
             asked, edit = _change_request(request, context), partial(edits.pause, request)
-            is_bare = not (request.position or request.groups or request.HasField("expected_revision"))
-            positions = self._policies.every_position() if is_bare else [request.position]
+            is_for_all = not (request.position or request.groups or request.HasField("expected_revision"))
+            positions = self._policies.every_position() if is_for_all else [request.position]
             changes = [self._policies.pause(replace(asked, position=name), edit) for name in positions]
             first, *others = map(change_response, changes)
             first.other_positions.extend(others)
@@ -192,9 +192,9 @@ class ControlService(control_pb2_grpc.ControlServicer):
 
     def _when_ready(self, work: Callable[[], Result], context: Context) -> Result:
         """Waits for the reference and the matcher if the work needs them, but holds no lock meanwhile."""
-        patience_seconds = min((context.time_remaining() or math.inf) * 0.8, MAX_WAIT_SECONDS)
-        give_up_at = time.monotonic() + patience_seconds
-        for _ in ("reference", "matcher"):
+        wait_seconds = min((context.time_remaining() or math.inf) * 0.8, MAX_WAIT_SECONDS)
+        give_up_at = time.monotonic() + wait_seconds
+        for _ in range(2):  # It may have to wait for both, one after the other.
             try:
                 return work()
             except NotReady as error:

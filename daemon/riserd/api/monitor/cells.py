@@ -1,4 +1,4 @@
-"""A run's counts as a small table, with one cell for each kind of read and step of time."""
+"""A run's counts as a small table, with one cell for each `Kind` of read and step of time."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -43,7 +43,7 @@ class TimeRange:
 class Cells:
     columns: Mapping[str, Column]
     reads: Ints
-    # For each cell, its part of its kind's measured reads: their number, their bases and their squared bases.
+    # For each cell, its share of its kind's reads of known length: their number, bases and squared bases.
     lengths: NDArray[np.float64]
 
     def where(self, chosen: Bools) -> "Cells":

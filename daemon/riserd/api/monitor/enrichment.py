@@ -1,4 +1,4 @@
-"""What can be known live of a group's effect: the reads that it gains, and a panel's late matches.
+"""What can be known live of a group's effect: the reads that it gains, and those that a panel loses.
 
 All channels draw on one library, so a group that starts more reads sequences more of whatever it keeps. How
 much of that is really wanted depends on the model's errors, which only basecalls show.

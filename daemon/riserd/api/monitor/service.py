@@ -14,7 +14,7 @@ from riserd.api.shared import DaemonView, refusals
 from riserd.events import EventLog
 from riserd.run import Run
 
-# Each stream occupies a thread. The server has this many extra threads, so streams never delay other calls.
+# Each stream occupies a thread. The server has more threads than this, so other calls still get one.
 MAX_STREAMS = 32
 MAX_EXPORTS = 2
 

@@ -96,9 +96,9 @@ def _of_classes_and_barcodes(
 ) -> Cells:
     if request.classes:
         models = {group.model: group for group in groups}.values()
-        leaves: dict[str, Sequence[str]] = {leaf: [leaf] for model in models for leaf in model.leaves}
+        classes: dict[str, Sequence[str]] = {name: [name] for model in models for name in model.leaves}
         targets = {name: members for model in models for name, members in model.targets.items()}
-        cells = cells.only("leaf", _look_up("class", request.classes, leaves | targets))
+        cells = cells.only("leaf", _look_up("class", request.classes, classes | targets))
     if request.barcodes:
         barcodes = [*(name for group in groups for name in group.barcodes), *cells.columns["barcode"].values]
         known = {name: [name] for name in barcodes if name}
@@ -147,7 +147,7 @@ def _add_rows(stats: api.Stats, cells: Cells, fields: Mapping[str, str]) -> None
     cells.where(shown).count(row_of_part[shown], [row.counts for row in rows])
 
 
-def _add_channels(stats: api.Stats, run: Run, current: Sequence[RecordedGroup], each: bool) -> None:
+def _add_channels(stats: api.Stats, run: Run, current: Sequence[RecordedGroup], with_channels: bool) -> None:
     activity, channel_count = run.journal.activity, run.info.channel_count
     active = activity.active(channel_count, stats.at)
     group_of_slot = np.full(channel_count, -1)
@@ -155,7 +155,7 @@ def _add_channels(stats: api.Stats, run: Run, current: Sequence[RecordedGroup], 
         group_of_slot[group.slots] = index
         stats.groups[index].active_channels = int(active[group.slots].sum())
     stats.channel_count, stats.active_channels = channel_count, int(active.sum())
-    if each:
+    if with_channels:
         if run.info.layout:
             columns, rows = (np.unique(axis, return_inverse=True)[1] for axis in np.array(run.info.layout).T)
             stats.channels.columns.extend(columns.tolist())

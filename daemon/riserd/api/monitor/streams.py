@@ -13,7 +13,7 @@ from riserd.run import Run
 
 POLL_SECONDS = 0.1
 HEARTBEAT_SECONDS = 5.0  # So that a subscriber can tell a quiet daemon from a stuck one.
-INTERVAL_SECONDS = (0.1, 3600)
+INTERVAL_RANGE_SECONDS = (0.1, 3600)
 DECISION_FIELDS = tuple(api.Decision.DESCRIPTOR.fields_by_name)
 
 _encoded: WeakKeyDictionary[Written, api.Decisions] = WeakKeyDictionary()
@@ -23,7 +23,7 @@ _encoding = threading.Lock()
 def stream_stats(
     count: Callable[[], api.Stats], interval_seconds: float, ended: threading.Event
 ) -> Iterator[api.Stats]:
-    shortest, longest = INTERVAL_SECONDS
+    shortest, longest = INTERVAL_RANGE_SECONDS
     if not shortest <= interval_seconds <= longest:
         raise InputError(f"the interval must lie between {shortest} and {longest:,} s")
     due = time.monotonic()
@@ -40,10 +40,10 @@ def stream_decisions(
 ) -> Iterator[api.Decisions]:
     run = current_run()
     cursor = run.journal.feed.end if run else 0
-    for beat in _polls(ended):
+    for heartbeat in _polls(ended):
         latest, run_id = current_run(), run.info.run_id if run else ""
         batches, missed, cursor = run.journal.feed.read(cursor) if run else ([], 0, 0)
-        if missed or beat:
+        if missed or heartbeat:
             yield api.Decisions(run_id=run_id, missed=missed)
         for batch in batches:
             yield _encode(batch, run_id)
@@ -55,13 +55,13 @@ def stream_events(
     sources: Callable[[], Mapping[str, EventLog]], recent: bool, ended: threading.Event
 ) -> Iterator[api.Events]:
     cursors = {name: events.feed.start if recent else events.feed.end for name, events in sources().items()}
-    for beat in _polls(ended):
+    for heartbeat in _polls(ended):
         message = api.Events()
         for name, source in sources().items():
             events, missed, cursors[name] = source.feed.read(cursors.get(name, 0))
             message.missed += missed
             message.events.extend(api.Event(position=name, **vars(event)) for event in events)
-        if message.events or beat:
+        if message.events or heartbeat:
             message.events.sort(key=lambda event: event.at)
             yield message
 

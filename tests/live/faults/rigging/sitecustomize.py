@@ -31,5 +31,5 @@ def faulty_step(self, slots, chunks):
 
 
 LevelModel.step = faulty_step
-events.PASSING_ALARM_SECONDS = 1.0  # Or each recovery would take half a minute to show.
+events.TRANSIENT_ALARM_SECONDS = 1.0  # Or each recovery would take half a minute to show.
 retry.LONGEST_DELAY_SECONDS = stream.CLASS_CHECK_SECONDS = 0.2  # Tests cause faults in quick succession.
