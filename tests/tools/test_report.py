@@ -192,6 +192,23 @@ def test_one_flow_cell_for_each_condition(tmp_path):
     assert (row["control"], row["enrichment"], row["gain"]) == ("X2, control", 2, 2)
 
 
+@pytest.mark.parametrize(("control_files_left", "gains"), [(2, [1]), (1, [])])
+def test_a_flow_cell_whose_basecalling_lags_shows_no_false_gain(tmp_path, control_files_left, gains):
+    treated, control = MadeRun(tmp_path / "state"), MadeRun(tmp_path / "state", "X2", "run-2")
+    treated.policy(0, group("all", range(1, 25), "deplete mRNA"))
+    control.policy(0, group("rest", range(1, 25)))
+    for run, channel, second in itertools.product((treated, control), range(1, 25), range(10, 18)):
+        run.read(second, channel, "ACTB")
+    folders = [run.save().write_run_folder(tmp_path / run.run_id, files=2) for run in (treated, control)]
+    for path in sorted(folders[1].rglob("*.gz"))[control_files_left:]:
+        path.unlink()
+
+    report = built(tmp_path, control="X2", run_folders=folders)
+    rows = report.table("enrichment", source="alignment", among="accepted", unit="bases")
+    assert rows["gain"].to_list() == gains
+    assert any("is not compared" in note for note in report.notes) == (not gains)
+
+
 def test_time_out_of_control(tmp_path):
     run = MadeRun(tmp_path / "state")
     kinds = ("control_taken", "not_sequencing", "control_lost", "control_taken", "control_lost")

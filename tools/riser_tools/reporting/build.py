@@ -1,6 +1,7 @@
 """Gathers every table of a report. The page, the JSON and the TSV files all come from these."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,8 @@ from riser_tools.reporting.truth import classes_of, has_target
 
 NO_POLICY = "no policy on record"
 MAX_RUNS_NAMED = 5
+# Two runs' files are compared only if the shares of their reads that they hold agree this well, or by chance.
+MAX_COMPLETENESS_RATIO, CHANCE_STANDARD_ERRORS = 1.1, 3
 DORADO_READS = {"source": DORADO, "among": "accepted", "unit": "reads"}
 
 
@@ -62,6 +65,7 @@ class _Builder:
         self._tallies: dict[str, Tallies] = {}
         self._exposures: list[pl.DataFrame] = []
         self._members: dict[str, pl.DataFrame] = {}
+        self._kept_and_found: dict[tuple[str, str], tuple[int, int]] = {}  # By kind of file, and run.
         self._files = RunFiles(sources, runs, self._report.notes)
 
     def build(self) -> Report:
@@ -154,6 +158,7 @@ class _Builder:
             tallies = self._tallies[run.name]
             kept = int(tallies.cells.filter(~pl.col("ejected"))["reads"].sum())
             found = len(tallies.matched[name].filter(~pl.col("ejected")))
+            self._kept_and_found[name, run.name] = kept, found
             self._add("files_matched", [{"file": name, "kept_reads": kept, "kept_reads_in_file": found}], run)
             if found < MIN_MATCHED_SHARE * kept and name not in files.partial:
                 files.partial.add(name)
@@ -185,13 +190,16 @@ class _Builder:
             else:
                 self._compare(comparison, JOURNAL, counted, {}, "reads")
                 self._compare(comparison, BARCODE_MODEL, barcoded, _each_value(barcoded, "barcode"), "reads")
-                if SUMMARY in matched and BASECALLS not in matched:
+                if matched.keys() == {SUMMARY} and self._equally_complete(comparison, SUMMARY):
                     self._compare(comparison, SUMMARY_FILE, matched[SUMMARY], {}, "bases", SUMMARY)
                 if not comparison.has_intervals:
                     notes.append(
                         f"“{condition.label}” or its control has too few live channels for intervals."
                     )
             if BASECALLS in matched:
+                # A user's BAM may omit unaligned reads, whose share a target changes on purpose.
+                if comparison and not (self._sources.bams or self._equally_complete(comparison, BASECALLS)):
+                    comparison = None
                 self._check_against_basecalls(condition, comparison, matched[BASECALLS])
             self._add_balance(condition)
         if BASECALLS in matched:
@@ -204,6 +212,27 @@ class _Builder:
             )
         if not pairs:
             notes.append("No target was set, so there is nothing to compare.")
+
+    def _equally_complete(self, comparison: Comparison, index: str) -> bool:
+        """Whether these files hold a like share of each side's reads. If not, a note says so.
+
+        One flow cell's basecalling may lag behind another's, which would pass for a gain or a loss.
+        """
+        runs = comparison.condition.run, comparison.control.run
+        counts = [self._kept_and_found[index, run] for run in runs]
+        shares = [found / max(kept, 1) for kept, found in counts]
+        if min(shares) == 0:  # There is nothing to compare in any case.
+            return True
+        # A file may also hold reads of pore scans, which `kept` leaves out, so a share can exceed 1.
+        error = math.sqrt(sum(max(1 / found - 1 / max(kept, 1), 0) for kept, found in counts))
+        if max(shares) / min(shares) <= MAX_COMPLETENESS_RATIO * math.exp(CHANCE_STANDARD_ERRORS * error):
+            return True
+        self._report.notes.append(
+            f"“{comparison.condition.label}” is not compared with its control by the {index}: the part read "
+            f"has {shares[0]:.1%} of the kept reads of {runs[0]}, but {shares[1]:.1%} of those of {runs[1]}. "
+            "Wait for basecalling to finish, or raise --sample."
+        )
+        return False
 
     def _control_for(self, condition: Condition) -> Condition | None:
         run = self._control_run or condition.run
