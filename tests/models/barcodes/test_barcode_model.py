@@ -87,7 +87,8 @@ def test_calls_are_right_and_come_within_a_chunk_of_the_tail(kit):
 @each_kit
 def test_most_barcodes_never_trained_on_are_unclassified(kit):
     reads, _, _ = pool(kit, (0,) * 4 + (1,) * 40)
-    assert np.mean(BarcodePlayer(shipped(kit)).play(reads).barcodes == UNCLASSIFIED) > 0.6
+    least = 0.85 if kit == RNA002 else 0.6
+    assert np.mean(BarcodePlayer(shipped(kit)).play(reads).barcodes == UNCLASSIFIED) > least
 
 
 @each_kit
