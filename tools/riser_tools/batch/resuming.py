@@ -18,7 +18,7 @@ from riser_models.errors import InputError
 from riser_models.io.outputs import is_disk_full, whole_file
 from riser_models.io.skipping import InputNotes, pass_on
 
-# Given a number of tasks, it returns a text that changes whenever their results could.
+# Given a number N, it returns a digest that changes whenever the results of the first N tasks could.
 Fingerprint = Callable[[int], str]
 
 
@@ -61,7 +61,7 @@ class PartialOutput:
             self.save_checkpoint()
 
     def discard(self) -> None:
-        """Mark the work as of no use, so that a refusal leaves none of it."""
+        """Forget the progress, so that the InputError which follows removes the folder instead of saving."""
         self.progress = Progress(0, Counter(), {})
 
     def note(self, notes: InputNotes) -> None:

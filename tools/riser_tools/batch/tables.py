@@ -44,7 +44,7 @@ def write_read_table(
                 stream.write(rows)
                 counts.update(count_calls(rows))
     else:
-        # Each covers the units up to that number, so finished work still counts if later files change.
+        # Fingerprint N covers only the first N units, so finished work still counts if later files change.
         fingerprints = {0: fingerprint_of((version("riserd"), settings), ())}
         for done, unit in enumerate(units):
             fingerprints[done + 1] = fingerprint_of((fingerprints[done], unit), unit.paths)

@@ -99,9 +99,9 @@ def map_units(
         for unit in units:
             ahead.append(pool.submit(_work, unit))
             if len(ahead) >= processes * UNITS_AHEAD_PER_PROCESS:
-                yield _noted(*ahead.popleft().result())
+                yield _with_notes_passed_on(*ahead.popleft().result())
         while ahead:
-            yield _noted(*ahead.popleft().result())
+            yield _with_notes_passed_on(*ahead.popleft().result())
     except BrokenProcessPool as error:
         raise ChildProcessError("a worker process died: it was killed, or ran out of memory") from error
     finally:
@@ -130,6 +130,6 @@ def _work(unit: Any) -> tuple[Any, InputNotes]:
         return _job(unit), notes
 
 
-def _noted(result: Result, notes: InputNotes) -> Result:
+def _with_notes_passed_on(result: Result, notes: InputNotes) -> Result:
     pass_on(notes)
     return result

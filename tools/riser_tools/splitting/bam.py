@@ -1,4 +1,4 @@
-"""BAM, SAM and CRAM, split into BAM. Compressed blocks can be joined, so any thread can make them."""
+"""Splits BAM, SAM and CRAM into BAM. BGZF blocks can be concatenated, so each thread compresses its own."""
 
 import itertools
 import struct
@@ -83,7 +83,8 @@ class BamSplitter(Splitter):
             }
         except bam_records.DAMAGE as error:
             raise InputError(f"{block.path} has damaged tags after record {block.before:,}") from error
-        keys = keys.copy()  # A read's further alignments are repeats only if they are wholly alike.
+        # A read's further alignments share its name, so they count as repeats only if every byte is the same.
+        keys = keys.copy()
         keys[list(sharing_names)] = keys_of(sharing_names.values())
         return Outcome(block, packed, keys_of_uuids(keys.tobytes()), faults)
 
@@ -111,7 +112,7 @@ def _blocks(path: Path) -> Iterator[Block]:
 
 
 def _contents(path: Path) -> Iterator[tuple[bytes, int]]:
-    """Runs of whole records, each with their number."""
+    """Stretches of whole, uncompressed BAM records, each with the count of its records."""
     with open_alignments(path) as source:
         if source.is_bam:
             yield from _unpacked(path, source.tell())
@@ -175,7 +176,7 @@ def _joint_header(
 
 
 def _compressed(records: bytes) -> bytes:
-    """As BGZF blocks."""
+    """Compress into BGZF, the gzip blocks that a BAM file consists of."""
     parts: list[bytes] = []
     for start in range(0, len(records), BGZF_CONTENT_BYTES):
         content = memoryview(records)[start : start + BGZF_CONTENT_BYTES]

@@ -10,7 +10,7 @@ _SIZE = struct.Struct("<I")
 _FIXED = struct.Struct("<12xB3xHHI12x")
 _SHARES_ITS_NAME = 0x901  # Paired, secondary or supplementary.
 _VALUE_BYTES = dict(zip(b"AcCsSiIf", (1, 1, 1, 2, 2, 4, 4, 4), strict=True))
-DAMAGE = (struct.error, LookupError, ValueError)
+DAMAGE = (struct.error, LookupError, ValueError)  # What parsing a damaged record can raise.
 
 
 def record_bounds(content: bytes) -> list[int]:
@@ -24,7 +24,7 @@ def record_bounds(content: bytes) -> list[int]:
 
 
 def ids_of(record: bytes) -> tuple[bytes, bytes, int, bool]:
-    """Its name, its `pi` tag or else nothing, where its tags start, and whether others may have its name."""
+    """A record's name, parent id (`pi` tag, or empty), offset of its tags, and whether it shares its name."""
     name_bytes, operations, flags, bases = _FIXED.unpack_from(record)
     name = record[_FIXED.size : _FIXED.size + name_bytes - 1]
     tags_at = _FIXED.size + name_bytes + 4 * operations + (bases + 1) // 2 + bases

@@ -22,13 +22,15 @@ from riser_tools.splitting.names import EJECTED, require_file_name
 
 MAX_LABELS = 1000
 BARCODE = "barcode"
+# The columns that are split by without --by, each with its other headings.
 USUAL_COLUMNS = {
     BARCODE: BARCODE_HEADINGS,
     "class": ("leaf",),
     "call": (),
     "action": ("action_name", "decision"),
 }
-FATE = "read fate"  # Stands for a column that lists only the ejected reads. No --by can name it.
+# A column that no table has and no --by can name. It lists the ejected reads, as FATE_COLUMNS show them.
+FATE = "read fate"
 FATE_COLUMNS = {"action": USUAL_COLUMNS["action"], "end_reason": ()}
 _ANSWER_COLUMN = {"answer": ("action_response",)}
 _EJECTING = ("eject", "reject", "unblock")  # In the words of riserd, of RISER, and of readfish and MinKNOW.
@@ -42,7 +44,7 @@ SECTION_CHARACTERS = 2**18
 
 class Table(NamedTuple):
     path: Path
-    columns: frozenset[str]  # Those of use to a split.
+    columns: frozenset[str]  # Only those that a split can use.
 
     @property
     def is_summary(self) -> bool:
@@ -108,7 +110,7 @@ def cells_of(path: Path, column: str, after_line: int = 0) -> Iterator[tuple[Row
             yield row, value_of(row)
 
 
-def require_few(cells: Sized, path: Path, column: str) -> None:
+def require_few_labels(cells: Sized, path: Path, column: str) -> None:
     if len(cells) > MAX_LABELS:
         raise InputError(f"{path} has over {MAX_LABELS:,} values of {column}: too many to split by")
 
@@ -143,7 +145,7 @@ def _gather(path: Path, column: str, after_line: int = 0) -> Calls:
             continue
         if cell not in number_of:
             number_of[cell] = len(number_of)
-            require_few(number_of, path, column)
+            require_few_labels(number_of, path, column)
             require_file_name(cell, row.place)
         calls.keys.extend(key_of(row.cells["read_id"].encode()))
         calls.numbers.append(number_of[cell])

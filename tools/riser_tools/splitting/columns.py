@@ -1,4 +1,4 @@
-"""Joins the tables of calls into a label for each read, held as 18 bytes."""
+"""Joins the tables of calls into a label for each read. A read takes 18 bytes: its id's hash and a number."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -68,7 +68,10 @@ def column_names(
 
 
 def read_column(tables: Sequence[Table], name: str, processes: int) -> Column:
-    """A sequencing summary gives split reads their parents, but labels only what no other table does."""
+    """Each read's label in this column.
+
+    A sequencing summary gives split reads their parents, but labels only the reads that no other table does.
+    """
     listed = any(name in table.columns for table in tables)
     useful = [table for table in tables if name in table.columns or (listed and table.has_parents)]
     cells = _Cells(name, processes)
@@ -125,7 +128,7 @@ class _Cells:
         for path in paths:
             for calls in call_tables.read_calls(path, self._name, self._processes):
                 known = [self._index_of.setdefault(cell, len(self._index_of)) for cell in calls.cells]
-                call_tables.require_few(self._index_of, path, self._name)
+                call_tables.require_few_labels(self._index_of, path, self._name)
                 self.counts.update(dict(zip(calls.cells, np.bincount(calls.numbers).tolist(), strict=True)))
                 self.pieces += calls.pieces
                 keys += calls.keys
@@ -133,7 +136,7 @@ class _Cells:
         return np.frombuffer(keys, _KEY), np.concatenate(indices)
 
     def labels(self) -> tuple[list[str], dict[str, int]]:
-        """The labels, and each value's. Of values that differ only in letter case, the commonest is used."""
+        """The labels, and each value's index among them. Of a label's spellings, the commonest wins."""
         usual = usual_spellings(self.counts)
         labels = [UNLISTED, *sorted(cell or UNCLASSIFIED_NAME for cell in set(usual.values()))]
         return labels, {cell: labels.index(usual[cell] or UNCLASSIFIED_NAME) for cell in self._index_of}

@@ -105,5 +105,5 @@ def _blocks(path: Path) -> Iterator[Block]:
 
 
 def _ends_with_record(lines: Sequence[bytes]) -> bool:
-    """Qualities may start with either mark too, but bases never do."""
+    """Qualities may start with @ or + too, but bases never do, so these two lines identify a record."""
     return len(lines) >= 4 and lines[-4].startswith(b"@") and lines[-2].startswith(b"+")

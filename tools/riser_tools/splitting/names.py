@@ -34,7 +34,10 @@ def require_file_name(name: str, source: str) -> None:
 
 
 def sample_names(sheet: SampleSheet, barcodes: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Each barcode's sample name, or else its own; and the samples that no barcode is. No two may collide."""
+    """Each barcode's file name, and the sheet's samples whose barcode was never called.
+
+    A barcode that the sheet does not list keeps its own name. No two names may collide.
+    """
     for row in sheet.rows:
         require_file_name(row.sample, row.place)
     if not (rows := sheet.rows_of(barcodes)):

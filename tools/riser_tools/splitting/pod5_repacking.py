@@ -24,8 +24,8 @@ from riser_tools.splitting.routing import Router
 from riser_tools.splitting.splitter import Outcome, Records, Splitter
 
 POLL_SECONDS = 0.001
-# The library hangs for good if a write fails. So an output starts only if the disk takes its estimated size
-# with these margins, and stops while some room is left if other files fill the disk meanwhile.
+# The POD5 library hangs for ever if a write fails. So an output is begun only if its estimated size fits on
+# the disk, with these margins. If other files then fill the disk, writing stops at MIN_FREE_BYTES.
 SIZE_MARGIN, SIZE_MARGIN_BYTES = 1.05, 2**16
 MIN_FREE_BYTES = 2**28
 _REPEATED = -1

@@ -29,7 +29,8 @@ from riser_tools.splitting.splitter import Splitter, split_in_order
 
 CHECKPOINT_SECONDS = 5.0
 FORMATS = {"FASTQ": folders.FASTQ, "BAM": folders.ALIGNMENTS, "POD5": folders.POD5}
-KEYS_FILE = ".keys"  # Of the records written so far, for a resumed run to find repeats. No label starts so.
+# The hashes of the records written so far, so that a resumed run finds repeats. No label starts with a dot.
+KEYS_FILE = ".keys"
 REPEATS = "repeats"
 SPLIT_READS_HINT = (
     "A basecaller gives the pieces of a split read new ids; add its sequencing summary, "
@@ -106,7 +107,7 @@ def _load_columns(
 def _split_the_rest(
     splitter: Splitter, router: Router, partial: PartialOutput, threads: int
 ) -> dict[int, int]:
-    """Returns the number of records in each output."""
+    """Do the tasks that no checkpoint covers. Returns the number of records in each output."""
     seen = SeenKeys()
     if done := partial.progress.counts.total():
         print(f"Resuming: {done:,} records are done already.", file=sys.stderr)
@@ -139,7 +140,7 @@ def _split_the_rest(
 def _finish_files(
     records: Mapping[int, int], splitter: Splitter, router: Router, partial: PartialOutput
 ) -> dict[int, str]:
-    """Returns each output's file name."""
+    """Append each file's footer, and write the table of counts. Returns each output's file name."""
     names = {number: router.stem_of(number) + splitter.suffix for number in records}
     for name in names.values():
         with partial.path_of(name).open("ab") as file:

@@ -25,14 +25,14 @@ DAMAGE = (EOFError, igzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
 class Records(NamedTuple):
     """What a task adds to one output file."""
 
-    number: int
+    number: int  # How many records.
     content: bytes
 
 
 class Outcome(NamedTuple):
     task: Any
     records: dict[int, Records]  # By the router's number for their output.
-    keys: Keys  # One for each sound record, equal only for repeats.
+    keys: Keys  # A hash of each undamaged record, equal only for repeats.
     faults: Sequence[str] = ()  # One for each record that was skipped.
 
 
@@ -49,7 +49,10 @@ class Splitter(ABC):
 
     @abstractmethod
     def split(self, task: Any, wanted: Bools | None = None) -> Outcome:
-        """`wanted` chooses among the keys of an earlier outcome. Several threads call this at once."""
+        """Sort a task's records by output. Several threads call this at once.
+
+        To drop repeats, a task is split again with `wanted`, a mask over the keys of its first outcome.
+        """
 
     def header_of(self, output: int) -> bytes:
         return b""
