@@ -233,6 +233,12 @@ def test_with_a_reference_only_a_match_to_another_class_is_off_target_for_ncrna(
     assert share([call for call in calls if gene_of(call) not in ("G0", "G7")], Call.OFF_TARGET) > 0.85
 
 
+def test_a_gene_of_the_target_is_never_indexed_among_the_others():
+    index = TargetIndex(sequences(TARGET), sequences(GENES))
+    indexed = {index.gene_at(position) for position in index.tables.hits.tolist()}
+    assert indexed == {(gene, gene in TARGET) for gene in GENES}
+
+
 def test_classify_takes_names_a_list_and_fasta_alike(reads, reference_file, tmp_path):
     pod5_writer.write(
         tmp_path / "reads.pod5",

@@ -34,7 +34,7 @@ class TargetTables(NamedTuple):
 
 
 class TargetIndex:
-    """A target's sequences joined end to end in pore order, 3' to 5'. Immutable, and equal if they are.
+    """A target's sequences joined end to end in pore order, 3' to 5'. Immutable, and compared by digest.
 
     Normally a read is off target if it matches nothing. If `others` are given, it is off target only if it
     matches one of those.
@@ -44,7 +44,9 @@ class TargetIndex:
         self.digest = sequences.digest + (f"+{others.digest}" if others else "")
         self.genes = sequences.genes
         self.has_others = bool(others)
-        joined = [*sequences, *(others or ())]
+        # A gene on both sides would be called on or off target by chance, so it counts as the target's.
+        own_genes = set(self.genes)
+        joined = [*sequences, *(each for each in others or () if each.gene not in own_genes)]
         if not joined:
             raise InputError("the target has no sequence")
         self._genes = [(each.gene, number < len(sequences)) for number, each in enumerate(joined)]
