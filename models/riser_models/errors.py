@@ -1,4 +1,4 @@
-"""The error that commands show as one line, without a traceback, and lists short enough for that line."""
+"""The error that commands show as one line without a traceback, and a way to keep lists in it short."""
 
 from collections.abc import Sequence
 
@@ -8,5 +8,5 @@ class InputError(Exception):
 
 
 def first_few(names: Sequence[str], shown: int = 5) -> str:
-    """Such as "ACTB, FTL and 98 more"."""
+    """The first names and a count of the rest, such as "ACTB, FTL and 98 more"."""
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")

@@ -34,7 +34,7 @@ LIVE_SAMPLES = math.ceil(
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ReadCall:
-    """How one read ended. Positions are in samples from its start, and None where they do not apply."""
+    """The result for one read. Positions are samples from its start, and None where they do not apply."""
 
     read_id: str
     channel: int
@@ -120,7 +120,7 @@ def require_chunk_length(seconds: float) -> None:
 
 
 def suited(bundle: Bundle, reads: Iterable[SignalRead]) -> Iterator[SignalRead]:
-    """The reads, refusing any of another chemistry, and real ones if the model is for synthetic signal."""
+    """Pass the reads on. Raises at one of another chemistry, or at a real one if the model is synthetic."""
     checked = None
     for read in reads:
         if (kind := (read.kit, read.sample_rate_hz, read.synthetic)) != checked:
@@ -165,7 +165,7 @@ def feed(
 
 
 def _begin(caller: Caller, slots: Ints, reads: list[SignalRead]) -> Ints:
-    """Returns the samples that each read has to give: none without a calibration, so it stays undecided."""
+    """Start these reads, and return their lengths: 0 without a calibration, so that they stay undecided."""
     offset, scale = calibrations_of(reads)
     caller.begin(slots, offset, scale)
     return np.where(is_calibrated(offset, scale), [len(read.adc) for read in reads], 0)

@@ -39,13 +39,15 @@ def reverse_complement(bases: Codes) -> Codes:
 
 
 def without_tail(bases: Codes) -> Codes:
-    """Drop a poly(A) tail, which every read has and so tells nothing. A tail may hold a few other bases."""
+    """Drop a poly(A) tail, which would match every read. A tail may hold a few other bases."""
     scores = np.where(bases[: -MAX_TAIL_BASES - 1 : -1] == 0, 1, -5).cumsum()
     return bases[: -1 - scores.argmax()] if scores.max(initial=0) >= MIN_TAIL_BASES else bases
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class NamedSequence:
+    """A transcript of a gene, or a piece of one that is left after merging the gene's isoforms."""
+
     gene: str
     bases: Codes
     ends: Ints  # The offset just past each 3' end, ascending. An isoform may end inside a longer one.
@@ -66,13 +68,9 @@ class NamedSequence:
             array.flags.writeable = False
         vars(self).update(arrays, gene=gene)
 
-    @property
-    def ends_at_3prime(self) -> bool:
-        return len(self.bases) in self.ends
-
 
 class SequenceSet:
-    """Immutable. Order and duplicates in what it is made from do not matter."""
+    """An immutable set of sequences. Their order, and any duplicates, do not affect its digest."""
 
     def __init__(self, sequences: Iterable[NamedSequence] = ()) -> None:
         distinct: dict[tuple[str, bytes], NamedSequence] = {}

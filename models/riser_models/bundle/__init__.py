@@ -39,6 +39,8 @@ PUBLISHED_ARCHITECTURES = ("riser", "deeplexicon")
 
 @dataclass(frozen=True)
 class Bundle:
+    """A stored model. Get one with `load_bundle`; its graphs are not opened until `open_model`."""
+
     folder: Path
     manifest: Manifest
     calibration: Calibration
@@ -66,13 +68,14 @@ class Bundle:
         spare_other: bool = True,
         sequences: "TargetIndex | None" = None,
     ) -> Target:
+        """The call rule and expected losses for these class names. See `resolve_target`."""
         return resolve_target(
             self.manifest, self.calibration, names, preset, threshold, spare_other, sequences
         )
 
     @property
     def records_seen_reads(self) -> bool:
-        """False for imported models, and for those of format 1."""
+        """Whether it lists the reads that it trained on. Imported models and those of format 1 do not."""
         return SEEN_READS_FILE in self.manifest.sha256
 
     def has_seen(self, read_ids: Iterable[str]) -> Bools:
@@ -84,7 +87,7 @@ class Bundle:
         return save_bundle(replace(self, manifest=self.manifest.model_copy(update=fields)))
 
     def open_model(self, slot_count: int, runtime: Runtime = CPU) -> Model:
-        """Load the graphs, and check that they give the bundle's known answer on this runtime."""
+        """Load the graphs for `slot_count` reads at once, and check that they give the known answer."""
         model = _build_model(self.folder, self.manifest, slot_count, runtime)
         if not KnownAnswer.load(self.folder).is_given_by(model):
             raise InputError(f"model {self.manifest.name} fails its known-answer check on {runtime.device}")
@@ -122,7 +125,7 @@ class Bundle:
         return Runtime("cpu", obstacle, threads)
 
     def require_same_as_cpu(self, runtime: Runtime) -> None:
-        """Check that `runtime` carries state from chunk to chunk, which the one-step known answer cannot."""
+        """Check that `runtime` keeps state between chunks. The known answer is only one chunk."""
         known = KnownAnswer.load(self.folder)
         expected, found = (known.replay_in_chunks(self.open_model(2, each)) for each in (CPU, runtime))
         if not agree(found, expected):

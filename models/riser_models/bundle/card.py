@@ -40,6 +40,7 @@ _SYNTHETIC = (
 
 
 def card(bundle: Bundle) -> str:
+    """The card's text, made from the bundle's manifest."""
     manifest = bundle.manifest
     unproven = [name for name in manifest.targets if not has_real_evidence(manifest, name)]
     barcodes = manifest.task == "barcode"

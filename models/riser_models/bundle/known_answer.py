@@ -28,7 +28,7 @@ def agree(found: Floats, expected: Floats) -> bool:
 class KnownAnswer:
     adc: Adc
     calibration: Floats  # Offset and scale.
-    answer: Floats
+    answer: Floats  # The class probabilities of each frame.
 
     @classmethod
     def of(cls, model: Model, adc: Adc, offset: float, scale: float) -> Self:

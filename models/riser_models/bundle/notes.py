@@ -3,13 +3,13 @@
 from riser_models.bundle import Bundle
 from riser_models.inference.targets import Target, class_names
 
-NOTABLE_DIFFERENCE = 0.01  # Between two losses, as shares of a class's reads.
+NOTABLE_DIFFERENCE = 0.01  # Losses, as shares of a class's reads, that differ by less get no note.
 
 
 def loss_notes(bundle: Bundle, target: Target) -> list[str]:
-    """Explains why a class loses another share of its reads when enriched alone than within a wider target.
+    """A note if a class loses a different share of its reads when enriched alone than in a wider target.
 
-    Only the class with the largest loss is compared, and only under a preset.
+    Only the class with the largest loss is compared, and only under a preset. The list has one note or none.
     """
     own = {loss.class_name: loss.share for loss in target.loss_if_enriched}
     presets = (

@@ -15,7 +15,7 @@ SEEN_READS_FILE = "seen_reads.npz"
 
 
 def record_seen_reads(folder: Path, read_ids: Iterable[str], parent: Path | None = None) -> None:
-    """Write the record into a bundle's folder, with that of the `parent` bundle, which lent weights."""
+    """Write the list into a bundle's folder. It includes that of `parent`, the bundle it was trained from."""
     inherited = _stored(parent) if parent else _hashes([])
     np.savez_compressed(folder / SEEN_READS_FILE, hashes=np.union1d(_hashes(read_ids), inherited))
 

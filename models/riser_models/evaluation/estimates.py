@@ -12,6 +12,8 @@ Z = 1.959964  # The normal quantile for a two-sided 95% interval.
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with the bounds of its 95% confidence interval."""
+
     value: float
     low: float
     high: float
@@ -83,5 +85,5 @@ def roc_curve(
         return []
     levels = np.linspace(0, 1, steps)
     thresholds = np.unique([np.quantile(side, levels, method="nearest") for side in sides])[::-1]
-    false, true = ((1 - np.searchsorted(side, thresholds) / len(side)).tolist() for side in sides)
-    return [(0.0, 0.0), *zip(false, true, strict=True)]
+    fpr, tpr = ((1 - np.searchsorted(side, thresholds) / len(side)).tolist() for side in sides)
+    return [(0.0, 0.0), *zip(fpr, tpr, strict=True)]

@@ -45,6 +45,8 @@ class LabelFigures:
 
 @dataclass(frozen=True)
 class TargetFigures:
+    """How well one target was called. "Other" reads are the labelled reads outside the target."""
+
     target: str
     target_reads: int
     other_reads: int
@@ -65,7 +67,7 @@ def target_figures(
     targets = outcomes[np.isin(names, [label for label in inside if inside[label]])]
     others = outcomes[np.isin(names, [label for label in inside if not inside[label]])]
     scores = [np.nan_to_num(side["last_probability"], nan=0.5) for side in (targets, others)]
-    figures = _window_figures(*scores) | _call_figures(targets, others)
+    figures = _last_probability_figures(*scores) | _call_figures(targets, others)
     times, counts = np.unique(_seconds(targets, Call.ON_TARGET), return_counts=True)
     return TargetFigures(
         target,
@@ -80,7 +82,7 @@ def target_figures(
     )
 
 
-def _window_figures(targets: Floats, others: Floats) -> dict[str, Estimate | None]:
+def _last_probability_figures(targets: Floats, others: Floats) -> dict[str, Estimate | None]:
     true_positives, false_positives, true_negatives = (
         _count(targets > 0.5),
         _count(others > 0.5),

@@ -23,8 +23,8 @@ THRESHOLDS = (
 # of the calls, which is assumed to be due to wrong labels.
 ALLOWED_ERROR = {"accuracy": 0.004, "recovery": 0.02}
 # A low threshold also lets in barcodes that the model does not know, which labelled reads cannot show. So the
-# `accuracy` preset is at least the first value, unless that would leave more than the second share of reads
-# uncalled.
+# `accuracy` preset is raised towards MIN_ACCURACY_THRESHOLD, for as long as that gives up no more than the
+# share MAX_READS_GIVEN_UP of the calls.
 MIN_ACCURACY_THRESHOLD, MAX_READS_GIVEN_UP = 0.9, 0.02
 
 

@@ -169,8 +169,8 @@ def evaluate(
     **options: Any,
 ) -> Evaluation:
     """Score `bundle` on the reads whose label names a class or a target. Options are those of `Evaluator`."""
-    examination = Evaluator(bundle, labels, targets, **options)
-    return examination.conclude(examination.observe(reads))
+    evaluator = Evaluator(bundle, labels, targets, **options)
+    return evaluator.conclude(evaluator.observe(reads))
 
 
 def is_in_target(label: str, target: str, *manifests: Manifest) -> bool | None:

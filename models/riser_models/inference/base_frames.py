@@ -13,19 +13,20 @@ from numpy.typing import NDArray
 
 from riser_models.arrays import Adc, Floats, Ints
 
-UNITS_PER_PA = 8
+UNITS_PER_PA = 8  # Samples are held as whole numbers of this fraction of a picoamp.
 MIN_PA, MAX_PA = 20, 190  # Spikes are clipped to this range.
 NOISE_FLOOR_PA = 1.0
 LEVEL_BINS = 15  # A level is shared between its two nearest bins, which spares the network a layer.
 FEATURE_COUNT = LEVEL_BINS + 9
-# The gain estimate starts at 1 with the weight of this many level steps, and forgets with this time constant.
+# A read's gain is its mean level over the kit's typical one. The estimate starts at 1, with the weight of
+# GAIN_PRIOR_STEPS steps in the current, and forgets old signal with the time constant GAIN_MEMORY_SAMPLES.
 GAIN_PRIOR_STEPS = 6.0
 GAIN_MEMORY_SAMPLES = 12_000.0
 SETTLED_GAIN_STEPS = 60.0  # The network is told how much weight the estimate has, up to this much.
 # The adapter's current is lower than the transcript's, and would leave the gain too low for seconds. So the
 # estimate starts afresh at what looks like a tail: a stretch without steps, well above the level so far.
 TAIL_MIN_SAMPLES, TAIL_MIN_RISE = 200, 1.15
-_GAIN_SUM, _GAIN_WEIGHT, _LAST_LEVEL_PA, _SAMPLES_SINCE_STEP = range(4)  # The running values of a slot.
+_GAIN_SUM, _GAIN_WEIGHT, _LAST_LEVEL_PA, _SAMPLES_SINCE_STEP = range(4)  # Columns of `_running`.
 
 Features = NDArray[np.uint8]
 
@@ -42,7 +43,10 @@ class Framing(NamedTuple):
 
 
 class BaseFramer:
-    """Keeps, for each slot, the samples of the unfinished frame and a running estimate of the read's gain."""
+    """Frames many reads at once, each in a slot: an index into the arrays of state.
+
+    For each slot it keeps the samples of unfinished frames, and a running estimate of the read's gain.
+    """
 
     def __init__(self, framing: Framing, slot_count: int) -> None:
         self._framing = framing
@@ -158,7 +162,7 @@ def _score_steps(samples: Adc, window: int, sums: np.ndarray, squares: np.ndarra
 
 @numba.njit(cache=True)
 def _find_boundaries(scores: Floats, start: int, last_scored: int, framing: Framing, ends: Ints) -> bool:
-    """Fill `ends` with the ends of the next frames, and say whether all of them are known yet."""
+    """Fill `ends` with the ends of the next frames. False if that needs more signal."""
     for index in range(len(ends)):
         ends[index] = _next_boundary(scores, ends[index - 1] if index else start, last_scored, framing)
         if not ends[index]:

@@ -1,7 +1,9 @@
-"""Runs a base network: raw signal in, and for each frame the probability of each base in each context out.
+"""Runs a base network, which turns raw signal into probabilities of bases for matching against sequences.
 
-A network is a folder with an ONNX graph, a manifest and a known input. Its arithmetic is in integers, so a
-read's probabilities do not depend on where its chunks are cut, nor on the reads that it is batched with.
+For each frame of signal and each context (the last three bases), it gives the probability of each next base
+and of no new base. A network is stored as a folder with an ONNX graph, a manifest, and a test read with its
+expected output (the known answer). Its arithmetic is in integers, so a read's probabilities do not depend on
+where its chunks are cut, nor on the reads that it is batched with.
 """
 
 import hashlib

@@ -41,21 +41,22 @@ class CallRule:
     reaches `on_threshold`.
     """
 
-    target: tuple[int, ...]  # Class indices, as in `spared`.
+    target: tuple[int, ...]  # Indices into the model's classes, like `spared`.
     on_threshold: float
     off_threshold: float
     spared: tuple[int, ...] = ()  # Classes of unfamiliar RNA, which should not be called off target.
     prior: float = 0.5  # The target's probability before any signal is seen.
-    # True for one softmax, whose probabilities add. If False, the largest counts.
+    # True if the classes share one softmax, so that their probabilities add. If False, the largest counts.
     classes_exclusive: bool = True
     # If True, the spared classes count as part of the target when deciding on an off-target call.
     conservative: bool = False
     sequences: "TargetIndex | None" = None  # A read that matches these is on target too.
-    # Go on searching after the usual call, which stays as it is, to measure what giving up loses.
+    # Go on searching past the usual point of giving up, to measure how many matches that misses. The call is
+    # not affected.
     follow_longer: bool = False
 
     def as_stored(self) -> dict[str, object]:
-        """The fields under the keys that the journal stores them by."""
+        """The fields as the journal stores them. Two of its keys differ from the fields' names."""
         keys = {"classes_exclusive": "leaves_exclusive", "conservative": "wary"}
         fields = vars(self) | {"sequences": self.sequences and self.sequences.digest}
         if not self.sequences:
@@ -106,7 +107,7 @@ class Verdicts:
 
     def __init__(self, rule: CallRule, slot_count: int, class_count: int, matcher: "Matcher | None") -> None:
         self.rule = rule
-        self.applies = np.zeros(slot_count, np.bool_)
+        self.applies = np.zeros(slot_count, np.bool_)  # Whether the rule is set for the slot.
         self.finished = np.zeros(slot_count, np.bool_)
         self.call: NDArray[np.int8] = np.zeros(slot_count, np.int8)
         self.probability = np.full(slot_count, np.nan, np.float32)  # NaN until there is evidence.
@@ -114,9 +115,8 @@ class Verdicts:
         # The end of the chunk after which the call could no longer change, or NOT_FOUND.
         self.decided_at_sample = np.full(slot_count, NOT_FOUND, np.int64)
         self.gene = np.full(slot_count, "", object)  # Empty unless the read has matched.
-        self.late_match = np.zeros(
-            slot_count, np.bool_
-        )  # Called off target, but it matched when followed longer.
+        # The read was called off target, but matched when it was searched for longer.
+        self.late_match = np.zeros(slot_count, np.bool_)
         self.class_decided = np.zeros(slot_count, np.bool_)
         self._class_call, self._class_probability = self.call.copy(), self.probability.copy()
         self.search: TargetSearch | None = None
@@ -153,7 +153,7 @@ class Verdicts:
         self.class_decided[reads] = sure[chosen]
 
     def conclude(self, slots: Ints, model: Model, samples_seen: Ints, stop_early: bool) -> None:
-        """Bring the calls of these reads up to date with their classes and their matches."""
+        """Update the calls of these reads by combining their class calls with their sequence matches."""
         slots = slots[self.applies[slots] & ~self.finished[slots]]
         call, probability = self._class_call[slots], self._class_probability[slots]
         decided = finished = self.class_decided[slots] | model.exhausted[slots]
@@ -249,8 +249,8 @@ class Caller:
             self._judge_classes(self.model.step(slots[rows], [chunks[row] for row in rows.tolist()]))
         if self.matcher and (searches := [(each.search, reads) for each, reads in active if each.search]):
             starts = self.model.transcript_start[slots]
-            unread = np.where(starts == NOT_FOUND, 0, self.samples_seen[slots] - starts)
-            self.matcher.advance(slots, chunks, unread, searches)
+            transcript_samples = np.where(starts == NOT_FOUND, 0, self.samples_seen[slots] - starts)
+            self.matcher.advance(slots, chunks, transcript_samples, searches)
         finished = too_old.copy()
         finished[~too_old] = self._conclude(slots[~too_old])
         return np.asarray(slots[finished])

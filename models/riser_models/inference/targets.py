@@ -17,7 +17,7 @@ CONTROL_RULE = CallRule(target=(), on_threshold=0.95, off_threshold=1.0)
 
 @dataclass(frozen=True)
 class ExpectedLoss:
-    """The share of a wanted class's reads that would be ejected, and the kind of reads that showed it."""
+    """The share of a wanted class's reads that would be ejected, and whether real reads measured it."""
 
     class_name: str
     share: float
@@ -32,7 +32,7 @@ class Target:
     classes: tuple[str, ...]  # All the classes that those cover.
     rule: CallRule
     unvalidated: tuple[str, ...]  # The names with no evidence from real reads.
-    loss_if_enriched: tuple[ExpectedLoss, ...]  # Empty where the bundle has no measurement.
+    loss_if_enriched: tuple[ExpectedLoss, ...]  # Both are empty where the bundle has no measurement.
     loss_if_depleted: tuple[ExpectedLoss, ...]
     operating_point: OperatingPoint | None  # The measured share of each class called on and off target.
 
@@ -73,9 +73,10 @@ def resolve_target(
     spare_other: bool = True,
     sequences: "TargetIndex | None" = None,
 ) -> Target:
-    """Names ignore case, and may be empty if there are sequences. `threshold` replaces the preset's two.
+    """The target that these class names stand for, with the thresholds calibrated for it.
 
-    With `spare_other`, reads that seem to be unfamiliar RNA are not called off target.
+    Names ignore case, and there may be none if there are sequences. `threshold` replaces the preset's on and
+    off thresholds. With `spare_other`, reads that seem to be unfamiliar RNA are not called off target.
     """
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")

@@ -12,7 +12,7 @@ from riser_models.arrays import Floats, Ints
 STEP_SAMPLES = 2
 BEAM_BASES = 160
 NEGLIGIBLE = 1e-40
-OUTLIER_COST = 6.0
+OUTLIER_COST = 6.0  # The most that one sample's distance from a level can cost, in nats.
 INDEPENDENT_SHARE = 0.5  # Noise is correlated, so each sample counts as this share of an observation.
 
 

@@ -58,10 +58,11 @@ RANGE_EXAMPLES = 64  # These set the ranges of the exported network's 8-bit valu
 # Runs without a reference, whose own basecalls stand in for it.
 BASECALLED_RUNS = ("rice_ivt_rna002", "rice_promethion_rna002", "synthetic_ivt_rna002")
 MIN_QUALITY, MIN_BASES = 8.0, 150
-# Guppy starts calling at the tail, or by mistake early in the adapter. So the signal before its first few
-# calls is never transcript, and its calls are transcript only after some more, and after any adapter's end.
+# Guppy starts calling at the tail or, by mistake, early in the adapter. So the signal before its first
+# TAIL_CALLS bases is never transcript. Its bases are trusted after the first DOUBTFUL_CALLS or, if it started
+# within MIN_ADAPTER_SAMPLES of the read's start, after the first MAX_ADAPTER_CALLS.
 TAIL_CALLS, DOUBTFUL_CALLS, MIN_ADAPTER_SAMPLES, MAX_ADAPTER_CALLS = 4, 12, 2500, 80
-REPEAT_K = 12
+REPEAT_K = 12  # Reads that share k-mers of this length are taken to share sequence.
 ALIGNED_WEIGHT = 2  # A reference is worth more than a basecall, of which a tenth is wrong.
 
 

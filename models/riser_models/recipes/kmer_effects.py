@@ -52,9 +52,9 @@ def adjusted_effects(prior: Floats, codes: Ints, events: Floats) -> Floats:
     for group_of_kmer in (np.arange(4**K) // 4 % 64, np.arange(4**K)):
         for index in np.argsort(np.abs(OFFSETS)):
             groups, size = group_of_kmer[codes[:, index]], group_of_kmer.max() + 1
-            for feature, caution in enumerate(SHRINKAGE * (1 if abs(OFFSETS[index]) <= 2 else 5)):
+            for feature, shrinkage in enumerate(SHRINKAGE * (1 if abs(OFFSETS[index]) <= 2 else 5)):
                 total = np.bincount(groups, np.nan_to_num(residual[:, feature]) * weights[:, feature], size)
-                change = total / (np.bincount(groups, weights[:, feature], size) + caution)
+                change = total / (np.bincount(groups, weights[:, feature], size) + shrinkage)
                 learnt[index, :, feature] += change[group_of_kmer]
                 residual[:, feature] -= change[groups]
     return prior + learnt

@@ -28,6 +28,7 @@ BACKGROUND_READS, BACKGROUND_BASES = 40_000, 800
 
 
 def training_run(data: Path, kit: Kit, part: Part = "train") -> AlignedRun:
+    """One part of the kit's aligned real reads, from the folder of public data."""
     stem = data / "reads" / RUNS[kit]
     return aligned_run(
         stem.with_suffix(".pod5"), stem.with_suffix(".bam"), data / "references/human.fa.gz", kit, part
@@ -35,7 +36,7 @@ def training_run(data: Path, kit: Kit, part: Part = "train") -> AlignedRun:
 
 
 def refit_pore(data: Path, kit: Kit, run: AlignedRun) -> list[SegmentedRead]:
-    """Rewrite the kit's parameter file. Refit RNA002 first, since RNA004 borrows its noise of each 5-mer.
+    """Rewrite the kit's parameter file. Refit RNA002 first, since RNA004 uses its noise for each 5-mer.
 
     Returns the reads that aligned well, with no class: they are too few to learn classes from.
     """
@@ -68,6 +69,7 @@ def _segmented(run: AlignedRun, starts: list[Ints]) -> list[SegmentedRead]:
 
 
 def refit_background(transcriptome: Transcriptome) -> None:
+    """Rewrite the Markov chains from which the made-up genes of each RNA class are drawn."""
     rng = np.random.default_rng(0)
     chains = {
         class_name: Chains.fit(transcriptome.with_shares(only).draw(rng, BACKGROUND_READS, BACKGROUND_BASES))

@@ -1,4 +1,4 @@
-"""Fits what comes before the transcript, the adapter and the tail, and how whole reads differ."""
+"""Fits the synthesiser's adapter and tail to real reads, and how gain, noise and speed vary between reads."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,8 @@ ROUNDS = 4
 ADAPTER_STATES = 56
 QUANTILES = 1024
 KEPT_SHARE = 0.85  # The reads that align worst are more often misaligned than unusual.
-# Before the transcript: leader, adapter, tail, and whatever the aligner clipped.
+# The states that a read is aligned to. CLIPPED is the start of the transcript that the aligner left out. From
+# FIRST_BASE on there is one state for each base.
 LEADER, ADAPTER, TAIL, CLIPPED, FIRST_BASE = range(5)
 
 
@@ -50,7 +51,7 @@ class _Alignment:
     path: Ints
 
     @property
-    def levelled_pa(self) -> Floats:
+    def normalised_pa(self) -> Floats:
         return (self.signal_pa - self.shift_pa) / self.gain
 
     def start_of(self, state: int) -> int:
@@ -60,15 +61,16 @@ class _Alignment:
 def fit_pore(
     reads: Sequence[KnownRead], prior: Floats, transcript: TranscriptModel, samples_per_base: float
 ) -> tuple[Pore, list[Ints]]:
-    """The pore, and the samples at which each read's tail, transcript and aligned bases start.
+    """The kit's parameters, and the samples at which each read's tail, transcript and aligned bases start.
 
-    A read whose alignment is in doubt has no starts. `prior` has the levels that the alignment starts from.
+    A read whose alignment is in doubt has no starts. `prior` has the 5-mer effects that the alignment starts
+    from.
     """
     alignments = [_first_guess(read, prior, samples_per_base) for read in reads]
     effects = prior
     for _ in range(ROUNDS):
         chains = [_chain(effects, alignment) for alignment in alignments]
-        paths = align([points_of(alignment.levelled_pa) for alignment in alignments], chains, False)
+        paths = align([points_of(alignment.normalised_pa) for alignment in alignments], chains, False)
         misfits = []
         for alignment, chain, path in zip(alignments, chains, paths, strict=True):
             alignment.path = path
@@ -81,9 +83,9 @@ def fit_pore(
     clipped_samples = [a.start_of(FIRST_BASE) - a.start_of(CLIPPED) for a in kept]
     most = np.quantile(clipped_samples, KEPT_SHARE)
     unclipped = [a for a, samples in zip(kept, clipped_samples, strict=True) if samples <= most]
-    tails = [a.levelled_pa[a.start_of(TAIL) : a.start_of(CLIPPED)] for a in unclipped]
+    tails = [a.normalised_pa[a.start_of(TAIL) : a.start_of(CLIPPED)] for a in unclipped]
     long_tails = [tail[40:-40] for tail in tails if len(tail) > 400]
-    adapter, adapter_residuals = _fit_adapter([a.levelled_pa[: a.start_of(TAIL)] for a in unclipped])
+    adapter, adapter_residuals = _fit_adapter([a.normalised_pa[: a.start_of(TAIL)] for a in unclipped])
     pore = Pore(
         transcript=transcript,
         adapter=adapter,
@@ -101,7 +103,7 @@ def fit_pore(
 
 
 def quantile_tables(values: np.ndarray) -> Floats:
-    """One table for each column, or just one for a vector. Missing values are passed over."""
+    """Evenly spaced quantiles of each column, one row for each; or one row for a vector. Ignores NaN."""
     return np.asarray(np.nanquantile(values, (np.arange(QUANTILES) + 0.5) / QUANTILES, axis=0).T, np.float32)
 
 
@@ -162,7 +164,7 @@ def _fit_kmers(alignments: Sequence[_Alignment], prior: Floats) -> tuple[Floats,
     measured, contexts = [], []
     for alignment in alignments:
         last = alignment.path[-1]
-        measured.append(_events(alignment.levelled_pa, alignment.path, last + 1)[FIRST_BASE + 3 : last])
+        measured.append(_events(alignment.normalised_pa, alignment.path, last + 1)[FIRST_BASE + 3 : last])
         contexts.append(np.column_stack(context_codes(alignment.bases))[3 : last - FIRST_BASE])
     read_means = np.array([np.nanmean(events[:, 1:], axis=0) for events in measured])
     read_offsets = read_means - read_means.mean(axis=0)

@@ -23,11 +23,14 @@ BASECALLER_ERROR_SAMPLES = 300
 @dataclass(frozen=True)
 class AlignedRun:
     reads: list[KnownRead]
-    ends_by_reference: dict[str, list[int]]
+    ends_by_reference: dict[str, list[int]]  # For each reference record, where its reads' 3' ends lie.
 
 
 def aligned_run(signals: Path, bam: Path, reference: Path, kit: Kit, part: Part = "train") -> AlignedRun:
-    """Reference sequence comes from the FASTA file or, where that lacks it, from the MD tag."""
+    """The reads of one part that align forwards, each with the reference sequence that it covers.
+
+    That sequence comes from the FASTA file or, where the file lacks it, from the MD tag.
+    """
     with pysam.AlignmentFile(str(bam)) as records:
         alignments = {
             record.query_name: record

@@ -28,7 +28,7 @@ MAX_BASES = 800
 START_MARGIN_BASES, END_MARGIN_BASES = 60, 30
 MIN_MEASURED_SAMPLES = 12  # The level and noise of a briefer event say more about the aligner than the pore.
 KEPT_SHARE = 0.9  # The reads that fit worst are more often misaligned than unusual.
-FIRST_NOISE_PA, LEVEL_DOUBT_PA = 4.0, 1.8
+FIRST_NOISE_PA, LEVEL_UNCERTAINTY_PA = 4.0, 1.8
 NOISE_LAGS = np.array([1, 2, 3, 4, 6, 8, 12])
 
 # Takes the prior effects, the events' 5-mer codes and their measurements, and gives the fitted effects.
@@ -74,10 +74,10 @@ def fit_transcript(
 
 
 def fit_by_analogy(other_kit_effects: Floats, prior: Floats, codes: Ints, events: Floats) -> Floats:
-    """A fit for reads of too few sequences to learn any 5-mer from: it has seven parameters.
+    """Fit effects with only seven parameters, for reads that cover too few sequences to fit each 5-mer.
 
-    Levels stay the prior's, and all contexts get one dwell. Noise is a regression on the level, on the
-    steps to the neighbouring levels, and on the same 5-mer's noise in the other kit.
+    Levels stay the prior's, and all contexts get one dwell. Noise is a regression on the level, on the steps
+    to the neighbouring levels, and on the same 5-mer's noise in the other kit.
     """
 
     def predictors(rows: Ints) -> np.ndarray:
@@ -116,7 +116,7 @@ def _align(
 ) -> _AlignedRead:
     expected = expected_events(effects, bases).astype(np.float32)
     levels = expected[:, LEVEL_PA].copy()
-    noise = np.hypot(1.1 * np.exp(expected[:, LOG_NOISE_PA]), LEVEL_DOUBT_PA)
+    noise = np.hypot(1.1 * np.exp(expected[:, LOG_NOISE_PA]), LEVEL_UNCERTAINTY_PA)
     path = sample_path(signal_pa, levels, noise, samples_per_base, 2 * START_MARGIN_BASES, rng)
     signal_pa, whole = signal_pa[: len(path)], slice(path[0] + 1, path[-1])
     dwell = np.bincount(path)
@@ -139,7 +139,7 @@ def _align(
 
 
 def _fit_noise_weights(reads: Sequence[_AlignedRead]) -> Floats:
-    """The noise colour under which two samples of one event differ, by their distance, as in real events."""
+    """The noise weights that best reproduce how samples within a real event differ at each lag."""
     span = NOISE_LAGS[-1]
     windows = np.concatenate(
         [

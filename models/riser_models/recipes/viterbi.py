@@ -13,6 +13,8 @@ BATCH_READS = 32
 
 @dataclass(frozen=True)
 class Chain:
+    """States in the order in which the signal must pass them. Costs are negative log probabilities."""
+
     level_pa: Floats
     spread_pa: Floats
     step_cost: float = 1.6

@@ -27,7 +27,8 @@ SAMPLE_PER_GENE = 100
 MIN_SAMPLE = 50_000
 MAX_SAMPLE = 500_000
 
-# Headings of a column of abundances, the most telling first. Direct RNA reads are molecules, as TPM counts.
+# Headings of a column of abundances, in order of preference. TPM comes first because it counts molecules, as
+# direct RNA reads do.
 _AMOUNT_HEADINGS = (
     "tpm",
     r"reads?(counts?)?|(num|n|est|raw)?(reads|counts?)",
@@ -63,7 +64,7 @@ def most_abundant(
 
 
 def _sample(paths: Sequence[Path], size: int) -> list[str]:
-    """The reads whose ids hash highest, which is fair to sorted files and counts a repeated read once."""
+    """The 3' ends of the reads whose ids hash highest: a sample that ignores file order and repeats."""
     lowest_first: list[bytes] = []
     kept: dict[bytes, str] = {}
     for read_id, _, _, sequence in read_basecalls(paths):
@@ -129,7 +130,7 @@ def _numeric(row: Row) -> list[int]:
 
 
 def _amounts(rows: Sequence[Row], column: int, path: Path) -> Iterator[float]:
-    """The column as a whole must show whether its commas and points mark decimals or thousands."""
+    """Parse a column of numbers, deciding from all of them whether commas mark decimals or thousands."""
     cells = [_SPACES_IN_NUMBER.sub("", row.cell(column)).removesuffix("%") for row in rows]
     readings = []
     for group, point in ",.", ".,":

@@ -12,14 +12,14 @@ import mappy
 from riser_models.reference.catalogue import Transcript
 from riser_models.sequences import decode
 
-ALIGNED_BASES = (
-    1000  # Only this much of a read's 3' end is aligned. It is the end that passes the pore first.
-)
+# Only this much of a read's 3' end is aligned. It is the end that passes the pore first.
+ALIGNED_BASES = 1000
 # An alignment must match this many bases, or half of a shorter read.
 MIN_MATCHES = 100
 # A pseudogene must fit a read clearly better than its parent gene, which is expressed far more.
 PSEUDOGENE_SCORE_FACTOR = 0.97
-# The index keeps one 15-mer in each window. A large reference gets longer windows, to stay near 1 GB.
+# minimap2 keeps one minimiser in each window. A large reference gets longer windows, so that the index stays
+# near 1 GB.
 MIN_WINDOW, BASES_PER_WINDOW_STEP = 10, 12_000_000
 BATCH_READS = 200
 
@@ -28,15 +28,15 @@ Result = TypeVar("Result")
 
 
 class Hit(NamedTuple):
-    number: int  # In `GeneAligner.transcripts`.
+    number: int  # The index in `GeneAligner.transcripts`.
     read_start: int  # Where the alignment starts in the sequence that was given.
-    start: int
+    start: int  # On the transcript, like `end`.
     end: int
     identity: float
 
 
 class GeneAligner:
-    """Threads may share it."""
+    """A minimap2 index of transcripts. Threads may share it."""
 
     def __init__(self, transcripts: Iterable[Transcript]) -> None:
         self.transcripts = list(transcripts)
@@ -63,9 +63,8 @@ class GeneAligner:
 
     def _rank(self, hit: mappy.Alignment) -> tuple[float, str]:
         transcript = self.transcripts[int(hit.ctg)]
-        return (hit.mlen - hit.NM) * (
-            PSEUDOGENE_SCORE_FACTOR if transcript.is_pseudogene else 1
-        ), transcript.gene
+        factor = PSEUDOGENE_SCORE_FACTOR if transcript.is_pseudogene else 1
+        return (hit.mlen - hit.NM) * factor, transcript.gene
 
 
 def on_all_cores(align: Callable[[Item], Result], reads: Iterable[Item]) -> Iterator[Result]:

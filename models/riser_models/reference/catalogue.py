@@ -1,4 +1,4 @@
-"""An indexed reference: its genes by name, by class and by place."""
+"""Looks up sequences in an indexed reference: by gene or transcript name, by RNA class and by region."""
 
 import difflib
 import json
@@ -15,14 +15,14 @@ from riser_models.labelling.gene_models import plain_id
 from riser_models.labelling.genes import MITOCHONDRIAL_CLASSES, plain_chromosome
 from riser_models.reference.isoforms import merge_isoforms
 from riser_models.reference.kmers import batches
-from riser_models.reference.similarity import caught_shares, with_repeats
+from riser_models.reference.similarity import matching_shares, with_repeats
 from riser_models.reference.store import Store, name_key
 from riser_models.reference.target_files import MAX_NAMES, MAX_TARGET_BASES, Region, require_target_size
 from riser_models.sequences import Codes, NamedSequence, SequenceSet
 
-SEQUENCE_CLASSES = ("mtRNA", "globin", "rRNA")
+SEQUENCE_CLASSES = ("mtRNA", "globin", "rRNA")  # The classes with few enough genes to match them all.
 GENE_CLASSES = ("mRNA", "globin", "mt_mRNA", "ncRNA", "rRNA", "mt_rRNA")
-MIN_CAUGHT_SHARE = 0.05
+MIN_SIMILAR_SHARE = 0.05  # A gene is reported as similar if this share of its reads would match a target.
 NAMES_WITH_HINTS = 5
 # In bases, from bacteria to mammals. A longer rRNA is the precursor of both.
 SMALL_SUBUNIT_RRNA = range(1200, 2500)
@@ -43,8 +43,10 @@ class Transcript:
 
 @dataclass(frozen=True, slots=True)
 class SimilarGene:
+    """A gene outside a target whose reads could match the target."""
+
     gene: str
-    target_gene: str  # The one that it resembles most.
+    target_gene: str  # The target's gene that it resembles most.
     share: float  # A rough estimate of the share of its reads that would match the target.
     rna_class: str
 
@@ -57,14 +59,14 @@ class _Match(NamedTuple):
 
 
 class Reference:
-    """Made by `open_reference`. Threads may share it."""
+    """The genes and transcripts of a reference. Made by `index.open_reference`. Threads may share it."""
 
     def __init__(self, store: Store, name: str) -> None:
         self._store = store
         self.name = name
         [(self.gene_count,)] = store.rows("SELECT max(number) + 1 FROM genes")
         [(self.transcript_count,)] = store.rows("SELECT max(number) FROM transcripts")
-        # The headers of transcripts give no exons, so at most the genes of chrM have a place.
+        # Without a GTF or GFF3 file, only the genes of chrM can have exons.
         self.has_annotation = bool(store.rows("SELECT 1 FROM exons WHERE chromosome != 'MT' LIMIT 1"))
 
     @property
@@ -91,7 +93,7 @@ class Reference:
         return SequenceSet(with_repeats(self._store, sequences))
 
     def select_class(self, name: str) -> SequenceSet:
-        """One of `SEQUENCE_CLASSES`, in any case. Refused if the reference lacks a main part of it."""
+        """The sequences of one of `SEQUENCE_CLASSES`, in any case. Refused if main ones are missing."""
         rna_class = next((each for each in SEQUENCE_CLASSES if each.casefold() == name.casefold()), None)
         if rna_class is None:
             raise InputError(f"{name} cannot be matched by sequence; {', '.join(SEQUENCE_CLASSES)} can")
@@ -105,8 +107,8 @@ class Reference:
             f"WHERE t.class {_IN_LIST}",
             classes,
         )
-        if lack := _lack(rna_class, {row[2] for row in rows}, {row[3] for row in rows}):
-            raise InputError(f"{rna_class} cannot be matched by sequence: {self.name} has {lack}")
+        if missing := _missing_part(rna_class, {row[2] for row in rows}, {row[3] for row in rows}):
+            raise InputError(f"{rna_class} cannot be matched by sequence: {self.name} has {missing}")
         genes = {number: gene for number, gene, _, _ in rows}
         return SequenceSet(with_repeats(self._store, list(self._whole_genes(genes))))
 
@@ -187,8 +189,8 @@ class Reference:
         ignored[[number for number, _ in own]] = True
         sequences = list(target)
         similar = []
-        for number, source, share in caught_shares(self._store, sequences, ignored):
-            if share >= MIN_CAUGHT_SHARE:
+        for number, source, share in matching_shares(self._store, sequences, ignored):
+            if share >= MIN_SIMILAR_SHARE:
                 [(gene, rna_class)] = self._store.rows(
                     "SELECT name, class FROM genes WHERE number = ?", number
                 )
@@ -196,7 +198,7 @@ class Reference:
         return sorted(similar, key=lambda each: (-each.share, each.gene))
 
     def transcripts(self, name: str | None = None) -> Iterator[Transcript]:
-        """Those of a gene, or the one with this id, or all. Their bases are read from disk when used."""
+        """A gene's transcripts, the one with this id, or all of them. Bases are read from disk when used."""
         if name is None:
             # Whole mtDNA stands in for its genes only where they are unknown.
             has_genes = bool(self._store.rows("SELECT 1 FROM genes WHERE class = 'mt_mRNA' LIMIT 1"))
@@ -207,7 +209,10 @@ class Reference:
         return self._transcripts(f"t.number {_IN_LIST}", json.dumps([match.transcript for match in matches]))
 
     def pieces(self) -> Iterator[Transcript]:
-        """As `transcripts`, with what a gene's isoforms share given once. Only whole ones have an id."""
+        """All transcripts, with the sequence that a gene's isoforms share given only once.
+
+        A piece that is only part of an isoform has an empty id.
+        """
         store = self._store
         spans = store.rows("SELECT start, stop, id FROM transcripts")
         ids = {(start, stop): transcript_id for start, stop, transcript_id in spans}
@@ -276,7 +281,7 @@ class Reference:
         return [match for matches in found.values() for match in matches]
 
     def _matches(self, name: str) -> list[_Match]:
-        """With a whole gene first. Case decides only between genes, such as the fly's Dl and dl."""
+        """What a name stands for, whole genes first. Case counts only between genes such as Dl and dl."""
         rows = self._store.rows(
             "SELECT gene, transcript, spelling, name FROM names JOIN genes ON number = gene "
             "WHERE key = ? ORDER BY transcript",
@@ -292,7 +297,10 @@ class Reference:
         )
 
     def _with_near_matches(self, name: str) -> str:
-        """Looks up the names one edit away or with the same start, since comparing with all would be slow."""
+        """An unknown name, followed by up to three known names like it.
+
+        Only names one edit away or with the same start are considered, since comparing all would be slow.
+        """
         key = name_key(name)[:40]
         near = {f"mt-{key}", key.removeprefix("mt-")}
         for cut in range(len(key) + 1):
@@ -315,8 +323,8 @@ class Reference:
         return f"{shown} (did you mean {' or '.join(closest)}?)" if closest else shown
 
 
-def _lack(rna_class: str, classes: set[str], lengths: set[int]) -> str:
-    """What a reference with these transcripts lacks of the class, and how to mend that."""
+def _missing_part(rna_class: str, classes: set[str], lengths: set[int]) -> str:
+    """What `rna_class` lacks, given its transcripts' classes and lengths, with the fix. Empty if nothing."""
     if rna_class == "globin":
         return "" if classes else "no adult globin (HBA1, HBA2, HBB); name the globin genes instead"
     if rna_class == "mtRNA":

@@ -25,11 +25,11 @@ MANIFEST = "manifest.json"
 def open_reference(
     sources: Sequence[Path], cache_dir: Path | None = None, *, in_subprocess: bool = False
 ) -> Reference:
-    """Transcript FASTA files, or a genome with its GTF or GFF3, in any order, or folders of them.
+    """Open transcript FASTA files, or a genome with its GTF or GFF3, in any order, or folders of them.
 
-    They are indexed unless the cache has a sound index of them as they are now. That may take minutes and
-    gigabytes, which `in_subprocess` keeps out of this process. Others that want the same index wait.
-    The cache is by default in the user's own cache folder.
+    They are indexed unless the cache has an undamaged, up-to-date index. That may take minutes and gigabytes,
+    which `in_subprocess` keeps out of this process. Other processes that want the same index wait. The cache
+    is by default in the user's own cache folder.
     """
     if not sources:
         raise InputError("a reference needs at least one FASTA file")
@@ -44,7 +44,7 @@ def open_reference(
         cache_dir.mkdir(parents=True, exist_ok=True)
         with (cache_dir / f"{name}.lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not _is_sound(folder, stamps):
+            if not _is_up_to_date(folder, stamps):
                 _rebuild(folder, paths, stamps, lock if in_subprocess else None)
             return Reference(Store(folder), " + ".join(path.name for path in sources))
     except OSError as error:
@@ -59,13 +59,14 @@ def reference_files(sources: Sequence[Path]) -> list[Path]:
 
 
 def _stamp(path: Path) -> str:
+    """A text that changes whenever the file does."""
     try:
         status = path.stat()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if not path.is_file():
         raise InputError(f"{path} is not a file; name the reference's FASTA and GTF files")
-    # The time of the last change of status shows a replacement that kept the old time of modification.
+    # The ctime reveals a replaced file that kept the old mtime.
     return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
@@ -79,7 +80,7 @@ def _manifest(folder: Path, stamps: list[str]) -> bytes:
     return json.dumps({"version": FORMAT_VERSION, "sources": stamps, "crc32": checksums}, indent=1).encode()
 
 
-def _is_sound(folder: Path, stamps: list[str]) -> bool:
+def _is_up_to_date(folder: Path, stamps: list[str]) -> bool:
     try:
         return (folder / MANIFEST).read_bytes() == _manifest(folder, stamps)
     except OSError:
@@ -104,7 +105,7 @@ def _rebuild(folder: Path, paths: list[Path], stamps: list[str], lock_for_child:
 
 
 def _index_in_subprocess(folder: Path, paths: list[Path], lock: IO[bytes]) -> None:
-    """The child shares the lock, which thus lasts while it writes, even if this process is killed."""
+    """The child inherits the lock, so the lock is held while it writes, even if this process is killed."""
     child = subprocess.run(
         [sys.executable, "-P", "-m", indexing.__name__, folder, *paths],
         pass_fds=[lock.fileno()],

@@ -1,4 +1,8 @@
-"""Writes the index of a reference. As a program: `python -m ... FOLDER SOURCE...`."""
+"""Writes the index of a reference, in the files that `store` describes.
+
+A seed is a sampled 15-mer (see `kmers`). `index` may run this module as a program, with the arguments `FOLDER
+SOURCE...`.
+"""
 
 import os
 import sqlite3
@@ -20,7 +24,8 @@ from riser_models.reference.kmers import POSITION_BITS, POSITION_MASK, Words, ba
 from riser_models.reference.sources import Stored, is_whole_mtdna, write_transcripts
 from riser_models.sequences import UNKNOWN, Codes
 
-# A seed in this many genes belongs to a repeat. Gene families stay below it: 22 protocadherins share exons.
+# A seed in this many genes belongs to a repeat. Gene families stay below it: even the protocadherins, which
+# share exons, are only 22.
 REPEAT_GENES = 25
 # Shorter genes, such as the snRNAs, come in hundreds of copies that are whole genes, not inserted repeats.
 MIN_REPEAT_HOST_BASES = 400
@@ -48,7 +53,10 @@ class _Gene:
 
     @property
     def can_host_repeats(self) -> bool:
-        """Pseudogenes must not count, or the most expressed genes, which have dozens, would be masked."""
+        """Whether this gene counts towards REPEAT_GENES.
+
+        Pseudogenes must not, or the most expressed genes, which have dozens, would be masked as repeats.
+        """
         longest = max(each.stop - each.start for each in self.transcripts)
         return longest >= MIN_REPEAT_HOST_BASES and not self.is_pseudogene and self.rna_class != "rRNA"
 

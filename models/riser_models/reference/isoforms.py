@@ -1,4 +1,4 @@
-"""Takes what the isoforms of a gene share only once."""
+"""Merges the isoforms of a gene into pieces, so that the sequence that they share is searched only once."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,13 +11,16 @@ from riser_models.sequences import Codes
 
 READ_START_BASES = 300  # How much of a read is compared with a target. Reads run from 3' to 5'.
 LEAD_IN_BASES = 30  # Kept 3' of a new 32-mer, for reads that start just before it.
-SHARED_BASES = 32
-# Beyond these, which no real gene reaches, merging would be slow, and the isoforms stay whole.
+SHARED_BASES = 32  # Isoforms share a stretch if they have the same k-mer of this length.
+# With more isoforms than this, or more bases than _POSITION_BITS can count, merging would be slow, so the
+# isoforms stay whole. No real gene comes near.
 MAX_ISOFORMS = 2000
 _POSITION_BITS = 23
 
 
 class Piece(NamedTuple):
+    """A stretch of one isoform, which is given by its index."""
+
     isoform: int
     start: int
     stop: int
@@ -25,10 +28,10 @@ class Piece(NamedTuple):
 
 
 def merge_isoforms(isoforms: Sequence[Codes]) -> list[Piece]:
-    """The longest isoform whole, and of each other one the stretches that no longer one has.
+    """The longest isoform whole, and of each other one the stretches that are in no longer isoform.
 
-    Each stretch comes with the bases that a read meets next, and the last `READ_START_BASES` of every
-    isoform lie unbroken in some piece, before one of its ends.
+    Each stretch is extended towards 5' by the bases that a read meets next. The last `READ_START_BASES` of
+    every isoform lie unbroken in some piece, and end at one of its `ends`.
     """
     if len(isoforms) > MAX_ISOFORMS or sum(map(len, isoforms)) >> _POSITION_BITS:
         return [Piece(number, 0, len(bases), [len(bases)]) for number, bases in enumerate(isoforms)]

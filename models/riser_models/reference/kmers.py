@@ -1,4 +1,4 @@
-"""K-mers as numbers, and the sample of them by which similar sequences find each other."""
+"""K-mers as numbers, and seeds: the sample of 15-mers that is used to find similar sequences."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,7 +17,7 @@ POSITION_MASK = (1 << POSITION_BITS) - 1
 
 
 def sixteen_mers(bases: Codes) -> NDArray[np.uint32]:
-    """One for each start that leaves room. Unknown bases count as A."""
+    """The 16-mer at each position, as a 32-bit number. Unknown bases count as A."""
     codes = (bases & 3).astype(np.uint32)
     for length in 1, 2, 4, 8:
         codes = np.bitwise_or(codes[:-length] << 2 * length, codes[length:])
@@ -35,7 +35,7 @@ def seeds(bases: Codes) -> tuple[Words, Ints]:
 
 
 def ranges(starts: Ints, counts: Ints) -> Ints:
-    """The numbers of each range in turn."""
+    """`range(start, start + count)` for each pair, joined into one array."""
     numbers: Ints = np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
     return numbers
 
@@ -50,7 +50,7 @@ def joined_spans(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
 
 
 def batches(lengths: Iterable[int], size: int) -> Iterator[slice]:
-    """Runs of items whose lengths add up to about this size."""
+    """Slices of consecutive items whose lengths add up to about `size`."""
     first = total = count = 0
     for count, length in enumerate(lengths, 1):
         total += length

@@ -12,7 +12,7 @@ from riser_models.io.tables import HEADER_WITHIN_LINES, MISSING, SEPARATORS, SPR
 MAX_TEXT_CHARACTERS = 32_000_000
 MAX_ROWS = 1_000_000
 
-# Headings of a column of genes, the most telling first. Case, spaces and punctuation do not count.
+# Headings of a column of genes, in order of preference. Case, spaces and punctuation do not count.
 _GENE_HEADINGS = (
     re.compile(r"(hgnc|mgi|approved|official|external)?(gene)?symbols?|(external)?genenames?|genes?"),
     re.compile(r"(ensembl)?(gene|transcript)(stable)?(ids?)?(version)?|ensembl(id)?|refseq(id)?|transcripts"),
@@ -35,6 +35,7 @@ class Row(NamedTuple):
 
 
 def text_lines(text: str, source: str) -> io.StringIO:
+    """The text as a file, without a byte order mark. Refuses one that is too large or not text."""
     if len(text) > MAX_TEXT_CHARACTERS:
         raise InputError(f"{source} is too large: the limit is {MAX_TEXT_CHARACTERS:,} characters")
     if "\0" in text:
@@ -43,7 +44,7 @@ def text_lines(text: str, source: str) -> io.StringIO:
 
 
 def split_rows(text: str, source: str) -> list[Row]:
-    """Without empty rows and `#` comments. Lines with no separator are one cell, spaces and all."""
+    """The rows, without empty ones and `#` comments. Spaces do not separate cells."""
     lines = text_lines(text, source).readlines()
     if len(lines) > MAX_ROWS:
         raise InputError(f"{source} is too long: the limit is {MAX_ROWS:,} lines")
@@ -64,7 +65,7 @@ def split_rows(text: str, source: str) -> list[Row]:
 
 
 def gene_columns(cells: list[str]) -> list[int]:
-    """If this is a header: the columns that name genes, symbols before ids."""
+    """The indices of the cells that are headings for genes, symbols before ids. Empty if there are none."""
     plain = [plain_heading(cell) for cell in cells]
     found = (at for heading in _GENE_HEADINGS for at, cell in enumerate(plain) if heading.fullmatch(cell))
     return list(dict.fromkeys(found))
@@ -79,7 +80,7 @@ def refuse_date(name: str, source: str, line: int) -> None:
 
 
 def _is_comment(line: str) -> bool:
-    """A header may start with `#` too, and so does a spreadsheet's error, such as #REF!."""
+    """True for a line that starts with `#`, unless it is a header or a spreadsheet's error, such as #REF!."""
     first_cell = re.split(f"[{SEPARATORS}]", line.strip(), maxsplit=1)[0]
     return first_cell.startswith("#") and not (
         SPREADSHEET_ERROR.fullmatch(first_cell) or gene_columns([first_cell])

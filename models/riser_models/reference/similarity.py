@@ -1,4 +1,7 @@
-"""Finds what a target shares with the genes of a reference: repeats, and close relatives."""
+"""Finds what a target shares with the genes of a reference: repeats, and close relatives.
+
+A seed is a sampled 15-mer (see `kmers`), and a hit is a place in the reference that has a seed of the target.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +27,7 @@ WINDOW_BASES = 64
 MIN_EQUAL_BASES = 56
 # Of real reads, about this share start at an annotated 3' end. The rest are taken to start anywhere.
 AT_END_SHARE = 0.5
-# This many of the seeds that many genes share, within this many bases, make a repeat.
+# A repeat is at least REPEAT_SEEDS of the seeds that many genes share, within REPEAT_SPAN_BASES.
 REPEAT_SEEDS = 3
 REPEAT_SPAN_BASES = 120
 # Old copies of a repeat have few of its seeds, so the mask reaches further and closes short gaps.
@@ -44,6 +47,7 @@ _GAP = np.full(2 * WINDOW_BASES, UNKNOWN + 1, np.uint8)  # It equals nothing in 
 
 
 def with_repeats(store: Store, sequences: Sequence[NamedSequence]) -> Iterator[NamedSequence]:
+    """The same sequences, with the stretches marked that many genes of the reference share."""
     for batch in batches((len(each.bases) + len(_GAP) for each in sequences), BATCH_BASES):
         bases, offsets = _concatenated([each.bases for each in sequences[batch]])
         keys, starts = seeds(bases)
@@ -63,10 +67,14 @@ def with_repeats(store: Store, sequences: Sequence[NamedSequence]) -> Iterator[N
             yield NamedSequence(each.gene, each.bases, each.ends, mask[offset : offset + len(each.bases)])
 
 
-def caught_shares(
+def matching_shares(
     store: Store, sequences: Sequence[NamedSequence], ignored: Bools
 ) -> Iterator[tuple[int, int, float]]:
-    """Each gene's number, the sequence most like it, and the share of its reads that can match."""
+    """For each gene that resembles `sequences`, an estimate of the share of its reads that would match them.
+
+    Yields the gene's number, the index of the sequence most like it, and that share. `ignored` has a flag for
+    each gene.
+    """
     found = [np.empty((2, 0), np.int64)]
     for batch in batches((len(each.bases) + len(_GAP) for each in sequences), BATCH_BASES):
         usable = [
@@ -82,18 +90,18 @@ def caught_shares(
         return
     pieces = _piece_at(store, windows)
     genes = store.piece_genes[pieces]
-    # A read meets a window in time if it starts in this range of offsets, which stays within the piece.
+    # The read starts from which a window is reached within READ_START_BASES, limited to the window's piece.
     order = windows.argsort()
     limits = store.piece_stops[pieces[order]] + 1
     firsts, stops = joined_spans(
         np.minimum(windows[order] + WINDOW_BASES, limits - 1),
         np.minimum(windows[order] + READ_START_BASES + 1, limits),
     )
-    caught_genes = store.piece_genes[_piece_at(store, firsts - 1)]
+    matching_genes = store.piece_genes[_piece_at(store, firsts - 1)]
 
-    def share_of(caught: Ints, whole: Ints) -> list[float]:
+    def share_of(matching: Ints, whole: Ints) -> list[float]:
         totals = np.bincount(store.piece_genes, whole)
-        return list(np.bincount(caught_genes, caught, len(totals)) / np.maximum(totals, 1))
+        return list(np.bincount(matching_genes, matching, len(totals)) / np.maximum(totals, 1))
 
     ends_before = store.ends.searchsorted
     at_ends = share_of(
@@ -145,6 +153,7 @@ def _hits(store: Store, bases: Codes) -> Iterator[tuple[Ints, Ints]]:
 
 
 def _drained(in_target: list[Ints], in_store: list[Ints]) -> tuple[Ints, Ints]:
+    """Empty the two lists, and return their hits sorted by place in the store."""
     ours, theirs = np.concatenate(in_target), np.concatenate(in_store)
     in_target.clear()
     in_store.clear()

@@ -37,7 +37,7 @@ class Stored:
 
 
 def write_transcripts(sources: Sequence[Path], file: BinaryIO) -> list[Stored]:
-    """Append the bases of each transcript to the file."""
+    """Append the bases of each transcript to `file`, without its poly(A) tail, and return their places."""
     fastas = [path for path in sources if is_fasta(path)]
     annotations = [path for path in sources if path not in fastas]
     models = [isoform for path in annotations for isoform in _gene_models(path)]

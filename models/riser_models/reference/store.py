@@ -1,4 +1,4 @@
-"""The files of an indexed reference."""
+"""The files of an indexed reference. `indexing` writes them, and `kmers` explains seeds."""
 
 import mmap
 import sqlite3
@@ -16,7 +16,7 @@ DATABASE = "names.sqlite"
 # Every transcript, a byte for each base, with this many unknown bases before the first and after the last.
 BASES = "bases.u8"
 MARGIN_BASES = 128
-# What is left of each gene once its isoforms are merged: where it lies in BASES, ascending.
+# The pieces of each gene that are left once its isoforms are merged: where they lie in BASES, ascending.
 PIECES = "pieces.bin"
 PIECE = np.dtype([("start", "<i8"), ("stop", "<i8"), ("gene", "<i8")])
 ENDS = "ends.i64"  # The 3' ends within pieces, as ascending places in BASES.
@@ -44,7 +44,7 @@ def name_key(name: str) -> str:
 
 
 class Store:
-    """Reads the files in place. Threads may share it, and it outlives the replacement of its folder."""
+    """Reads the files in place. Threads may share it. It stays usable if its folder is indexed again."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -66,7 +66,7 @@ def parse_gene_list(text: str, name: str, knows: Callable[[str], bool]) -> list[
 
 
 def _words_if_columns(line: str, knows: Callable[[str], bool]) -> list[str]:
-    """In a file without other separators, spaces part the columns, except in a title or a heading."""
+    """Split a line at its spaces, unless it is a gene's name, a title or a heading."""
     words = line.split()
     if len(words) == 1 or knows(line) or gene_columns([line]):
         return [line]
@@ -74,7 +74,10 @@ def _words_if_columns(line: str, knows: Callable[[str], bool]) -> list[str]:
 
 
 def _cells_below_header(rows: list[Row], knows: Callable[[str], bool]) -> list[tuple[int, str]]:
-    """The header is the last row that looks like one above the first gene. A title may look like one too."""
+    """The (line, cell) of each gene under a header; empty if there is no header.
+
+    A title may look like a header, so the header is the last such row above the first gene.
+    """
     header = None
     for number, row in enumerate(rows[:HEADER_WITHIN_LINES]):
         if any(not knows(row.cells[column]) for column in gene_columns(row.cells)):
@@ -94,6 +97,8 @@ def _cells_below_header(rows: list[Row], knows: Callable[[str], bool]) -> list[t
 
 
 def _cells_without_header(rows: list[Row], knows: Callable[[str], bool]) -> list[tuple[int, str]]:
+    """The (line, cell) of each name in a file with no header, leaving out titles, numbers and notes."""
+
     def has_gene(cell: str) -> bool:
         return knows(cell) or any(map(knows, _BETWEEN_NAMES.split(cell)))
 
@@ -110,7 +115,7 @@ def _cells_without_header(rows: list[Row], knows: Callable[[str], bool]) -> list
     is_table = len(rows) > 1 and len({len(row.cells) for row in rows}) == 1
     if is_table and len(columns) <= 1:
         column = min(columns, default=0)
-        # A gene beside the column is no note, so it counts too.
+        # A known gene in another column is not a note, so it counts too.
         return [
             (row.line, cell)
             for row in rows
@@ -147,7 +152,7 @@ def parse_fasta_target(text: str, name: str) -> SequenceSet:
 
 
 def parse_bed(text: str, name: str) -> list[Region]:
-    """The regions of BED3 to BED12, which gives one for each block. Lines above the first are titles."""
+    """The regions of a BED3 to BED12 file; BED12 gives one for each block. Titles at the top are ignored."""
     regions: list[Region] = []
     for line, cells in split_rows(text, name):
         if cells[0].startswith(("track", "browser")) or cells[0].casefold() == "total":

@@ -15,6 +15,8 @@ WHOLE_REFERENCE_BASES = 48_000_000
 
 @dataclass(frozen=True)
 class TargetParts:
+    """A target, divided into what the class model calls and what is matched by sequence."""
+
     classes: tuple[str, ...] = ()  # Names for `Bundle.target`.
     sequences: SequenceSet = field(default_factory=SequenceSet)
     # If there are any, a read is off target only if it matches one of these. See `TargetIndex`.
@@ -70,6 +72,7 @@ def goes_by_sequence(manifest: Manifest, name: str) -> bool:
 
 
 def tells_ncrna_from_mrna(manifest: Manifest, names: Sequence[str]) -> bool:
+    """Whether a target of these names includes ncRNA but not mRNA, and so needs the two told apart."""
     classes = _classes_of(manifest, names)
     return "ncRNA" in classes and "mRNA" not in classes
 

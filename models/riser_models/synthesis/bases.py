@@ -3,17 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from riser_models.sequences import UNKNOWN, encode
+
 Bases = NDArray[np.uint8]
 ADENINE = 0
-UNKNOWN = 4
-
-_CODES = np.full(256, UNKNOWN, np.uint8)
-_CODES[list(b"ACGTU")] = 0, 1, 2, 3, 3
 
 
 def pore_order(sequence: str) -> Bases:
-    """Encode an upper-case sequence written 5' to 3'. Letters that are no base are left out."""
-    codes = _CODES[np.frombuffer(sequence.encode(), np.uint8)[::-1]]
+    """Encode a sequence that is written 5' to 3'. Letters other than A, C, G, T and U are left out."""
+    codes = encode(sequence)[::-1]
     return np.asarray(codes[codes != UNKNOWN])
 
 

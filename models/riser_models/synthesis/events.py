@@ -22,7 +22,7 @@ class Events:
     noise_pa: Floats
     end_samples: Ints
     first_base: int  # The column of the transcript's first base.
-    noise_weights: Floats  # (reads, 2, spans): the noise's colour before the transcript, and in it.
+    noise_weights: Floats  # (reads, 2, spans): as `render` takes them, before the transcript and in it.
 
     @property
     def tail_start(self) -> Ints:
@@ -34,7 +34,7 @@ class Events:
 
 
 def barcode_order(pore: Pore, barcode: int) -> Ints:
-    """Barcode 0 is the stock adapter. Each other one is a fixed shuffle of its last stretch."""
+    """The order of the adapter's states. Barcode 0 is the stock adapter; others shuffle its last states."""
     order = np.arange(len(pore.adapter))
     if barcode:
         np.random.default_rng([barcode, len(order)]).shuffle(order[BARCODE_STATES])
@@ -111,7 +111,7 @@ def _adapters(pore: Pore, rng: np.random.Generator, barcodes: Ints, varied: bool
 
 
 def _opening_stalls(pore: Pore, rng: np.random.Generator, count: int, share: float) -> Floats:
-    """Some reads hang in the pore before the adapter starts, at any level, the tail's among them."""
+    """Some reads stall in the pore before the adapter starts, at a level that may resemble the tail's."""
     shape = (count, STALL_EVENTS)
     level = pore.tail[0] * (rng.uniform(0.55, 1.15, (count, 1)) + rng.normal(0, 0.07, shape))
     present = (rng.random((count, 1)) < share) & (rng.random(shape) < 0.7)
@@ -159,7 +159,7 @@ def _bases(pore: Pore, rng: np.random.Generator, molecules: Molecules, varied: b
 
 
 def _cut_starts(rng: np.random.Generator, stall: Floats, adapter: Floats, tail: Floats) -> None:
-    """Some reads are first noticed inside the adapter, at the tail, or in the transcript itself."""
+    """Make some reads begin inside the adapter, at the tail or in the transcript. Edits the arrays."""
     count, states = adapter.shape[1:]
     draw = rng.random(count)
     missed_states = np.where(draw < 0.04, states, rng.integers(states, size=count) * (draw < 0.1))

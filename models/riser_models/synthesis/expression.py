@@ -16,10 +16,11 @@ from riser_models.synthesis.bases import Bases, kmer_codes
 from riser_models.synthesis.transcriptome import MIN_READ_BASES
 
 MADE_UP_REFERENCE = "made_up_reference.fa"
-# Half of real mRNA reads start away from the annotated 3' end. Few reads of these classes do.
+# The share of a transcript's reads that start away from its annotated 3' end: half for real mRNA, but few for
+# these classes.
 INSIDE_SHARE = 0.5
 INSIDE_SHARE_OF_CLASS = {"globin": 0.1, "mt_mRNA": 0.1, "mt_rRNA": 0.1}
-MAX_UNKNOWN_SHARE = 0.5
+MAX_UNKNOWN_SHARE = 0.5  # Abundances are refused if more of the sample than this is not in the reference.
 
 # For each class: how many 3' ends are drawn, and the lengths that its genes take in turn.
 _MADE_UP_CLASSES = {
@@ -46,9 +47,10 @@ class Expression:
 
 
 def expression_of(reference: Reference, amounts: Mapping[str, float] | None = None) -> Expression:
-    """`amounts` are by gene or transcript, and a gene's isoforms share its amount equally.
+    """A sample of the reference's transcripts.
 
-    Without them the classes have a cell line's shares, and the transcripts of a class are equally abundant.
+    `amounts` are by gene or transcript, and a gene's isoforms share its amount equally. Without them the
+    classes have a cell line's shares, and the transcripts of a class are equally abundant.
     """
     warning, composition = "", None
     if amounts is None:

@@ -1,4 +1,4 @@
-"""Whole synthetic reads, with the truth about each, from the installed package alone."""
+"""Makes whole synthetic reads, each with its true class, barcode and sequence. Needs no downloaded data."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class SyntheticRead:
     signal_pa: Floats
     class_name: str
     barcode: str  # Empty in a library without barcodes.
-    tail_start: int
+    tail_start: int  # In samples, like `tail_end`.
     tail_end: int
     gene: str
     sequence: str  # 5' to 3', without the tail.

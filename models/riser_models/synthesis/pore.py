@@ -1,4 +1,7 @@
-"""What a kit's pore does to a molecule, as parameters fitted to real reads."""
+"""The parameters that turn bases into current for one kit, fitted to real reads.
+
+An event is a stretch of steady current, one for each base. Its dwell is its duration.
+"""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -40,7 +43,7 @@ class TranscriptModel:
 
 @dataclass(frozen=True)
 class Pore:
-    """One kit's parameters. Spreads are tables of evenly spaced quantiles, which keeps real outliers."""
+    """One kit's parameters. Each spread is a table of evenly spaced quantiles, so real outliers are kept."""
 
     transcript: TranscriptModel
     adapter: Floats  # (states, 3): the level, log noise and log dwell of each of the adapter's events.

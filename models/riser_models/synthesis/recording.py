@@ -19,6 +19,7 @@ BATCH_READS = 200
 
 
 def recorded(signal_pa: Floats, kit: Kit, rng: np.random.Generator) -> SignalRead:
+    """The signal as a read of ADC values, with a random id and channel, marked as synthetic."""
     return SignalRead(
         read_id=str(UUID(bytes=rng.bytes(16), version=4)),
         channel=int(rng.integers(1, CHANNELS + 1)),
@@ -42,7 +43,7 @@ def recordings(
 
 
 class TrialReads:
-    """Reads from varied libraries, cut at the kit's age limit and made on demand.
+    """Synthetic reads of varied quality for scoring a model, cut at the kit's age limit and made on demand.
 
     `labels` gains each read's class as the read is made.
     """

@@ -1,4 +1,4 @@
-"""Sequences, the places where reads of them start, and how often."""
+"""Transcripts in pore order, with the sites at which their reads start, from which molecules are drawn."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from riser_models.synthesis.bases import ADENINE, Bases, kmer_codes, pore_order
 MAX_READ_BASES = 5000
 MEDIAN_READ_BASES = 1000  # Before the transcript's own end cuts a read short.
 MIN_READ_BASES = 60
-# A read starts `first` to `first + span` bases from the 3' end.
+# A site: reads start `first` to `first + span` bases from the 3' end, as often as `weight` says.
 SITE = np.dtype([("first", np.int64), ("span", np.int64), ("weight", np.float64)])
 _POLYA_SIGNALS = {
     int(kmer_codes(pore_order(motif), 6)[0]): strength for motif, strength in (("AATAAA", 1), ("ATTAAA", 0.4))
@@ -25,13 +25,17 @@ _POLYA_SIGNALS = {
 class Transcript:
     bases: Bases
     class_index: int
-    sites: np.ndarray
+    sites: np.ndarray  # Of SITE.
 
 
 def transcript_of(
     bases: Bases, class_index: int, abundance: float, inside_share: float, signal_share: float = 0
 ) -> Transcript:
-    """Reads start anywhere (`inside_share`), after a poly(A) signal (`signal_share`), or at the 3' end."""
+    """A transcript with its start sites, from bases in pore order.
+
+    `inside_share` of its reads start anywhere, `signal_share` after a poly(A) signal, and the rest near the
+    3' end.
+    """
     bases = bases[np.argmax(bases != ADENINE) :]
     sites = [(0, max(len(bases) - MIN_READ_BASES, 1), inside_share)]
     if signal_share:
@@ -52,7 +56,7 @@ class Molecules:
     bases: Bases  # (molecules, width); ignore what lies past a molecule's length.
     lengths: Ints
     class_indices: Ints
-    transcripts: Ints
+    transcripts: Ints  # The index of each molecule's transcript.
     offsets: Ints  # How many bases of its transcript's 3' end each molecule lacks.
 
     @classmethod
@@ -67,7 +71,7 @@ class Transcriptome:
     """Transcripts laid end to end, so that a batch of molecules is drawn without a loop."""
 
     bases: Bases
-    ends: Ints
+    ends: Ints  # Where each transcript ends in `bases`.
     class_indices: Ints
     sites: np.ndarray  # `first` counts from the start of `bases`.
     site_transcripts: Ints
@@ -106,6 +110,7 @@ class Transcriptome:
         return np.cumsum(self.sites["weight"])
 
     def draw(self, rng: np.random.Generator, count: int, width: int) -> Molecules:
+        """`count` random molecules of at most `width` bases."""
         chosen = np.searchsorted(self._cumulative_weight, rng.random(count) * self._cumulative_weight[-1])
         starts = self.sites["first"][chosen] + rng.integers(self.sites["span"][chosen])
         transcripts = self.site_transcripts[chosen]

@@ -73,13 +73,15 @@ class Muon(torch.optim.Optimizer):
             momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
             update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MUON_MOMENTUM), MUON_MOMENTUM)
             with half_precision(matrix.device.type):
-                update = _orthogonal(update.T).T if len(update) > update.shape[1] else _orthogonal(update)
+                update = (
+                    orthogonalised(update.T).T if len(update) > update.shape[1] else orthogonalised(update)
+                )
             matrix.mul_(1 - group["lr"] * group["weight_decay"])
             matrix.sub_(update, alpha=group["lr"] * 0.2 * math.sqrt(max(matrix.shape)))
 
 
-def _orthogonal(wide: torch.Tensor) -> torch.Tensor:
-    """Newton-Schulz iterations, with the coefficients published for Muon."""
+def orthogonalised(wide: torch.Tensor) -> torch.Tensor:
+    """A wide matrix with its rows made nearly orthogonal, by Muon's published Newton-Schulz iterations."""
     wide = wide / (wide.norm() + 1e-12)
     for _ in range(5):
         gram = wide @ wide.T

@@ -77,7 +77,7 @@ class TrainingRequest:
     trainer: Trainer | None = None  # For the papers' architectures. None trains the streaming model.
 
     def base_model(self, kit: Kit) -> Bundle:
-        """The streaming class model that locates tails in the training reads, and lends its weights."""
+        """The class model that training starts from, and that locates the tails in the training reads."""
         base = load_bundle(self.start_from) if self.start_from else default_bundle(kit)
         base.require_chemistry(kit, kit.sample_rate_hz, "the training data")
         if base.manifest.architecture != STREAMING:

@@ -33,7 +33,9 @@ def test_a_set_is_a_value_that_survives_storage(dna):
     second, first = restored = SequenceSet.from_bytes(both.to_bytes())
     assert restored.digest == both.digest
     assert (first.gene, decode(first.bases), first.ends.tolist()) == ("β gene\n", "ACGTNACGT", [4, 9])
-    assert first.repeats.sum() == 3 and first.ends_at_3prime and not second.ends_at_3prime
+    assert (
+        first.repeats.sum() == 3 and len(first.bases) in first.ends and len(second.bases) not in second.ends
+    )
     assert not SequenceSet.from_bytes(SequenceSet().to_bytes())
     with pytest.raises(ValueError, match="read-only"):
         first.bases[0] = 1

@@ -43,7 +43,11 @@ class HostStates:
 
 
 class RecurrentGraph:
-    """Each step of the graph takes `step_frames` frames, and `history_frames` come before the first."""
+    """One graph with each slot's state.
+
+    Each step of the graph takes `step_frames` frames. Its input also has the `history_frames` frames that
+    come before the first step.
+    """
 
     def __init__(
         self, graph: Path, slot_count: int, runtime: Runtime, step_frames: int = 1, history_frames: int = 0
@@ -61,9 +65,9 @@ class RecurrentGraph:
         self._states.reset(slots)
 
     def run(self, slots: Ints, points: Floats, firsts: Ints, counts: Ints, outputs: Sequence[Floats]) -> None:
-        """For each read, run `counts` steps from row `firsts` of `points`.
+        """Run each read for `counts` steps, starting at its row `firsts` of `points`.
 
-        Each of `outputs` is filled with a row for each step, one read after another.
+        Each array of `outputs` is filled with a row for each step, one read after another.
         """
         longest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         output_firsts = counts.cumsum() - counts

@@ -32,7 +32,7 @@ def load_sequences(folder: Path) -> list[SequenceSet]:
 
 
 class SequenceModel(Model):
-    """Gives one frame for each chunk. That has the priors until every class's search has an outcome."""
+    """Gives one set of probabilities for each chunk: the priors, until every class's search has ended."""
 
     finds_transcript_start = True
 
@@ -62,8 +62,10 @@ class SequenceModel(Model):
         if len(rows := np.flatnonzero(before_transcript)):
             self._streaming.step(slots[rows], [chunks[row] for row in rows.tolist()])
         started = self.transcript_start[slots] != NOT_FOUND
-        unread = started * (self._samples_seen[slots] - self.transcript_start[slots])
-        self._matcher.advance(slots, chunks, unread, [(search, started) for search in self._searches])
+        transcript_samples = started * (self._samples_seen[slots] - self.transcript_start[slots])
+        self._matcher.advance(
+            slots, chunks, transcript_samples, [(search, started) for search in self._searches]
+        )
 
         settled, on, off = np.array([search.results(slots)[:3] for search in self._searches]).swapaxes(0, 1)
         finished = settled.all(axis=0)

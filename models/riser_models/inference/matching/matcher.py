@@ -19,18 +19,19 @@ MISSED_SHARE, FALSE_MATCH_SHARE = 0.03, 0.002
 
 
 class MatchResults(NamedTuple):
-    """For each of some reads."""
+    """The state of a search, with one value in each array for each read that was asked about."""
 
     settled: Bools  # The other fields will not change.
     on_target: Bools
     off_target: Bools
-    probability: Floats  # Of the target, if it was as likely as not. NaN before any base has been read.
+    probability: Floats  # Of the target, given a prior of 0.5. NaN before any base has been read.
 
 
 class TargetSearch:
-    """The search of one target, for the read in each slot.
+    """The search of one target, for the read in each slot (an index into the arrays of state).
 
-    With `follow_longer`, a read is not given up at the usual point, which shows what giving up loses.
+    With `follow_longer`, the search goes on past the usual point of giving up, to measure how many matches
+    that misses.
     """
 
     def __init__(self, target: TargetIndex, slot_count: int, follow_longer: bool) -> None:
@@ -94,16 +95,21 @@ class Matcher:
         self._network.begin(slots, offset, scale)
 
     def advance(
-        self, slots: Ints, chunks: Sequence[Adc], unread: Ints, searches: Sequence[tuple[TargetSearch, Bools]]
+        self,
+        slots: Ints,
+        chunks: Sequence[Adc],
+        transcript_samples: Ints,
+        searches: Sequence[tuple[TargetSearch, Bools]],
     ) -> None:
-        """Take each read's next chunk, of which the last `unread` samples at most are transcript.
+        """Take each read's next chunk. Only its last `transcript_samples` samples, at most, are searched.
 
         Each search comes with a mask of the reads that it is for. The network runs once for all of them.
         """
         masks = [wanted & each.is_searching(slots) for each, wanted in searches]
-        rows = np.flatnonzero(np.any(masks, axis=0) & (unread > 0))
+        rows = np.flatnonzero(np.any(masks, axis=0) & (transcript_samples > 0))
         signals = [
-            chunks[row][-count:] for row, count in zip(rows.tolist(), unread[rows].tolist(), strict=True)
+            chunks[row][-count:]
+            for row, count in zip(rows.tolist(), transcript_samples[rows].tolist(), strict=True)
         ]
         reads_in_block = max(BLOCK_SAMPLES // max([1, *map(len, signals)]), 1)
         for first in range(0, len(rows), reads_in_block):

@@ -17,8 +17,9 @@ SYNTHESIS_BATCH_READS = 64
 LEADING_BASES = 8  # Of the tail, so that the transcript's first bases have a context.
 # Each synthetic molecule has its own base content, close enough to even that there is little in it to learn.
 COMPOSITION_CONCENTRATION = 12
-SLIP_MIN_SAMPLES = 150
-# Shares of examples that start a little before the tail's end, after it, and anywhere before it.
+SLIP_MIN_SAMPLES = 150  # In an event this long, the strand may slip back and forth by a base.
+# The shares of examples that start a little before the tail's end (early), a little after it (late), and
+# anywhere before it (adapter).
 EARLY_SHARE, LATE_SHARE, ADAPTER_SHARE = 0.22, 0.4, 0.1
 
 
@@ -48,13 +49,13 @@ def synthetic_examples(
         bounds = rng.dirichlet(np.full(4, COMPOSITION_CONCENTRATION), (count, 1)).cumsum(axis=2)
         bases = (bounds[..., :3] < rng.random((count, width, 1))).sum(axis=2).astype(np.uint8)
         events = events_of(pore, Molecules.of(bases), rng, varied=True)
-        ends = _uneven_pace(events, rng)
+        ends = _ends_at_uneven_speed(events, rng)
         ends -= _first_samples(ends[:, events.first_base - 1], kit.sample_rate_hz, rng)[:, None]
         events = replace(events, end_samples=ends)
         for row, signal in enumerate(signals_of(events, rng, samples)):
             starts = ends[row, events.first_base - 1 : -1]
             yield AlignedSignal(
-                _other_library(_with_flicker(signal, events, row, rng), rng, gain_spread=0.02),
+                _with_other_gain(_with_realistic_noise(signal, events, row, rng), rng, gain_spread=0.02),
                 np.pad(bases[row], (LEADING_BASES, 0), constant_values=ADENINE),
                 np.pad(starts, (LEADING_BASES, 0), mode="edge"),
                 int(starts[0]),
@@ -78,14 +79,14 @@ def real_examples(
             # Repeating or dropping samples keeps the noise's size, which interpolation would lower.
             signal = piece.signal_pa[np.arange(0, len(piece.signal_pa) - 1, speed).astype(np.int64)]
             yield AlignedSignal(
-                _other_library(signal, rng, gain_spread=0.06),
+                _with_other_gain(signal, rng, gain_spread=0.06),
                 piece.bases,
                 (piece.base_starts / speed).astype(np.int64),
                 int(piece.no_bases_until / speed),
             )
 
 
-def _uneven_pace(events: Events, rng: np.random.Generator) -> Ints:
+def _ends_at_uneven_speed(events: Events, rng: np.random.Generator) -> Ints:
     """The events' ends, with each read at its own speed. Some reads are very slow, and some stall often."""
     dwell = np.diff(events.end_samples, prepend=0)
     each_read = (len(dwell), 1)
@@ -97,7 +98,7 @@ def _uneven_pace(events: Events, rng: np.random.Generator) -> Ints:
     return np.asarray((dwell * slowness * stretch).cumsum(axis=1), np.int64)
 
 
-def _with_flicker(signal_pa: Floats, events: Events, row: int, rng: np.random.Generator) -> Floats:
+def _with_realistic_noise(signal_pa: Floats, events: Events, row: int, rng: np.random.Generator) -> Floats:
     """Give the noise the shape of real noise, which the synthesiser's Gaussian noise lacks.
 
     Loud noise comes in bursts and leans towards the middle of the range. A stalled strand may also
@@ -132,7 +133,7 @@ def _with_flicker(signal_pa: Floats, events: Events, row: int, rng: np.random.Ge
     return np.asarray(level + noise * skewed * bursts + slip_pa * (slow_noise(48) > 0.4))
 
 
-def _other_library(signal_pa: Floats, rng: np.random.Generator, gain_spread: float) -> Floats:
+def _with_other_gain(signal_pa: Floats, rng: np.random.Generator, gain_spread: float) -> Floats:
     """The signal with another gain and offset, and sometimes with more noise and with spikes."""
     gain = rng.uniform(0.85, 1.3) if rng.random() < 0.15 else rng.lognormal(0, gain_spread)
     signal = signal_pa * gain + rng.normal(0, 2.5)

@@ -55,8 +55,8 @@ def export(network: Network, framing: Framing, kit: Kit, typical: list[AlignedSi
     np.savez_compressed(
         folder / KNOWN_ANSWER_FILE, adc=adc, calibration=calibration, answer=answer.astype(np.float16)
     )
-    sealed = manifest.model_copy(update={"sha256": checksums(folder)})
-    (folder / MANIFEST_FILE).write_text(sealed.model_dump_json(indent=2) + "\n", "utf-8")
+    with_checksums = manifest.model_copy(update={"sha256": checksums(folder)})
+    (folder / MANIFEST_FILE).write_text(with_checksums.model_dump_json(indent=2) + "\n", "utf-8")
 
 
 class _Graph:

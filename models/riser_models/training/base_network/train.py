@@ -15,21 +15,24 @@ from riser_models.synthesis.bases import kmer_codes
 from riser_models.training.base_network.examples import AlignedSignal
 from riser_models.training.base_network.loss import NO_BASES, UNKNOWN, log_ratio_and_gradient
 from riser_models.training.base_network.network import Network, Shape
+from riser_models.training.loop import orthogonalised
 
 BATCH_READS, EXAMPLE_FRAMES = 12, 384
 REPORT_COUNT = 10
 MUON_RATE, ADAM_RATE, WEIGHT_DECAY, MOMENTUM = 0.018, 0.003, 0.04, 0.9
+# The learning rate rises over the first steps, and falls over the last COOL_DOWN_SHARE of the time. Weights
+# are rounded as for export during the last ROUNDED_SHARE.
 WARM_UP_STEPS, COOL_DOWN_SHARE, ROUNDED_SHARE = 30, 0.7, 0.1
-# A narrow band first teaches the network where the bases are. A wide one then lets it choose its timing.
+# The margin is how many bases a path may stray from the known alignment. A narrow one first teaches the
+# network where the bases are. A wider one then lets it choose its timing.
 NARROW_STEPS, NARROW_MARGIN, MARGIN = 150, 1, 4
 
 
 @dataclass(frozen=True)
 class Batch:
     features: torch.Tensor
-    targets: list[
-        tuple[Ints, Ints, Ints]
-    ]  # Each read's contexts, bases and positions, as the loss takes them.
+    # Each read's contexts, bases and positions, as the loss takes them.
+    targets: list[tuple[Ints, Ints, Ints]]
 
 
 def batch_of(examples: Sequence[AlignedSignal], framing: Framing, shape: Shape) -> Batch:
@@ -63,7 +66,7 @@ def _positions(example: AlignedSignal, frame_ends: Ints, delay_frames: int) -> I
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum whose updates are made orthogonal. torch's own uses bfloat16, which most CPUs only emulate."""
+    """The Muon optimizer. Unlike `loop.Muon`, it stays in float32 and does not scale its updates by shape."""
 
     def __init__(self, matrices: Sequence[torch.nn.Parameter]) -> None:
         super().__init__(matrices, {"lr": MUON_RATE})
@@ -74,13 +77,7 @@ class Muon(torch.optim.Optimizer):
         for matrix in group["params"]:
             momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
             update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
-            update /= update.norm() + 1e-12
-            for _ in range(5):  # Newton-Schulz iterations, with the coefficients published for Muon.
-                gram = update @ update.T
-                update = torch.addmm(
-                    update, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445
-                )
-            matrix.mul_(1 - group["lr"] * WEIGHT_DECAY).sub_(update, alpha=group["lr"])
+            matrix.mul_(1 - group["lr"] * WEIGHT_DECAY).sub_(orthogonalised(update), alpha=group["lr"])
 
 
 def train(

@@ -19,7 +19,7 @@ from riser_models.training.classes.sources import IGNORED, Arrays, Source
 from riser_models.training.loop import VALIDATION_STEP, TrainingSchedule, fit, half_precision, optimizers_for
 
 DETECTOR_FRAMES = 128
-BASES_WEIGHT = 0.5
+BASES_WEIGHT = 0.5  # Of the loss on the bases in the pore, against the other losses.
 VALIDATION_BATCHES = 12
 
 Draw = Callable[[int], Arrays]  # From a step's number to its reads.
@@ -28,7 +28,7 @@ Loss = Callable[[Batch], Tensor]
 
 @dataclass(frozen=True)
 class BatchSchedule:
-    """If `long_every` is set, one batch in so many has fewer and longer reads, to teach a long memory."""
+    """The size of batches. One in `long_every`, if set, has fewer and longer reads, to train long memory."""
 
     reads: int
     frames: int

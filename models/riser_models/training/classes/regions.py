@@ -1,4 +1,4 @@
-"""The start regions that the RNA classifier learns by heart.
+"""The start regions that the RNA classifier is trained to recognise one by one.
 
 A region is a stretch of 64 bases of one transcript, in which a read can start. The classifier has one output
 for each of the commonest regions, and one for the remaining reads of each class. Naming the region teaches it

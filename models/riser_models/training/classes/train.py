@@ -72,7 +72,10 @@ def _fine_tune(
 
 
 def _inheriting(classes: Sequence[str], base: RnaClassifier, manifest: Manifest) -> RnaClassifier:
-    """A class that the base model has by the same name starts from its outputs, and so needs few reads."""
+    """A classifier for `classes` that starts from the base model's weights.
+
+    A class that the base model has by the same name also starts from its outputs, and so needs few reads.
+    """
     known = {name.casefold(): members for name, members in class_names(manifest).items()}
     known |= {name.casefold(): (name,) for name in manifest.classes}
     members = [[manifest.classes.index(each) for each in known.get(name.casefold(), ())] for name in classes]
