@@ -23,7 +23,7 @@ def read_labels(path: Path, column: str = "class") -> dict[str, str]:
 def cells_by_read(
     path: Path, required: Columns, optional: Columns, cell_of: Callable[[Row], str]
 ) -> Iterator[tuple[Row, str, str]]:
-    """Each row, the id that signal files give its read, and its cell. A split read's first piece counts."""
+    """Each read's row, its id in the signal files, and its cell. A split read takes its first piece's."""
     rows = read_table(path, {**READ_ID_COLUMN, **required}, {**PIECE_COLUMNS, **optional})
     reads = ((origin_of_row(row), row) for row in rows if row["read_id"].casefold() not in _SUMS)
     firsts = first_pieces(reads, lists_every_piece=True, meaning=cell_of)
@@ -33,7 +33,7 @@ def cells_by_read(
 def gather_labels(
     path: Path, column: str, rows: Iterable[tuple[Row, str, str]], subject: str = "read"
 ) -> dict[str, str]:
-    """As `read_labels`, from each row with its id and label. The other arguments are for messages."""
+    """Labels by id from `rows` of (row, id, label), as in `read_labels`. The rest is for messages."""
     labels: dict[str, str] = {}
     means_none = functools.lru_cache(1024)(is_placeholder)
     for row, read_id, label in rows:
@@ -49,7 +49,7 @@ def gather_labels(
 
 
 def usual_spellings(counts: Counter[str]) -> dict[str, str]:
-    """For each label, the commonest way to spell it. In a tie, the plainest wins."""
+    """For each label, the commonest way to spell it. In a tie, the shortest in UTF-8 wins."""
     commonest: dict[str, str] = {}
     ranked = sorted(counts, key=lambda label: (-counts[label], len(label.encode())))
     return {

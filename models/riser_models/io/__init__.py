@@ -1,1 +1,1 @@
-"""Reading the files that users supply, and writing outputs safely."""
+"""Reads the files that users supply, and writes outputs safely."""

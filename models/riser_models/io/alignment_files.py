@@ -22,6 +22,7 @@ _GROUP_BARCODE = re.compile(r"(?:(?<=_)[A-Z]{3}-[A-Za-z\d-]+_)?barcode\d+$")
 
 @contextmanager
 def open_alignments(path: Path, with_bases: bool = True) -> Iterator[pysam.AlignmentFile]:
+    """Open a BAM, SAM or CRAM file. Errors within the block become an `InputError` that names the cause."""
     pysam.set_verbosity(0)  # htslib would print what the errors below say.
     if not os.environ.get("REF_PATH"):  # Before 1.22, htslib would ask a public server for the reference.
         os.environ["REF_PATH"] = os.devnull
@@ -48,7 +49,7 @@ def open_alignments(path: Path, with_bases: bool = True) -> Iterator[pysam.Align
         raise InputError(f"{path} is truncated, damaged or not BAM, SAM or CRAM: {error}") from error
     finally:
         if file is not None:
-            with suppress(OSError):  # It repeats any fault that reading met.
+            with suppress(OSError):  # Closing raises any error of reading again.
                 file.close()
 
 
@@ -57,7 +58,10 @@ def find_alignments(inputs: Sequence[Path]) -> list[Path]:
 
 
 def primary_records(inputs: Sequence[Path], aligned: bool = True) -> Iterator[pysam.AlignedSegment]:
-    """Of files and folders. Records that must be `aligned` may come without their bases."""
+    """The primary records of these files and folders.
+
+    With `aligned`, an unaligned file is refused, and a CRAM's records come without their bases.
+    """
     return from_each_file(find_alignments(inputs), lambda path: primaries_of(path, aligned, not aligned))
 
 
@@ -70,7 +74,7 @@ def primaries_of(path: Path, aligned: bool, with_bases: bool) -> Iterator[pysam.
 
 
 def all_records(file: pysam.AlignmentFile) -> Iterator[pysam.AlignedSegment]:
-    """pysam's `fetch` and `iter` both refuse a SAM file that lists no references."""
+    """Every record. pysam's `fetch` and `iter` both refuse a SAM file that lists no references."""
     return iter(file.__next__, None)
 
 
@@ -82,7 +86,10 @@ def origin_of(record: pysam.AlignedSegment) -> Origin:
 
 
 def barcode_reader(path: Path) -> Callable[[pysam.AlignedSegment], str]:
-    """For the records of one file. Dorado writes `BC`; MinKNOW leaves it to the read group and the folder."""
+    """A function that gives the barcode of each record of this file, or an empty string.
+
+    Dorado writes it in the `BC` tag. MinKNOW gives it only in the read group and the folder's name.
+    """
     by_group: dict[str, str] = {}
 
     def barcode(record: pysam.AlignedSegment) -> str:
@@ -99,7 +106,10 @@ def barcode_reader(path: Path) -> Callable[[pysam.AlignedSegment], str]:
 
 
 def _barcode_of_group(tags: dict[str, str], path: Path) -> str:
-    """`SM` is the barcode where `al` gives an alias. Before 1.1, Dorado put the run's sample name there."""
+    """`SM` counts as the barcode only beside an alias (`al`) or if it looks like one.
+
+    Before version 1.1, Dorado put the run's sample name in `SM`.
+    """
     if "al" in tags:
         return standard_barcode(tags["al"]) and standard_barcode(tags.get("SM", tags["al"]))
     named = _GROUP_BARCODE.search(tags["ID"]) or _GROUP_BARCODE.fullmatch(tags.get("SM", ""))

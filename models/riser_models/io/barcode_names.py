@@ -1,4 +1,4 @@
-"""How other tools, and people, write a barcode."""
+"""Gives one spelling to the many ways in which tools and people write a barcode."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from riser_models.io.tables import is_placeholder
 
 _NUMBER = re.compile(r"\+?0*(\d{1,9})([.,]0*)?")
-_NEGATIVE = re.compile(r"'?[-\N{MINUS SIGN}]\d+([.,]0*)?|\(\d+\)|\d+-")  # Accounting formats too.
+_NEGATIVE = re.compile(r"'?[-\N{MINUS SIGN}]\d+([.,]0*)?|\(\d+\)|\d+-")  # Or (1), or 1-.
 
 
 @functools.lru_cache(maxsize=1024)

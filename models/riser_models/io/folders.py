@@ -48,7 +48,7 @@ def find_files(
 
 
 def files_under(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """In order, at any depth. Links are followed, but no folder is entered twice."""
+    """The files with these suffixes at any depth, sorted. Links are followed, but each folder only once."""
 
     def skip_folder(error: OSError) -> None:
         skip(InputError(f"cannot read the folder {error.filename}: {error.strerror}"))

@@ -17,7 +17,7 @@ START_BYTES = 512
 class _Kind(NamedTuple):
     description: str
     start: bytes  # A regular expression, which ignores case.
-    suffix: str = ""  # Under a name with this suffix, text of no known kind counts as this kind too.
+    suffix: str = ""  # A file with this suffix may be replaced by this kind even if it holds plain text.
 
 
 _TEXT = _Kind("text", rb"[^\0-\x08\x0e-\x1f]*\Z")

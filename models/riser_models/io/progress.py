@@ -15,7 +15,7 @@ ITEMS_BETWEEN_UPDATES = 100
 
 @functools.cache
 def error_console() -> "Console":
-    """Spinners and bars can nest only if they share one console. rich is imported only for a terminal."""
+    """The one console of all spinners and bars, which can nest only if they share it."""
     from rich.console import Console
 
     return Console(stderr=True)

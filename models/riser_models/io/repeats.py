@@ -1,4 +1,4 @@
-"""Finds the reads that an input holds more than once, in 8 bytes for each read."""
+"""Finds the reads that occur more than once in an input, using 8 bytes of memory for each read."""
 
 import hashlib
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def keys_of_uuids(packed: bytes) -> Keys:
-    """A key for each 16 bytes. Among 30 million reads, the chance that any two share one is 1 in 40,000."""
+    """A key for each 16-byte UUID. Among 30 million reads, the chance that any two collide is 1 in 40,000."""
     halves = np.frombuffer(packed, ">u8").astype(np.uint64)
     return halves[::2] * _ODD_MULTIPLIER ^ halves[1::2]
 

@@ -19,7 +19,7 @@ MAX_NAMED = 100  # Of each kind.
 
 @dataclass
 class InputNotes:
-    """What is noted twice, as when a file is read again, counts once."""
+    """What was skipped or warned of. A message that comes twice, as when a file is reread, counts once."""
 
     skipped: dict[str, Kind] = field(default_factory=dict)  # By the message that names it.
     warnings: dict[str, None] = field(default_factory=dict)
@@ -42,7 +42,7 @@ _notes: ContextVar[InputNotes | None] = ContextVar("notes", default=None)
 
 @contextmanager
 def skipping() -> Iterator[InputNotes]:
-    """Within this block, bad input is skipped and noted. Elsewhere it raises, so none is lost unseen."""
+    """Within this block, bad input is skipped and noted. Outside one it raises an `InputError`."""
     token = _notes.set(notes := InputNotes())
     try:
         yield notes
@@ -67,7 +67,7 @@ def warn_of_repeats(count: int, noun: str = "read") -> None:
 
 
 def pass_on(notes: InputNotes) -> None:
-    """Take over what another process, or an inner block, noted."""
+    """Add the notes of another process, or of an inner `skipping` block, to the current ones."""
     for message, kind in notes.skipped.items():
         skip(InputError(message), kind)
     for message in notes.warnings:

@@ -53,11 +53,12 @@ def first_pieces(
     lists_every_piece: bool = False,
     meaning: Callable[[Value], object] = lambda value: value,
 ) -> Iterator[tuple[str, Value]]:
-    """Each whole read's id and value, then each split read's with the value of its first piece.
+    """The id and value of each whole read, and then of each split read, which takes its first piece's.
 
-    A model sees only the start of a signal, so a split read is left out if its first piece is in doubt:
-    if pieces of unknown order differ in `meaning`, or if one piece of unknown place is all there is.
-    A sequencing summary `lists_every_piece`; the reads of `bam_pass` do not.
+    A model sees only the start of a signal, so a split read is left out if its first piece is in doubt. That
+    is so if pieces of unknown order have values that differ in `meaning`, or if there is only one piece and
+    its place is unknown. Set `lists_every_piece` if no piece can be missing, as in a sequencing summary but
+    not in `bam_pass`; a lone piece then counts.
     """
     pieces: dict[str, dict[str, tuple[Origin, Value]]] = defaultdict(dict)
     for origin, value in records:
@@ -82,7 +83,7 @@ def first_pieces(
 
 
 def _seconds(time: str) -> float | None:
-    """Summaries give seconds, and FASTQ and BAM a date."""
+    """A start time in seconds, or None. Summaries give seconds, and FASTQ and BAM files a date."""
     with suppress(ValueError):
         return float(time.replace(",", "."))
     with suppress(ValueError):

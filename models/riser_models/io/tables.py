@@ -49,10 +49,12 @@ class Row:
 class MissingColumnError(InputError):
     def __init__(self, message: str, has_some: bool = False) -> None:
         super().__init__(message)
-        self.has_some = has_some  # Of the required columns. Otherwise the file is of another kind.
+        # Whether the table has some of the required columns. If it has none, it is a file of another kind.
+        self.has_some = has_some
 
 
 def is_placeholder(cell: str) -> bool:
+    """True for a cell that stands for no label, such as an empty one, `-`, `NA` or `unclassified`."""
     return bool(_PLACEHOLDER.fullmatch(cell))
 
 
@@ -166,6 +168,7 @@ def _is_comment(first_cell: str) -> bool:
 
 
 def plain_heading(name: str) -> str:
+    """A column's heading without letter case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 

@@ -14,7 +14,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 
 
 def is_gzipped(file: io.BufferedReader, path: Path) -> bool:
-    """Going by its content, since browsers unpack files and keep their names."""
+    """Goes by the file's content, since browsers unpack downloads but keep their names."""
     start = file.peek(len(GZIP_MAGIC))
     if not start and path.suffix.lower() == ".gz":
         raise EOFError("it is empty")

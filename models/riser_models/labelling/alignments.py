@@ -24,7 +24,7 @@ RIVAL_SHARE = 0.9
 PROGRESS_STEP = 20_000
 _ON_REFERENCE = (pysam.CMATCH, pysam.CDEL, pysam.CEQUAL, pysam.CDIFF)
 
-Verdict = Gene | str  # A read's gene, or the reason that it has none.
+GeneOrReason = Gene | str  # A read's gene, or why it has none.
 
 
 def label_reads(
@@ -33,7 +33,7 @@ def label_reads(
     """The gene of each read, under its id in the signal files, and the count of the others by reason."""
     gene_of, split_ids = GeneFinder(annotation), set()
 
-    def judged() -> Iterator[tuple[Origin, Verdict]]:
+    def judged() -> Iterator[tuple[Origin, GeneOrReason]]:
         for number, record in enumerate(primary_records(paths), 1):
             if (origin := origin_of(record)).is_piece:
                 split_ids.add(origin.read_id)
@@ -41,18 +41,18 @@ def label_reads(
             if number % PROGRESS_STEP == 0:
                 advance(PROGRESS_STEP)
 
-    verdicts: dict[str, Verdict] = {}
+    by_read: dict[str, GeneOrReason] = {}
     repeats = 0
-    for read_id, verdict in first_pieces(judged(), meaning=_class_of):
-        if read_id in verdicts:
+    for read_id, found in first_pieces(judged(), meaning=_class_of):
+        if read_id in by_read:
             repeats += 1
-            verdict = verdict if _class_of(verdict) == _class_of(verdicts[read_id]) else "ambiguous"
-        verdicts[read_id] = verdict
+            found = found if _class_of(found) == _class_of(by_read[read_id]) else "ambiguous"
+        by_read[read_id] = found
     warn_of_repeats(repeats)
-    verdicts |= dict.fromkeys(split_ids - verdicts.keys(), "split, with no sure first piece")
-    unlabelled = [read_id for read_id, verdict in verdicts.items() if isinstance(verdict, str)]
-    left_out = Counter(str(verdicts.pop(read_id)) for read_id in unlabelled)
-    genes = cast(dict[str, Gene], verdicts)  # Filtered in place, since a copy would double the memory.
+    by_read |= dict.fromkeys(split_ids - by_read.keys(), "split, with no sure first piece")
+    unlabelled = [read_id for read_id, found in by_read.items() if isinstance(found, str)]
+    left_out = Counter(str(by_read.pop(read_id)) for read_id in unlabelled)
+    genes = cast(dict[str, Gene], by_read)  # Filtered in place, since a copy would double the memory.
     if not genes:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.most_common()) or "no reads"
         raise InputError(f"no read could be labelled from {annotation.path} ({reasons})")
@@ -80,25 +80,23 @@ class GeneFinder:
         self._transcript = functools.cache(annotation.transcript)
         self._exons = functools.cache(annotation.exons)
 
-    def __call__(self, record: pysam.AlignedSegment) -> Verdict:
+    def __call__(self, record: pysam.AlignedSegment) -> GeneOrReason:
         reference = record.reference_name
         if record.is_unmapped or reference is None:
             return "unaligned"
         if record.query_alignment_length < MIN_ALIGNED_SHARE * (record.infer_read_length() or 0):
             return "less than half aligned"
-        verdict: Verdict
+        found: GeneOrReason
         if gene := self._transcript(reference):
-            verdict = "antisense" if record.is_reverse else gene
+            found = "antisense" if record.is_reverse else gene
         elif exons := self._exons(reference, "-" if record.is_reverse else "+"):
-            verdict = _best_gene(exons, _blocks(record))
+            found = _best_gene(exons, _blocks(record))
         else:
-            verdict = "on a reference that the annotation lacks"
-        return (
-            "pseudogene or unconfirmed" if isinstance(verdict, Gene) and not verdict.class_name else verdict
-        )
+            found = "on a reference that the annotation lacks"
+        return "pseudogene or unconfirmed" if isinstance(found, Gene) and not found.class_name else found
 
 
-def _best_gene(exons: ExonIndex, blocks: Sequence[Span]) -> Verdict:
+def _best_gene(exons: ExonIndex, blocks: Sequence[Span]) -> GeneOrReason:
     overlaps = exons.overlaps(blocks).most_common()
     if not overlaps:
         return "outside exons or antisense"
@@ -126,5 +124,5 @@ def _blocks(record: pysam.AlignedSegment) -> list[Span]:
     return [*blocks, (start, end)]
 
 
-def _class_of(verdict: Verdict) -> str:
-    return verdict.class_name if isinstance(verdict, Gene) else ""
+def _class_of(found: GeneOrReason) -> str:
+    return found.class_name if isinstance(found, Gene) else ""

@@ -20,14 +20,17 @@ from riser_models.labels import cells_by_read, gather_labels
 BARCODE_HEADINGS = ("predicted_barcode", "barcode_arrangement")
 MIN_SEQTAGGER_QUALITY = 50  # SeqTagger calls every read; its own tools trust calls from this quality.
 MIN_MAPPING_QUALITY = 60  # As in DeePlexiCon's paper.
-MAX_CONSTRUCT_BASES = 100_000
+MAX_CONSTRUCT_BASES = 100_000  # A longer reference is a chromosome, not one barcode's transcript.
 _CHROMOSOME = re.compile(r"chr.+|\d+|[XYM]|MT|[IVX]+|[23][LR]|N[CTW]_[\d.]+", re.IGNORECASE)
 
 
 def read_barcode_labels(path: Path, column: str = "barcode", only: Sequence[str] = ()) -> dict[str, str]:
-    """Barcodes by read id, without unclassified reads. A folder gives its basecalls', or else its tables'."""
+    """Barcodes by read id, without unclassified reads. `only` names the barcodes to keep.
+
+    For a folder they come from its BAM files, or else its FASTQ files, or else its tables.
+    """
     if basecalls := _basecall_files([path]):
-        labels = _from_basecalls(basecalls) or _from_constructs(basecalls, path)
+        labels = _from_basecalls(basecalls) or _from_reference_names(basecalls, path)
     else:
         labels = _from_table(path, column)
     if only:
@@ -84,7 +87,7 @@ def _basecall_files(inputs: Sequence[Path]) -> list[Path]:
     return named + [file for files in folders for file in files]
 
 
-def _from_constructs(files: Sequence[Path], source: Path) -> dict[str, str]:
+def _from_reference_names(files: Sequence[Path], source: Path) -> dict[str, str]:
     if has_suffix(files[0], FASTQ):
         raise InputError(_without_barcodes([source]))
     return barcodes_from_references([source], None)

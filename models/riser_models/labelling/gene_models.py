@@ -91,8 +91,9 @@ def is_fasta(path: Path) -> bool:
 
 
 def assign_classes(isoforms: Iterable[Isoform]) -> None:
-    """The gene's biotype decides: an isoform that codes for nothing still has the sequence of its mRNA.
+    """Set each isoform's `rna_class` from its gene's biotype.
 
+    The isoform's own does not count, since a non-coding isoform still shares sequence with its gene's mRNA.
     Where only transcripts have biotypes, the gene's is inferred from them.
     """
     genes: dict[str, list[Isoform]] = defaultdict(list)
@@ -118,7 +119,7 @@ def is_mtdna(record: FastaRecord) -> bool:
 
 
 def genes_of_mtdna(record: FastaRecord) -> list[Isoform]:
-    """A header cannot say where the genes lie. For any mtDNA but the human one, that takes a GTF."""
+    """The genes of a record of human mtDNA, recognised by its length. Other species need a GTF."""
     return [
         Isoform(
             gene.name,
@@ -134,7 +135,7 @@ def genes_of_mtdna(record: FastaRecord) -> list[Isoform]:
 
 
 def read_header(record: FastaRecord) -> Isoform:
-    """Of GENCODE, Ensembl, RefSeq or MANE; `>id gene=SYMBOL class=CLASS`; or a plain id."""
+    """Parse a FASTA header of GENCODE, Ensembl, RefSeq or MANE, `>id gene=SYMBOL class=CLASS`, or an id."""
     name, description = record.name, record.description
     bars = name.split("|")
     if len(bars) >= 8:
@@ -278,7 +279,7 @@ def _owners_in_gff3(line: _Line, features: dict[_Key, _Feature]) -> list[str]:
 
 
 def _owner_in_gtf(line: _Line, features: dict[_Key, _Feature], path: Path) -> str:
-    """The id of the line's gene or transcript. Its first line adds it to `features`, be that only an exon."""
+    """The id of the line's gene or transcript, which its first line adds to `features`, even an exon."""
     gene, transcript = _GTF_GENE.search(line.attributes), _GTF_TRANSCRIPT.search(line.attributes)
     if line.kind == "exon" and not transcript:
         raise InputError(f"{path}, line {line.number}: not GTF or GFF3: an exon names no transcript")

@@ -55,7 +55,7 @@ def is_pseudogene(biotype: str) -> bool:
 
 
 def class_of_biotype(biotype: str, symbol: str = "", in_mtdna: bool = False) -> str:
-    """Empty unless the biotype is a known one."""
+    """The RNA class of a gene with this biotype, or an empty string if it is unknown or a pseudogene."""
     kind = biotype.casefold()
     in_mtdna = in_mtdna or kind.startswith("mt_") or bool(_MTDNA_SYMBOL.match(symbol))
     if is_coding(kind):

@@ -38,6 +38,6 @@ def example_read(transcript_samples: int = 16_000, seed: int = 0) -> Adc:
 def export_with_example(
     folder: Path, manifest: Manifest, architecture: str, settings: Stored, transcript_samples: int
 ) -> Bundle:
-    """Complete a folder that holds a paper's network as a bundle, with this read as its known input."""
+    """Complete a folder that holds a paper's network as a bundle, with `example_read` as its test read."""
     manifest = manifest.model_copy(update={"architecture": architecture, "settings": settings.model_dump()})
     return export_bundle(folder, manifest, example_read(transcript_samples + 1), OFFSET, SCALE)

@@ -30,14 +30,17 @@ def read_signals(
 ) -> Iterator[SignalRead]:
     """Every read of these files and folders, once and in order, each cut to its first `max_samples`.
 
-    `kit` is what the user says of files that name none, or the wrong one.
+    `kit` is the user's `--kit`, for files that name no kit or the wrong one.
     """
     for _, read in read_parts(split_inputs(inputs), max_samples, kit):
         yield read
 
 
 def split_inputs(inputs: Sequence[Path], part_reads: int = PART_READS) -> list[Part]:
-    """Cut the input into parts. This opens each file, so a truncated one is found at once."""
+    """Cut the input into parts of at most `part_reads` reads.
+
+    This opens each file, so a truncated one is found at once.
+    """
 
     def split(path: Path) -> list[tuple[Part, Keys]]:
         with _reader_of(path) as reader:
@@ -96,7 +99,10 @@ class _DamageError(InputError):
 def _guarded(
     function: Callable[..., Iterable[Any]], paths: Sequence[Path]
 ) -> Iterator[Callable[..., Iterable[Any]]]:
-    """`function`, which takes a path first. The libraries of FAST5 and SLOW5 crash on some damaged files."""
+    """Gives `function`, whose first argument is a path, in a form that survives a crash of a library.
+
+    The libraries of FAST5 and SLOW5 crash on some damaged files, so those are read in a child process.
+    """
     for path in {path.suffix.lower(): path for path in paths}.values():
         _module_of(path)  # Imported once, here, and not again in each child.
 

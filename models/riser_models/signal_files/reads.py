@@ -21,6 +21,8 @@ _KIT_TAGS = ("sequencing_kit", "protocol_name", "exp_script_name", "flow_cell_pr
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SignalRead:
+    """One recorded read. Its current in pA is `(adc + offset) * scale`."""
+
     read_id: str
     channel: int  # 0 where the file does not say.
     start_sample: int
@@ -47,7 +49,7 @@ class BadRead(NamedTuple):
 def with_stated_kit(read: SignalRead, stated: Kit | None) -> SignalRead:
     """The user's kit replaces one that is missing, or that the sample rate contradicts.
 
-    Early RNA004 runs are tagged sqk-rna002. A tag that fits the rate stands, since an input may mix kits.
+    Early RNA004 runs are tagged sqk-rna002. A tag that fits the rate is kept, since an input may mix kits.
     """
     if stated is None or (read.kit and kit_at_rate(read.sample_rate_hz) != stated) or read.kit == stated:
         return read
@@ -90,7 +92,7 @@ class Part:
     stop: int
     read_count: int
     batch: int = 0  # In POD5, the batch of the read table whose rows are counted.
-    repeats: tuple[int, ...] = ()  # The places within the part of reads that the input has held before.
+    repeats: tuple[int, ...] = ()  # The indices, within the part, of reads that came earlier in the input.
 
 
 @dataclass(frozen=True)

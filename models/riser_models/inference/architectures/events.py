@@ -65,7 +65,7 @@ class TailDetector:
 
 
 class BarcodeModel(BufferedModel):
-    """Gives one frame of evidence for each read whose adapter it finds."""
+    """Gives one set of probabilities for each read whose adapter it finds."""
 
     def __init__(self, folder: Path, manifest: Manifest, slot_count: int, runtime: Runtime) -> None:
         super().__init__(slot_count)
@@ -74,30 +74,30 @@ class BarcodeModel(BufferedModel):
         self._detector_digest = manifest.sha256.get(DETECTOR_FILE)
         self._detector = TailDetector(folder / DETECTOR_FILE, slot_count, runtime)
         self._classifier = runtime.open(folder / BARCODE_CLASSIFIER_FILE)
-        self._leader: StreamingModel | None = None
-        # Whether the read's candidates come from the leader.
+        self._class_model: StreamingModel | None = None
+        # Whether the read's candidates come from the class model's detector, and not from this model's own.
         self._following = np.zeros(slot_count, np.bool_)
         self._sample_counts = np.zeros(slot_count, np.int64)
         self._samples_scanned = np.zeros(slot_count, np.int64)  # By this model's own detector.
         self._last_candidate = np.zeros(slot_count, np.int64)  # The sample of the last one tried.
         self._attempts = np.zeros(slot_count, np.int64)
 
-    def follow(self, leader: Model) -> bool:
-        """Take each read's first candidate from `leader`, if that is a class model with the same detector."""
+    def follow(self, class_model: Model) -> bool:
+        """Take each read's first candidate from `class_model`. False unless it has the same detector."""
         if (
-            isinstance(leader, StreamingModel)
-            and leader.detector_digest == self._detector_digest
-            and len(leader.exhausted) == len(self.exhausted)
+            isinstance(class_model, StreamingModel)
+            and class_model.detector_digest == self._detector_digest
+            and len(class_model.exhausted) == len(self.exhausted)
         ):
-            self._leader = leader
-        return self._leader is leader
+            self._class_model = class_model
+        return self._class_model is class_model
 
     def begin(self, slots: Ints, offset: Floats, scale: Floats) -> None:
         super().begin(slots, offset, scale)
         self._sample_counts[slots] = self._samples_scanned[slots] = 0
         self._last_candidate[slots] = self._attempts[slots] = 0
-        if self._leader:
-            self._following[slots] = self._leader.progress(slots)[0] == 0
+        if self._class_model:
+            self._following[slots] = self._class_model.progress(slots)[0] == 0
 
     def step(self, slots: Ints, chunks: Sequence[Adc]) -> Evidence:
         live = ~self.exhausted[slots]
@@ -105,17 +105,22 @@ class BarcodeModel(BufferedModel):
             if wanted:
                 self._sample_counts[slot] = len(self._extend(slot, chunk))
         slots = slots[live]
-        if self._leader:
-            self._classify_candidates(*self._leader_candidates(self._leader, slots[self._following[slots]]))
+        if self._class_model:
+            self._classify_candidates(
+                *self._shared_candidates(self._class_model, slots[self._following[slots]])
+            )
         alone = slots[~self._following[slots] & ~self.exhausted[slots]]
         if len(alone):
             self._classify_candidates(*self._own_candidates(alone))
         classified = slots[self.tail_start[slots] != NOT_FOUND]
         return Evidence(classified, self._last_candidate[classified], self._probabilities[classified])
 
-    def _leader_candidates(self, leader: StreamingModel, slots: Ints) -> tuple[Ints, Ints]:
-        """The leader finds only a read's first candidate. Stop following after it, or when out of step."""
-        frames_seen, handover_frame = leader.progress(slots)
+    def _shared_candidates(self, class_model: StreamingModel, slots: Ints) -> tuple[Ints, Ints]:
+        """The class model's candidates. It finds only the first of each read.
+
+        A read goes over to this model's own detector after that, or if the two have seen different samples.
+        """
+        frames_seen, handover_frame = class_model.progress(slots)
         in_step = frames_seen == self._sample_counts[slots] // FRAME_SAMPLES
         detected = in_step & (handover_frame < frames_seen)
         self._following[slots] = in_step & ~detected

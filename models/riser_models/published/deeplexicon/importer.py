@@ -12,7 +12,7 @@ from riser_models.published.deeplexicon.networks import ImageNetwork, bundle_ima
 RELEASED_STEM = "resnet20-final"
 RELEASED_BARCODES = 4
 # DeePlexiCon's threshold is 0.5. A bundle's must be above that, so that two barcodes cannot both reach it.
-OWN_THRESHOLD = 0.500001
+PUBLISHED_THRESHOLD = 0.500001
 CAREFUL_THRESHOLD = 0.99
 PAPER = "Molecular barcoding of native RNAs using nanopore sequencing and deep learning"
 
@@ -34,7 +34,7 @@ def import_network(network: ImageNetwork, file_name: str, output: Path) -> Bundl
         architecture="deeplexicon",
         classes=classes,
         targets={name: (name,) for name in classes},
-        default_thresholds={"careful": CAREFUL_THRESHOLD, "balanced": OWN_THRESHOLD},
+        default_thresholds={"careful": CAREFUL_THRESHOLD, "balanced": PUBLISHED_THRESHOLD},
         trained_on=(
             f"{file_name}: "
             + ("real RNA001 and RNA002 reads, by DeePlexiCon's authors" if released else "unknown reads"),

@@ -17,7 +17,7 @@ from riser_models.published.riser.preprocessing import Windowing
 
 THRESHOLD = 0.9  # RISER's own.
 RELEASED_NAME = re.compile(r"(?P<target>.+?)_model_(RNA00\d|R9\.4)", re.IGNORECASE)
-# As RISER's authors report for live runs.
+# The share of each class's reads that was depleted in live runs, as RISER's authors report it.
 PUBLISHED_DEPLETION = {"mRNA": 0.86, "mtRNA": 0.85, "globin": 0.93}
 
 

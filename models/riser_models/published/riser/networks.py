@@ -99,7 +99,7 @@ class _Probabilities(nn.Module):
 
 
 class _BlockedCnn(nn.Module):
-    """The same CNN in the form that ONNX Runtime runs fastest: 2-D, with channels padded to 16s."""
+    """The same CNN in the form that ONNX Runtime runs fastest: 2-D, with channels in blocks of 16."""
 
     def __init__(self, network: Cnn) -> None:
         super().__init__()

@@ -47,7 +47,7 @@ class AdapterSignals:
     candidate: Ints
     false_candidate: Ints
     barcodes: Ints
-    frame_points: int
+    frame_points: int  # The points in one frame of the adapter detector.
 
     @classmethod
     def of(cls, adapters: Sequence[Adapter], kit: Kit) -> Self:

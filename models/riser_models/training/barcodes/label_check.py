@@ -15,13 +15,13 @@ from riser_models.training.barcodes.alignment import align, events_of, level_row
 FEW_READS = 100  # Only barcodes with fewer are checked.
 REFERENCE_READS = 20  # Of each barcode. Each checked read is aligned with them all,
 NEAREST_READS = 5  # and its distance from a barcode is its mean cost of aligning with the nearest of them.
-BARCODE_EVENTS = 24
+BARCODE_EVENTS = 24  # Only the events nearest to the tail are compared.
 MARGIN = 0.025  # A read is doubtful if another barcode is nearer than its own by this much.
 MAX_BARCODES = 12  # With more, some other barcode is often nearer by chance.
 
 
 def without_doubtful(adapters: Sequence[Adapter], rng: np.random.Generator) -> list[Adapter]:
-    """The adapters but for those that are more like the reads of another barcode than those of their own."""
+    """The adapters, without those that resemble another barcode's reads more than their own barcode's."""
     counts = Counter(adapter.barcode for adapter in adapters)
     if len(counts) > MAX_BARCODES or min(counts.values()) <= 2 * NEAREST_READS:
         return list(adapters)
@@ -45,6 +45,6 @@ def without_doubtful(adapters: Sequence[Adapter], rng: np.random.Generator) -> l
     doubtful: set[Adapter] = set()
     for barcode, count in counts.items():
         suspects = [each for each, found in excesses.items() if each.barcode == barcode and found > MARGIN]
-        # Where the alignment cannot tell barcodes apart, most of the labels must still stand.
+        # At most a quarter are dropped, in case the alignment cannot tell these barcodes apart.
         doubtful.update(sorted(suspects, key=excesses.__getitem__, reverse=True)[: count // 4])
     return [adapter for adapter in adapters if adapter not in doubtful]

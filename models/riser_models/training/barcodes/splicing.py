@@ -20,15 +20,15 @@ KEPT_TAIL_POINTS = 128
 ALIGNED_EVENTS = 56
 # Pairs that align worse than this, for each event, are not spliced: one may be mislabelled or mostly a stall.
 MAX_MEAN_COST = 0.62
-CROSSOVER_SHARE = 0.15  # Of the events at which two reads agree.
-AGREEMENT_SD = 0.5
+CROSSOVER_SHARE = 0.15  # Of the events at which two reads agree, those where the new read crosses over.
+AGREEMENT_SD = 0.5  # Two events agree if their levels differ by fewer standard deviations than this.
 LEVEL_SCATTER_PA, TAIL_SCATTER_PA, GAIN_SCATTER = 1.0, 4.0, 0.12
 DWELL_SCATTER = 0.6  # The standard deviation of the log of each event's change in duration.
 MERGED_SHARE = 0.04  # Of events, those left out, as when the motor steps too fast to see.
 
 
 def with_spliced(adapters: Sequence[Adapter], wanted: int, rng: np.random.Generator) -> list[Adapter]:
-    """The real adapters, followed by made ones for each barcode that has fewer than `wanted`."""
+    """The real adapters, followed by spliced ones for each barcode that has fewer than `wanted`."""
     counts = Counter(adapter.barcode for adapter in adapters)
     scarce = [events_of(adapter) for adapter in adapters if counts[adapter.barcode] < wanted]
     made = []

@@ -82,7 +82,10 @@ def train_streaming(
     folder: Path,
     unknown_weight: float = 1,
 ) -> Bundle:
-    """With an `unknown_weight` under 1, more reads get a call, and so do more of unknown barcodes."""
+    """Train our own barcode classifier, and write it to `folder` as an uncalibrated bundle.
+
+    With an `unknown_weight` under 1, more reads get a call, including more reads of unknown barcodes.
+    """
     barcodes, base = data.classes, request.base_model(data.kit)
 
     def adapters(part: Part) -> list[Adapter]:
@@ -93,7 +96,7 @@ def train_streaming(
     if missing := set(barcodes) - {barcodes[adapter.barcode] for adapter in real}:
         raise InputError(f"no read of {', '.join(sorted(missing))} shows an adapter before a poly(A) tail")
     steps = request.steps or min(max(len(real), MIN_STEPS), MAX_STEPS)
-    # A short training cannot use many made reads.
+    # A short training cannot use many spliced reads.
     wanted = min(WANTED_READS, 2 * steps)
     rng = np.random.default_rng(schedule.seed)
     training = AdapterSignals.of(with_spliced(without_doubtful(real, rng), wanted, rng), data.kit)
@@ -114,7 +117,7 @@ def _can_calibrate(data: TrainingSet) -> bool:
 
 
 def _export(folder: Path, manifest: Manifest, kit: Kit) -> Bundle:
-    """The known input is the first synthetic read whose adapter the model finds, never a user's read."""
+    """Complete the bundle. Its test read is synthetic, so that none of the user's reads is stored."""
     for made in SyntheticLibrary(kit, seed=0, barcodes=[1] * 8).draw(KNOWN_INPUT_CANDIDATES):
         read = recorded(made.signal_pa[: made.tail_end], kit, np.random.default_rng(0))
         try:
