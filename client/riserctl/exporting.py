@@ -17,7 +17,7 @@ FILE_START = {
     "csv": rb"read_id,channel,",
     "parquet": rb"PAR1",
     "riser": rb"batch_start,",
-    "readfish": rb"[\w-]+\n",
+    "readfish": rb"[0-9a-f-]{36}\n",  # A read id is a UUID.
 }
 PIECE_BYTES = 1 << 20
 
@@ -40,7 +40,7 @@ def export_file(name: str | os.PathLike[str], format: ExportFormat) -> Iterator[
     if (
         path.is_file()
         and (start := read_file(path, Refused, 100))
-        and not re.match(FILE_START.get(format, b""), start)
+        and not re.match(FILE_START.get(format.lower(), b""), start)
     ):
         raise Refused(f"{path} exists and is not a {format} export; name another file, or remove that one")
     in_place = path.exists() and not path.is_file()  # A pipe or a device must not be replaced.

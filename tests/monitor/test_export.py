@@ -9,6 +9,7 @@ import pytest
 
 from riserctl import Refused
 from riserctl.cli import main
+from riserctl.exporting import export_file
 from riserd.journal import export
 from tests.monitor.made_up import MadeUpRun
 
@@ -82,6 +83,17 @@ def test_earlier_runs_can_be_exported_and_a_failure_leaves_the_old_file(served, 
         with pytest.raises(Refused, match=cause):
             client.export(folder / "a.csv", **arguments)
     assert [(path.name, path.read_bytes()) for path in folder.iterdir()] == [("a.csv", whole)]
+
+
+@pytest.mark.parametrize("format", ["readfish", "CSV"])
+def test_an_export_replaces_a_list_of_read_ids_but_not_one_of_genes(tmp_path, format):
+    listed = tmp_path / "list.txt"
+    listed.write_text("0a1b2c3d-0000-4000-8000-123456789abc\n")
+    with export_file(listed, "readfish") as file:
+        file.write(b"HBB\nMT-CO1\n")
+    with pytest.raises(Refused, match=f"is not a {format} export"), export_file(listed, format):
+        pass
+    assert listed.read_text() == "HBB\nMT-CO1\n"
 
 
 def test_a_journal_can_be_exported_with_no_daemon(run, tmp_path, capsys, monkeypatch):
