@@ -12,10 +12,12 @@ from riserd.steering.manager import ChangeRequest, Conflict, Current, PolicyMana
 from riserd.steering.recovery import DAEMON_AUTHOR
 
 TICK_SECONDS = 0.25
+UNTIL_STEP_IS_TAKEN = Hold(
+    group=EVERY_GROUP, guard="schedule", reason="a step is due but could not be stored; riserd keeps trying"
+)
 
 
 def keep_schedules(policies: PolicyManager, stopping: threading.Event) -> None:
-    """A late change ejects nothing extra, because the loop itself stops each rule when its time is up."""
     while not stopping.wait(TICK_SECONDS):
         for current in map(policies.current, policies.every_position()):
             if current.run:
@@ -34,6 +36,8 @@ def make_due_changes(policies: PolicyManager, current: Current) -> None:
     if not schedule.is_due(policy, now, reads):
         return
     request = ChangeRequest(current.revision.position, DAEMON_AUTHOR, current.revision.number, by_user=False)
+    other_holds = tuple(hold for hold in policy.holds.active if hold != UNTIL_STEP_IS_TAKEN)
+    policy = policy.but(holds=policy.holds.but(active=other_holds))
     try:
         advanced, happened = schedule.advanced(policy, current.cell, now, reads)
         policies.change(request, lambda _: Proposal(advanced, "; ".join(happened)))
@@ -44,3 +48,9 @@ def make_due_changes(policies: PolicyManager, current: Current) -> None:
         holds = policy.holds.adding(Hold(group=EVERY_GROUP, guard="schedule", reason=reason))
         stopped = schedule.without_due_steps(policy, now, reads).but(holds=holds, rejection=None)
         policies.pause(request, lambda _: Proposal(stopped, reason))
+    except Exception:
+        # The loop itself stops a rule when its time is up, but it does not count reads.
+        held = current.policy.but(holds=current.policy.holds.adding(UNTIL_STEP_IS_TAKEN))
+        if held != current.policy and any(step.at_reads and step.is_due(now, reads) for step in policy.steps):
+            policies.pause(request, lambda _: Proposal(held, UNTIL_STEP_IS_TAKEN.describe()))
+        raise

@@ -52,14 +52,35 @@ def test_steps_missed_while_the_daemon_was_away_are_taken_in_order(lab, riserctl
     assert lab.targets() == [CONTROL] * 12
 
 
-def test_a_step_is_taken_at_its_count_and_not_again_after_a_rollback(lab, riserctl):
-    riserctl("set-target coding")
-    riserctl("split mod2 none noncoding --at-reads 10")
+def add_reads(lab, count):
     row = Decision(
         "r", 1, "a", 0, 1, time.time(), 1, "all", CODING, "m", "undecided", None, "", None, "keep", "unsure"
     )
+    lab.run.journal.add([row] * count)
+
+
+def test_nothing_is_ejected_until_a_step_that_is_due_can_be_stored(lab, riserctl):
+    riserctl("set-target coding")
+    riserctl("set-target noncoding --at-reads 10")
+    add_reads(lab, 10)
+    store, numbers = lab.policies.store.path, set()
+    away = store.rename(lab.folder / "away")
+    for _ in range(2):
+        with pytest.raises(OSError, match="could not be stored"):
+            lab.keep_schedule()
+        assert lab.targets() == [f"{CODING} (paused)"] * 12
+        numbers.add(lab.run.revision.number)
+    assert len(numbers) == 1
+    away.rename(store)
+    lab.keep_schedule()
+    assert lab.targets() == [NONCODING] * 12 and "guard" not in lab.alarms()
+
+
+def test_a_step_is_taken_at_its_count_and_not_again_after_a_rollback(lab, riserctl):
+    riserctl("set-target coding")
+    riserctl("split mod2 none noncoding --at-reads 10")
     for reads, targets in ((9, [CODING, CODING]), (1, [NONCODING, CONTROL])):
-        lab.run.journal.add([row] * reads)
+        add_reads(lab, reads)
         lab.keep_schedule()
         assert lab.targets()[:2] == targets
     riserctl("set-target none --at-reads 10", refused="already past")
