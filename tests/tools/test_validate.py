@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from riser_tools.cli import main
+from riserd.policy.catalogue import Evidence, weights_digest
 from tests.tools.made_runs import LEAVES, MadeRun, group, write_reference
 from tests.tools.test_proof import CONTROL, GLOBIN, TREATED, pool
 
@@ -23,12 +24,21 @@ def dry_run(tmp_path, mistaken_turns=0, turns=8, simulated=False, **changes):
     return run
 
 
+def failing_after_a_pass(tmp_path):
+    entry = {"target": "globin", "signal": "real", "source": "a run", "target_reads": 64, "other_reads": 64}
+    path = tmp_path / "state/evidence" / f"{weights_digest({'reader.onnx': '1'})}.json"
+    path.parent.mkdir(parents=True)
+    path.write_text(Evidence(validation=[entry]).model_dump_json())
+    return dry_run(tmp_path, 1, unvalidated=[])
+
+
 @pytest.mark.parametrize(
     ("make", "without", "status", "said", "recorded"),
     [
         (dry_run, (), 0, "globin in made: passed, on 64 reads of it and 64 others", [("globin", True)]),
         (lambda path: dry_run(path, 1), (), 3, "12.5% of other reads were called on", [("globin", False)]),
         (lambda path: dry_run(path, 1, unvalidated=[]), (), 3, "If it has earlier evidence", []),
+        (failing_after_a_pass, (), 3, "FAILED", [("globin", False)]),
         (lambda path: dry_run(path, turns=6), (), 3, "too few reads: 48 of it and 48 others", []),
         (dry_run, ["HBB"], 3, "no evidence: reference1.fa has no adult globin", []),
         (lambda path: dry_run(path, preset=None), (), 3, "evidence is for the default preset", []),

@@ -32,6 +32,21 @@ def weights_digest(sha256: Mapping[str, str]) -> str:
     return hashlib.sha256(repr(sorted(sha256.items())).encode()).hexdigest()
 
 
+def _evidence_path(state_dir: Path, sha256: Mapping[str, str]) -> Path:
+    return state_dir / "evidence" / f"{weights_digest(sha256)}.json"
+
+
+def added_evidence(state_dir: Path, sha256: Mapping[str, str]) -> tuple[Validation, ...]:
+    """The results that `Catalogue.add_evidence` has kept for a model, oldest first."""
+    path = _evidence_path(state_dir, sha256)
+    try:
+        return Evidence.model_validate_json(path.read_bytes()).validation if path.exists() else ()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged; remove it, and run riser validate again") from error
+
+
 class Catalogue:
     """Reads from disk each time, so that a model that was added or replaced mid-run is seen."""
 
@@ -70,28 +85,18 @@ class Catalogue:
         if not names:
             raise InputError("the daemon has no model with these checksums; its files may have changed")
         with self._adding_evidence:
-            kept = [*self._evidence(sha256), *entries][-MAX_EVIDENCE_ENTRIES:]
-            with whole_file(self._evidence_path(sha256)) as staged:
+            kept = [*added_evidence(self._settings.state_dir, sha256), *entries][-MAX_EVIDENCE_ENTRIES:]
+            with whole_file(_evidence_path(self._settings.state_dir, sha256)) as staged:
                 staged.write_text(Evidence(validation=tuple(kept)).model_dump_json(indent=1), "utf-8")
         return names
 
     def with_evidence(self, bundle: Bundle) -> Bundle:
         """The bundle with `add_evidence`'s results at the end of its manifest; itself if they are there."""
-        manifest, added = bundle.manifest, self._evidence(bundle.manifest.sha256)
+        manifest, added = bundle.manifest, added_evidence(self._settings.state_dir, bundle.manifest.sha256)
         validation = (*(entry for entry in manifest.validation if entry not in added), *added)
         if validation == manifest.validation:
             return bundle
         return replace(bundle, manifest=manifest.model_copy(update={"validation": validation}))
-
-    def _evidence_path(self, sha256: Mapping[str, str]) -> Path:
-        return self._settings.state_dir / "evidence" / f"{weights_digest(sha256)}.json"
-
-    def _evidence(self, sha256: Mapping[str, str]) -> tuple[Validation, ...]:
-        path = self._evidence_path(sha256)
-        try:
-            return Evidence.model_validate_json(path.read_bytes()).validation if path.exists() else ()
-        except (OSError, ValidationError) as error:
-            raise InputError(f"{path} is damaged; remove it, and run riser validate again") from error
 
     def default_for(self, kit: Kit) -> Bundle:
         return self._configured_for(kit, "class") or self.named(default_bundle(kit).folder.name)

@@ -27,6 +27,8 @@ from riser_tools.reporting.run_folder import RunFolder, recorded_folders, unread
 from riser_tools.reporting.runs import Condition, ReportedRun, choose_runs
 from riser_tools.reporting.truth import has_target
 from riserctl import Client, RiserError
+from riserd.journal.schema import JOURNAL_FILE
+from riserd.policy.catalogue import added_evidence
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -57,10 +59,8 @@ def run(arguments: Namespace) -> int:
             _print_accuracy(condition, own, alignments)
         findings += judge_classes(condition.group, own, alignments)
     findings = latest_of_each(findings)
-    # The classes and barcodes that riserd refused to eject for at some time in this run.
-    unproven = {name for group in run.groups for name in group.unvalidated}
     for finding in findings:
-        print(f"{finding.name} in {finding.model}: {_verdict(finding, finding.name in unproven)}")
+        print(f"{finding.name} in {finding.model}: {_verdict(finding, run, arguments.state_dir)}")
 
     if not (findings or dry_runs):
         raise InputError("no evidence yet: too few basecalls have one of the barcode model's barcodes")
@@ -69,7 +69,7 @@ def run(arguments: Namespace) -> int:
     elif run.info["simulated"] or run.info.get("synthetic"):
         print("The reads are simulated, so they are no evidence for a real flow cell. Nothing was recorded.")
     else:
-        _record(run, findings, unproven, arguments.address)
+        _record(run, findings, arguments.state_dir, arguments.address)
     if not all(finding.passed for finding in findings):
         return FAILED_EXIT_STATUS
     if dry_runs:
@@ -105,21 +105,34 @@ def _print_accuracy(condition: Condition, own: pl.DataFrame, alignments: Alignme
         print(f"  not checked in full: {gap}")
 
 
-def _verdict(finding: Finding, is_unproven: bool) -> str:
+def _verdict(finding: Finding, run: ReportedRun, state_dir: Path) -> str:
     if finding.passed:
         return f"passed, on {finding.target_reads:,} reads of it and {finding.other_reads:,} others"
     verdict = f"no evidence: {finding.why_not_judged or '; '.join(finding.shortcomings)}"
     # The journal does not say whether a barcode that no rule named has evidence.
-    earlier = "" if is_unproven else ". If it has earlier evidence, riserd will still eject for it"
-    return ("" if finding.why_not_judged else "FAILED, ") + verdict + earlier
+    if not (_was_unproven(finding, run) or _is_recorded(finding, run, state_dir)):
+        verdict += ". If it has earlier evidence, riserd will still eject for it"
+    return ("" if finding.why_not_judged else "FAILED, ") + verdict
 
 
-def _record(run: ReportedRun, findings: Sequence[Finding], unproven: set[str], address: str | None) -> None:
-    """Send the findings to the daemon.
+def _was_unproven(finding: Finding, run: ReportedRun) -> bool:
+    """Whether riserd refused to eject for this class or barcode at some time in the run."""
+    return any(finding.name in group.unvalidated for group in run.groups)
 
-    A failure withdraws the evidence that an earlier check of this run gave, but none that the run began with.
-    """
-    judged = [one for one in findings if one.passed or (one.name in unproven and not one.why_not_judged)]
+
+def _is_recorded(finding: Finding, run: ReportedRun, state_dir: Path) -> bool:
+    """A failure withdraws the evidence that an earlier check gave, but not what only the model came with."""
+    if finding.why_not_judged:
+        return False
+    if finding.passed or _was_unproven(finding, run):
+        return True
+    if (state_dir / JOURNAL_FILE).exists():  # The user named runs/POSITION/RUN inside the state folder.
+        state_dir /= "../../.."
+    return any(entry.target == finding.name for entry in added_evidence(state_dir, finding.model_sha256))
+
+
+def _record(run: ReportedRun, findings: Sequence[Finding], state_dir: Path, address: str | None) -> None:
+    judged = [finding for finding in findings if _is_recorded(finding, run, state_dir)]
     try:
         with Client(address) as client:
             for finding in judged:
