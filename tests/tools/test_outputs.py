@@ -1,5 +1,6 @@
 """No command replaces a file of another kind than it writes."""
 
+import errno
 import gzip
 import os
 from pathlib import Path
@@ -99,3 +100,9 @@ def test_a_table_may_go_into_a_pipe(inputs):
     os.close(writing)
     with os.fdopen(reading) as pipe:
         assert [line.split("\t")[0] for line in pipe] == ["read_id", level_read(0).read_id]
+
+
+def test_a_full_disk_names_the_file(tmp_path):
+    with pytest.raises(OSError, match=r"No space.*labels\.tsv"), whole_file(tmp_path / "labels.tsv"):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert not list(tmp_path.iterdir())

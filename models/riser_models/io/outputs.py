@@ -111,5 +111,9 @@ def _staged(path: Path) -> Iterator[Path]:
     try:
         yield staging / path.name
         (staging / path.name).replace(path)
+    except OSError as error:
+        if is_disk_full(error):  # A failed write names no file.
+            error.filename = error.filename or str(path)
+        raise
     finally:
         shutil.rmtree(staging)
