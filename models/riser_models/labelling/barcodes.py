@@ -34,16 +34,19 @@ def read_barcode_labels(path: Path, column: str = "barcode", only: Sequence[str]
     else:
         labels = _from_table(path, column)
     if only:
-        present = {name.casefold(): name for name in labels.values()}
-        if absent := [name for name in only if standard_barcode(name).casefold() not in present]:
-            raise InputError(
-                f"{path} has no read of {absent[0]}; it has {', '.join(sorted(present.values()))}"
-            )
-        wanted = {present[standard_barcode(name).casefold()] for name in only}
-        labels = {read_id: name for read_id, name in labels.items() if name in wanted}
+        labels = only_barcodes(labels, only, str(path))
     if not 2 <= (count := len(set(labels.values()))) <= MAX_BARCODES:
         raise InputError(f"a model takes 2 to {MAX_BARCODES} barcodes, but {path} gives {count:,}")
     return labels
+
+
+def only_barcodes(labels: Mapping[str, str], only: Sequence[str], source: str) -> dict[str, str]:
+    """The labels of the barcodes that a user named. Each must occur in `source`."""
+    present = {name.casefold(): name for name in labels.values()}
+    if absent := [name for name in only if standard_barcode(name).casefold() not in present]:
+        raise InputError(f"{source} has no read of {absent[0]}; it has {', '.join(sorted(present.values()))}")
+    wanted = {present[standard_barcode(name).casefold()] for name in only}
+    return {read_id: name for read_id, name in labels.items() if name in wanted}
 
 
 def barcodes_from_tags(paths: Sequence[Path]) -> dict[str, str]:

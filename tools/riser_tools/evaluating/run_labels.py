@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from riser_models.errors import InputError
-from riser_models.io.barcode_names import standard_barcode
 from riser_models.io.folders import POD5
 from riser_models.io.skipping import from_each_file, warn
 from riser_models.kits import Kit
+from riser_models.labelling.barcodes import only_barcodes
 from riser_models.playback import LIVE_SAMPLES
 from riser_models.reference.aligning import GeneAligner, on_all_cores
 from riser_models.reference.catalogue import Reference
@@ -38,11 +38,7 @@ def barcode_labels(folder: RunFolder, only: Sequence[str]) -> dict[str, str]:
         raise InputError(f"no basecall of {folder.folders[0]} has a barcode; switch barcoding on in MinKNOW")
     if not only:
         return _without_scarce(labels, max(MIN_LABEL_READS, MIN_BARCODE_SHARE * len(labels)))
-    present = {name.casefold(): name for name in labels.values()}
-    if absent := [name for name in only if standard_barcode(name).casefold() not in present]:
-        raise InputError(f"the run has no read of {absent[0]}; it has {', '.join(sorted(present.values()))}")
-    chosen = {present[standard_barcode(name).casefold()] for name in only}
-    return {read_id: name for read_id, name in labels.items() if name in chosen}
+    return only_barcodes(labels, only, "the run")
 
 
 def signals_of(folder: RunFolder, read_ids: Collection[str], kit: Kit | None) -> Iterator[SignalRead]:
