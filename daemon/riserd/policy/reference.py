@@ -71,9 +71,12 @@ class ReferenceLoader:
 
         def compare() -> None:
             similar = []
-            with self._comparing, suppress(InputError):  # A target in force may have lost its files.
-                similar = self.get("").similar_genes(stored_sequences(self._state_dir, digests))
-            found.set_result(similar)
+            try:
+                with self._comparing, suppress(InputError):  # A target in force may have lost its files.
+                    similar = self.get("").similar_genes(stored_sequences(self._state_dir, digests))
+                found.set_result(similar)
+            except Exception as error:
+                found.set_exception(error)
 
         start_thread("similar-genes", compare)  # An executor's thread would delay the daemon's exit.
         return found

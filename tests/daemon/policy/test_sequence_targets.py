@@ -213,6 +213,12 @@ def test_a_request_waits_for_the_reference_and_a_pause_does_not(lab, riserctl, m
     assert "reference" not in lab.alarms()
 
 
+def test_a_failed_search_for_similar_genes_is_reported(lab, riserctl, monkeypatch):
+    monkeypatch.setattr(answers, "SIMILAR_GENES_SECONDS", 20)
+    monkeypatch.setattr(reference, "stored_sequences", lambda *_: (lab.folder / "gone").read_bytes())
+    assert "the search for similar genes failed" in riserctl(f"set-target ACTB {DEPLETE}")
+
+
 def test_a_bundle_of_sequences_depletes_with_no_evidence_and_enriches_behind_the_gate(lab, riserctl):
     (lab.folder / "new.fa").write_text(f">new\n{GENES['NEW']}\n")
     assert riser(["train", "--fasta", "spike=new.fa", "--kit", "RNA004", "-o", "models/ours"]) == 0

@@ -12,6 +12,7 @@ from riserd.api.messages import group_message, policy_message
 from riserd.events import EventLog
 from riserd.policy.groups import Group, Treatment, describe_lack_of_evidence
 from riserd.policy.reference import ReferenceLoader
+from riserd.retry import explain
 from riserd.steering.manager import Change
 
 CLASS_WORDS = {"other": "unfamiliar RNA"}
@@ -191,6 +192,8 @@ def similar_gene_warnings(change: Change, reference: ReferenceLoader, events: Ev
 
     def describe(search: Future[list[SimilarGene]], shown: int) -> str:
         name, mode = searches[search]
+        if error := search.exception():
+            return f"in {name}, the search for similar genes failed, so there may be some: {explain(error)}"
         if not (
             found := [f"{one.gene} (like {one.target_gene}, {one.share:.0%})" for one in search.result()]
         ):
@@ -201,16 +204,17 @@ def similar_gene_warnings(change: Change, reference: ReferenceLoader, events: Ev
         )
 
     def report(search: Future[list[SimilarGene]]) -> None:
-        events.emit("similar_genes", describe(search, LOGGED_GENES), "warning" if search.result() else "info")
+        warns = search.exception() or search.result()
+        events.emit("similar_genes", describe(search, LOGGED_GENES), "warning" if warns else "info")
 
     done, pending = wait(searches, SIMILAR_GENES_SECONDS)
-    cut_short = {search for search in done if len(search.result()) > NAMED_GENES}
+    cut_short = {search for search in done if not search.exception() and len(search.result()) > NAMED_GENES}
     for search in pending | cut_short:
         search.add_done_callback(report)
     warnings = [
         describe(search, NAMED_GENES) + (" (see riserctl events)" if search in cut_short else "")
         for search in done
-        if search.result()
+        if search.exception() or search.result()
     ]
     if pending:
         warnings.append(
