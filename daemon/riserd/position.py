@@ -52,6 +52,7 @@ class Position:
         self._position_lock = ExitStack()
         self._connecting_since = time.monotonic()
         self._unsent_events: deque[Event] = deque(maxlen=MAX_UNSENT_EVENTS)  # For MinKNOW's message log.
+        self._sender: threading.Thread | None = None
         self._stopping = threading.Event()
         self._wake = threading.Event()
         self._thread = start_thread(f"position-{info.name}", self._follow)
@@ -125,6 +126,8 @@ class Position:
                 self._end_run_if_over(watch)  # A device may be unplugged the moment that its run ends.
                 self._policies.disconnected(info.name)
                 if self._stopping.is_set():
+                    if self._sender:
+                        self._sender.join()
                     self._send_events(queries)
 
     def _tick(self, queries: Queries, watch: RunWatch) -> None:
@@ -133,12 +136,15 @@ class Position:
         self._connected = True
         self.events.clear("connection")
         self.events.alarms()  # Asking for the alarms clears those that have expired.
-        self._send_events(queries)
+        if self._unsent_events and not (self._sender and self._sender.is_alive()):
+            # MinKNOW may be slow to take a message, and this thread keeps the guards' clock up to date.
+            self._sender = start_thread(f"messages-{self.info.name}", lambda: self._send_events(queries))
         self._wake.wait(TICK_SECONDS)
         self._wake.clear()
 
     def _send_events(self, queries: Queries) -> None:
-        with suppress(grpc.RpcError):  # The log and the journal have the message, too.
+        # The log and the journal have the message, too. gRPC raises ValueError once the channel is closed.
+        with suppress(grpc.RpcError, ValueError):
             while self._unsent_events:
                 queries.tell_user(self._unsent_events.popleft())
 

@@ -1,4 +1,4 @@
-"""A Read Until session: one stream of reads from MinKNOW, the thread that decides them, and its alarms."""
+"""A Read Until session: one stream of reads from MinKNOW, the threads that decide and guard, and alarms."""
 
 import threading
 import time
@@ -18,6 +18,7 @@ from riserd.settings import Settings
 
 ALARMS = ("stalled", "no_calibration", "read_classes", "paused", "not_deciding")  # Cleared on closing.
 LAST_ANSWERS_SECONDS = 1.0  # How long a closing session waits for MinKNOW to confirm its ejections.
+GUARD_INTERVAL_SECONDS = 0.25
 LONG_PAUSE_SECONDS = 15 * 60  # Well over a pore scan.
 
 
@@ -63,6 +64,8 @@ class ReadUntilSession:
             raise
         self.running = True
         self._thread = start_thread(f"loop-{run.info.position}", self._decide)
+        self._closing = threading.Event()
+        self._guard_thread = start_thread(f"guards-{run.info.position}", self._check_guards)
         run.journal.note(
             "acquisitions",
             {
@@ -83,6 +86,22 @@ class ReadUntilSession:
             self.running = False
             self._ended.set()
 
+    def _check_guards(self) -> None:
+        """Has a thread of its own, so that no call to MinKNOW holds up a guard."""
+        stream, was_sequencing, before_seconds = self.stream, False, 0.0
+        try:
+            while not self._closing.wait(GUARD_INTERVAL_SECONDS):
+                sequencing, acquired_seconds = stream.sequencing(), stream.acquired_seconds
+                if sequencing:
+                    sequenced_seconds = max(0, acquired_seconds - before_seconds) if was_sequencing else 0
+                    self._guards.check(sequenced_seconds, stream.sampled_levels_pa())
+                was_sequencing, before_seconds = sequencing, acquired_seconds
+        except Exception as error:
+            stream.stop_sending()  # Nothing is ejected without the guards.
+            self._crash = f"the guards failed: {explain(error)}"
+            self._run.events.alarm("loop_failed", self._crash, transient=True)
+            stream.close()
+
     @property
     def stalled(self) -> bool:
         """Whether the loop is stuck. It normally iterates several times a second, even without chunks."""
@@ -93,14 +112,10 @@ class ReadUntilSession:
         return self._crash or f"the stream of reads ended{f' ({explain(failure)})' if failure else ''}"
 
     def poll(self) -> None:
-        """Refresh the stream, run the guards and update the alarms. Call it several times a second."""
+        """Refresh the stream and update the alarms. Call it several times a second."""
         stream, events = self.stream, self._run.events
-        acquired_seconds = stream.acquired_seconds
         stream.refresh()
         sequencing, now = stream.sequencing(), time.monotonic()
-        if sequencing:
-            sequenced_seconds = stream.acquired_seconds - acquired_seconds if self._was_sequencing else 0
-            self._guards.check(max(0, sequenced_seconds), stream.sampled_levels_pa())
         self._announce_control()
         if self._in_control and self.running and sequencing != self._was_sequencing:
             self._was_sequencing = sequencing
@@ -142,6 +157,8 @@ class ReadUntilSession:
     def close(self, reason: str) -> None:
         """Waits until the loop has ended, because the next session's loop will use the same models."""
         self.stream.stop_sending()
+        self._closing.set()
+        self._guard_thread.join()
         self._announce_control()  # A very short session may have ejected reads before it was first polled.
         give_up_at = time.monotonic() + LAST_ANSWERS_SECONDS
         while len(self.decider.ejections) and self.running and time.monotonic() < give_up_at:

@@ -26,7 +26,7 @@ class _Watched:
 
 
 class GuardMonitor:
-    """It runs on the position's thread, so it costs the loop nothing, and it never waits for a disk."""
+    """It has a thread of its own, so it costs the loop nothing, and waits for neither MinKNOW nor a disk."""
 
     def __init__(self, run: Run, policies: PolicyManager, settings: Settings) -> None:
         self._run = run
