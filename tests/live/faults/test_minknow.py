@@ -7,6 +7,7 @@ from tests.live.faults.observing import (
     logging_and_recovering,
     stop_and_audit,
     wait_for_alarm,
+    wait_for_log,
     wait_for_recovery,
 )
 
@@ -61,6 +62,7 @@ def test_nothing_is_ejected_unless_minknow_is_sequencing_rna(rigged):
     position = bench.simulator.position
     deplete(bench.client)
     wait_for_recovery(bench)
+    wait_for_log(bench, "took control")  # Only later pauses are logged.
 
     for close_streams, state, logged in (
         (False, "paused", "not sequencing"),
