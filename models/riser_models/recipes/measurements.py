@@ -23,23 +23,16 @@ SHORT_CHUNK_SECONDS = 0.4
 
 
 def measure(
-    bundle: Bundle, data: Path, synthetic: TrialReads, lncrna: TrialReads, hek293t: TrialReads
+    bundle: Bundle, data: Path, synthetic: TrialReads, lncrna: TrialReads
 ) -> tuple[list[Validation], list[str]]:
-    """Validation entries and further findings.
-
-    `lncrna` has reads of genes left out of training, and `hek293t` mRNA reads that start as held-out ones do.
-    """
+    """Validation entries and further findings. `lncrna` has reads of genes left out of training."""
     reads = data / "reads"
-    source = "fresh reads of varied quality, with lncRNA only from genes never trained on"
+    source = "fresh reads of varied quality, with lncRNA genes and HEK293T mRNA 3' ends left out of training"
     entries = validations(evaluate(bundle, list(synthetic), synthetic.labels), source)
-    lost, ejected = (
-        _call_shares(bundle, list(each), "noncoding")[Call.OFF_TARGET] for each in (lncrna, hek293t)
-    )
+    lost = _call_shares(bundle, list(lncrna), "noncoding")[Call.OFF_TARGET]
     findings = [
         f"Synthetic: enriching noncoding ejects {lost:.1%} of {len(lncrna.labels):,} reads "
-        "of lncRNA genes never trained on.",
-        f"Synthetic: it ejects {ejected:.1%} of {len(hek293t.labels):,} mRNA reads made from the genes and "
-        "3' ends of the HEK293T reads held out of training.",
+        "of lncRNA genes never trained on."
     ]
     if bundle.kit == RNA002:
         hela, labels = _test_part(reads / "hela_rna002.pod5"), read_labels(reads / "hela_rna002.labels.tsv")

@@ -23,7 +23,7 @@ from riser_models.signal_files import read_signals
 from riser_models.synthesis.background import CELL_LINE
 from riser_models.synthesis.pore import Pore
 from riser_models.synthesis.recording import TrialReads
-from riser_models.synthesis.transcriptome import Transcript, Transcriptome
+from riser_models.synthesis.transcriptome import Transcriptome
 from riser_models.training.classes.bundling import StreamingNetworks
 from riser_models.training.classes.fit import BatchSchedule, fit_classifier, fit_detector
 from riser_models.training.classes.networks import AdapterDetector, ClassifierShape, RnaClassifier
@@ -44,13 +44,17 @@ LEARNT_REGIONS = 1280
 BATCHES = BatchSchedule(reads=96, frames=52, long_frames=160, long_every=6)
 CLASSIFIER_STEPS = {RNA002: 28_000, RNA004: 12_000}  # RNA004 signal is clearer, and is learnt sooner.
 LEARNING_RATE, WEIGHT_DECAY = 2.5e-3, 0.03
+SHORT_TAIL_SHARE = 0.6
+# The last stage has whole tails and longer reads, and weighs classes and segments above start regions.
+FINISHING_BATCHES = BatchSchedule(reads=64, frames=80, long_frames=160, long_every=3, region_weight=0.25)
+FINISHING_STEPS, FINISHING_LEARNING_RATE = 3000, 5e-4
 DETECTOR_STEPS, DETECTOR_READS = 6600, 64
 # The shares of real reads in each network's batches. Real RNA004 reads are too few to use.
 DETECTOR_REAL_SHARE, REAL_SHARE = 0.25, 0.07
-CALIBRATION_READS, TEST_READS, LNCRNA_READS, HEK293T_READS = 16_000, 4000, 2000, 2000
-# The factors by which the trained classes' probabilities are changed. lncRNA is far commoner in training than
-# in samples; left so, the model's doubt between lncRNA and mRNA would hide what it knows of rRNA.
-CLASS_FACTORS = {"mRNA": 2.0, "ncRNA": 0.1}
+CALIBRATION_READS, TEST_READS, LNCRNA_READS = 16_000, 4000, 2000
+# The factors by which the trained classes' probabilities are changed. lncRNA and foreign RNA are far commoner in
+# training than in samples. Left so, the doubt between them and mRNA would hide what the model knows of rRNA.
+CLASS_FACTORS = {"mRNA": 2.0, "ncRNA": 0.1, "other": 0.25}
 # For how many frames a read is classified, at most: after its adapter, and after its tail.
 HORIZON_FRAMES, TRANSCRIPT_FRAMES = 160, 96
 _HELA = "the training part (40%) of the HeLa reads of yulab2021/ac4Cnet"
@@ -95,27 +99,25 @@ def rebuild(name: str, data: Path, work: Path, folder: Path, start_from: Bundle 
     record_seen_reads(folder, _training_read_ids(data), start_from.folder if start_from else None)
     bundle = _exported(networks, name, kit, start_from, folder)
 
-    def trial(transcripts: list[Transcript], count: int, seed: int) -> TrialReads:
-        return TrialReads(kit, Transcriptome.of(transcripts), CLASSES, count, [seed])
-
-    # Most lncRNAs in a user's sample will be new to the model. So half of the genes left out of training set
-    # the thresholds, and the other half are scored.
-    others = [transcript for transcript in known if CLASSES[transcript.class_index] != "ncRNA"]
+    # Most lncRNAs in a user's sample will be new to the model, and so will many of its mRNAs' 3' ends. So half of
+    # those left out of training set the thresholds, and the other half are scored.
+    others = [transcript for transcript in known if CLASSES[transcript.class_index] not in ("ncRNA", "mRNA")]
+    unseen_mrnas = mrnas_at(data / "references", held_out_ends)
     for_thresholds, for_scores = (
-        TrialReads(kit, Transcriptome.of(others + genes).with_shares(TRAINING_SHARES), CLASSES, count, [seed])
-        for genes, count, seed in (
-            (unseen_lncrnas[::2], CALIBRATION_READS, 1),
-            (unseen_lncrnas[1::2], TEST_READS, 2),
+        TrialReads(
+            kit,
+            Transcriptome.of(others + unseen_lncrnas[half::2] + unseen_mrnas[half::2]).with_shares(
+                TRAINING_SHARES
+            ),
+            CLASSES,
+            count,
+            [1 + half],
         )
+        for half, count in enumerate((CALIBRATION_READS, TEST_READS))
     )
     bundle = calibrate(bundle, for_thresholds, for_thresholds.labels, CELL_LINE)
-    entries, findings = measure(
-        bundle,
-        data,
-        for_scores,
-        trial(unseen_lncrnas[1::2], LNCRNA_READS, 3),
-        trial(mrnas_at(data / "references", held_out_ends), HEK293T_READS, 4),
-    )
+    lncrna = TrialReads(kit, Transcriptome.of(unseen_lncrnas[1::2]), CLASSES, LNCRNA_READS, [3])
+    entries, findings = measure(bundle, data, for_scores, lncrna)
     bundle = bundle.updated(validation=tuple(entries), findings=tuple(findings))
     write_card(bundle)
     return bundle
@@ -132,18 +134,18 @@ def _trained(
     oversampled = regions.oversampled(transcriptome, CLASSES.index("mRNA"))
     synthetic = SyntheticSource(kit, Pore.of(kit), oversampled, regions)
 
-    def source(real_share: float) -> Source:
+    def source(synthetic: SyntheticSource, real_share: float) -> Source:
         return MixedSource(synthetic, RecordedSource(real_reads), real_share) if real_reads else synthetic
 
-    def schedule(network: str, steps: int) -> TrainingSchedule:
-        path = checkpoints.with_suffix(f".{network}")
+    def schedule(stage: str, steps: int, rate: float = LEARNING_RATE) -> TrainingSchedule:
         return TrainingSchedule(
             steps,
-            learning_rate=LEARNING_RATE,
+            learning_rate=rate,
             weight_decay=WEIGHT_DECAY,
+            seed=int(stage == "finishing"),
             checks=10,
             patience=10,
-            checkpoint=path,
+            checkpoint=checkpoints.with_suffix(f".{stage}"),
         )
 
     torch.manual_seed(0)
@@ -154,11 +156,16 @@ def _trained(
     else:
         networks = StreamingNetworks(AdapterDetector(), classifier)
         detecting = schedule("detector", DETECTOR_STEPS)
-        fit_detector(networks.detector, source(DETECTOR_REAL_SHARE), DETECTOR_READS, detecting)
+        fit_detector(networks.detector, source(synthetic, DETECTOR_REAL_SHARE), DETECTOR_READS, detecting)
     head, trained_priors = classifier.class_head, torch.from_numpy(regions.log_priors(oversampled))
     head.weight.data, head.bias.data = torch.zeros_like(head.weight), trained_priors.clone()
     steps = CLASSIFIER_STEPS[kit] * (1 if start_from else 2)
-    fit_classifier(classifier, source(REAL_SHARE), synthetic, BATCHES, schedule("classifier", steps))
+    short_tails = replace(synthetic, short_tail_share=SHORT_TAIL_SHARE)
+    fit_classifier(
+        classifier, source(short_tails, REAL_SHARE), short_tails, BATCHES, schedule("classifier", steps)
+    )
+    finishing = schedule("finishing", FINISHING_STEPS, FINISHING_LEARNING_RATE)
+    fit_classifier(classifier, source(synthetic, REAL_SHARE), synthetic, FINISHING_BATCHES, finishing)
     # Undo the oversampling, so that the probabilities hold at natural abundances.
     natural_priors = torch.from_numpy(regions.log_priors(transcriptome))
     classifier.cpu().class_head.bias.data += natural_priors - trained_priors
@@ -182,7 +189,7 @@ def _exported(
     if start_from:
         trained_on.append(
             f"Training started from the first layers of an earlier {start_from.manifest.name}, whose adapter "
-            f"detector is kept, and ran for {CLASSIFIER_STEPS[kit]:,} steps."
+            f"detector is kept, and ran for {CLASSIFIER_STEPS[kit] + FINISHING_STEPS:,} steps."
         )
     manifest = Manifest(
         name=name,

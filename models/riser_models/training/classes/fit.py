@@ -34,6 +34,7 @@ class BatchSchedule:
     frames: int
     long_frames: int = 0
     long_every: int = 0
+    region_weight: float = 1  # Of the loss for naming the start region, where that for the class is 1.
 
     def size(self, step: int) -> tuple[int, int]:
         """The number of reads and of frames in this step's batch."""
@@ -86,7 +87,7 @@ def fit_classifier(
         context, logits, _ = classifier(batch.points)
         return (
             class_loss(classifier, logits, batch)
-            + frame_loss(logits, _pool_labels(classifier, batch, batch.outputs))
+            + batches.region_weight * frame_loss(logits, _pool_labels(classifier, batch, batch.outputs))
             + frame_loss(classifier.segment(context), batch.segments)
             + BASES_WEIGHT * frame_loss(classifier.bases(context).unflatten(-1, (-1, 4)), batch.bases)
         )

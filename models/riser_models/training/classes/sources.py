@@ -28,8 +28,6 @@ from riser_models.training.classes.regions import StartRegions
 IGNORED = -100  # The label that torch's losses skip.
 BASES_READ = 8  # Each frame is also labelled with this many bases: those in the pore.
 BLOCKED_SHARE = 0.02  # Of synthetic reads, those given a blocked pore.
-# Of synthetic reads, those that skip most of their tail, so that more of a batch is transcript.
-SHORT_TAIL_SHARE = 0.6
 EARLY_HANDOVER_SHARE = 0.25  # Of recorded reads, those that reach the classifier before their adapter.
 Arrays = dict[str, np.ndarray]
 
@@ -51,6 +49,7 @@ class SyntheticSource:
     pore: Pore
     transcriptome: Transcriptome
     regions: StartRegions
+    short_tail_share: float = 0  # Of the reads, those that skip most of their tail, to show more transcript.
 
     def arrays(self, rng: np.random.Generator, count: int, frames: int, handed_over: bool) -> Arrays:
         samples = (1 + frames) * FRAME_SAMPLES
@@ -64,7 +63,7 @@ class SyntheticSource:
             near_tail_end = events.tail_end[:, None] - rng.integers(2, 7, (count, 1)) * FRAME_SAMPLES
             near_tail_end -= rng.integers(FRAME_SAMPLES, size=(count, 1))
             first = np.where(
-                rng.random((count, 1)) < SHORT_TAIL_SHARE, np.maximum(first, near_tail_end), first
+                rng.random((count, 1)) < self.short_tail_share, np.maximum(first, near_tail_end), first
             )
         ends = events.end_samples - first
         starts = np.column_stack(
