@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from riser_tools.practice import PATIENT, practice
+from riser_tools.practice import NO_DEADLINES, practice
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def live(tmp_path):
         def start(daemon_settings=None, **changes):
             settings = {"channels": 64, "speed": 5, "seed": 1, "wait_seconds": 0.5, "fastq": False} | changes
             # The simulated clock runs fast and the machine may be busy. Deadlines have tests of their own.
-            daemon_settings = PATIENT | (daemon_settings or {})
+            daemon_settings = NO_DEADLINES | (daemon_settings or {})
             return stack.enter_context(
                 practice(tmp_path / "sim", daemon_settings=daemon_settings, **settings)
             )

@@ -74,7 +74,7 @@ def test_the_recipe_trains_from_random_weights_and_undoes_its_oversampling(
     monkeypatch.setattr(fit, "VALIDATION_BATCHES", 1)
     for name in "BATCHES", "FINISHING_BATCHES":
         monkeypatch.setattr(shipped, name, fit.BatchSchedule(reads=4, frames=8))
-    monkeypatch.setattr(shipped, "FINISHING_STEPS", 1)
+    monkeypatch.setattr(shipped, "FINISHING_STEPS", {RNA004: 1})
     for name, value in ("CLASSIFIER_STEPS", {RNA004: 1}), ("DETECTOR_STEPS", 1), ("LEARNT_REGIONS", 40):
         monkeypatch.setattr(shipped, name, value)
     head = shipped._trained(RNA004, transcriptome, [], tmp_path / "model", None).classifier.class_head

@@ -12,7 +12,7 @@ from riser_models.bundle import load_bundle
 from riser_models.errors import InputError
 from riser_sim import samples
 from riser_tools.cli import main as riser
-from riser_tools.practice import PATIENT, practice
+from riser_tools.practice import NO_DEADLINES, practice
 from riserctl import Refused
 from riserctl.cli import main as riserctl
 from tests.tools.made_runs import only_charts
@@ -36,7 +36,7 @@ def test_a_first_run(tmp_path, monkeypatch, capsys):
     only_charts(monkeypatch)
     monkeypatch.chdir(tmp_path)
     settings = SAMPLE | FLOW_CELL | FILES | {"report_simulated": False}
-    with practice(tmp_path, daemon_settings=PATIENT, gene_targets=True, **settings) as bench:
+    with practice(tmp_path, daemon_settings=NO_DEADLINES, gene_targets=True, **settings) as bench:
         position, client = bench.simulator.position, bench.client
         monkeypatch.setenv("RISER_SOCKET", bench.environment["RISER_SOCKET"])
 

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from riser_tools.cli import main
-from riser_tools.practice import PATIENT, practice
+from riser_tools.practice import NO_DEADLINES, practice
 from riserd.journal.schema import journal_paths
 from tests.tools.made_runs import MadeRun
 
@@ -64,7 +64,7 @@ def test_another_folder_is_refused(tmp_path, capsys):
 
 
 def test_a_run_in_progress_outlasts_it_with_or_without_the_daemon(tmp_path):
-    with practice(tmp_path, channels=4, speed=0, daemon_settings=PATIENT) as bench:
+    with practice(tmp_path, channels=4, speed=0, daemon_settings=NO_DEADLINES) as bench:
         (first,) = journal_paths(bench.state_dir)
         prune(bench.state_dir, 0, "--delete")
         bench.stop_daemon()

@@ -23,7 +23,7 @@ from riserctl import Client, Unreachable
 STOP_SECONDS = 20
 MAX_GATE_SECONDS = 300
 # Daemon settings for `speed=0`. The simulator then waits for the daemon, so no answer should count as late.
-PATIENT: Mapping[str, object] = {"deadline_seconds": 60, "max_lag_seconds": 600}
+NO_DEADLINES: Mapping[str, object] = {"deadline_seconds": 60, "max_lag_seconds": 600}
 
 
 class Practice:

@@ -169,7 +169,7 @@ def _choose_thresholds(
     shares: dict[str, np.ndarray] = {}  # By class, the shares called on and off.
     reward, error_rate, worst_loss = np.zeros((3, len(THRESHOLDS), len(THRESHOLDS)))
     # The shares called rightly and wrongly: outside the target, then inside it.
-    found, lost = np.zeros((2, 2, *reward.shape))
+    called_rightly, called_wrongly = np.zeros((2, 2, *reward.shape))
     for name in present:
         rows, inside = truth == manifest.classes.index(name), name in classes
         on_share, on_reward = _calls_made_first(on_ages[rows], off_ages[rows])
@@ -178,13 +178,13 @@ def _choose_thresholds(
         right, wrong = shares[name] if inside else shares[name][::-1]
         weight = weights[name] / sum(weights[other] for other in present if (other in classes) == inside)
         reward += weight * (on_reward if inside else off_reward)
-        found[int(inside)] += weight * right
-        lost[int(inside)] += weight * wrong
+        called_rightly[int(inside)] += weight * right
+        called_wrongly[int(inside)] += weight * wrong
         worst_loss = np.maximum(worst_loss, wrong)
         implied_error = 1 - (THRESHOLDS[None, :] if inside else THRESHOLDS[:, None])
         wrong_count = wrong * rows.sum() + PSEUDOCOUNT_READS * implied_error
         error_rate += weight * wrong_count / (rows.sum() + PSEUDOCOUNT_READS)
-    reward += FIRST_HALF_BONUS * found.clip(max=0.5).sum(axis=0)
+    reward += FIRST_HALF_BONUS * called_rightly.clip(max=0.5).sum(axis=0)
 
     def point(on: int, off: int) -> OperatingPoint:
         called_on, called_off = (
@@ -199,7 +199,7 @@ def _choose_thresholds(
 
     def score(preset: Preset) -> np.ndarray:
         excess = np.maximum(
-            worst_loss / CLASS_LOSS_LIMIT[preset], lost.max(axis=0) / TOTAL_LOSS_LIMIT[preset]
+            worst_loss / CLASS_LOSS_LIMIT[preset], called_wrongly.max(axis=0) / TOTAL_LOSS_LIMIT[preset]
         )
         allowed = excess <= max(1 + 1e-9, excess.min())
         return np.where(allowed, reward - WRONG_CALL_COST[preset] * error_rate, -np.inf)
@@ -209,4 +209,4 @@ def _choose_thresholds(
         presets={preset: point(*divmod(int(score(preset).argmax()), len(THRESHOLDS))) for preset in PRESETS},
         threshold_grid=tuple(point(index, index) for index in np.searchsorted(THRESHOLDS, THRESHOLD_GRID)),
     )
-    return calibration, float(found[0].flat[score("careful").argmax()])
+    return calibration, float(called_rightly[0].flat[score("careful").argmax()])

@@ -1,7 +1,7 @@
 """Tells whether a sample is of a class model's organism, by the share of its reads that are markers.
 
-A marker is a read that is confidently of a class with few, abundant transcripts. The model knows those by
-heart, so another species' reads rarely pass for them, whereas they often pass for mRNA or lncRNA.
+A marker is a read that is confidently of a class with few, abundant transcripts. The model has memorised
+those, so another species' reads rarely pass for them, whereas they often pass for mRNA or lncRNA.
 """
 
 import math

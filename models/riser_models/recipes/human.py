@@ -148,7 +148,7 @@ def _site_shares(transcript: Transcript) -> np.ndarray:
 
 
 def _with_real_ends(transcript: Transcript, ends: Sequence[int]) -> Transcript:
-    """The same abundance, with the more of its reads starting where real ones did, the more were seen."""
+    """The same abundance, with some reads starting where real ones did: more of them if more were seen."""
     if not ends:
         return transcript
     weight_of_read = transcript.sites["weight"].sum() / (len(ends) + ANNOTATION_WEIGHT_READS)

@@ -1,12 +1,12 @@
 """Refits the synthesiser's shipped parameters."""
 
 import gzip
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from riser_models.arrays import Ints
 from riser_models.inference.frames import points_of
 from riser_models.io.outputs import whole_file
 from riser_models.kits import RNA002, RNA004, Kit
@@ -19,7 +19,7 @@ from riser_models.recipes.transcript_fit import fit_by_analogy, fit_transcript
 from riser_models.synthesis.background import BACKGROUND_FILE, Chains, save_background
 from riser_models.synthesis.pore import Pore, pore_file
 from riser_models.synthesis.transcriptome import Transcriptome
-from riser_models.training.classes.sources import SegmentedRead
+from riser_models.training.classes.sources import IGNORED, SegmentedRead
 
 RUNS = {RNA002: "hela_rna002", RNA004: "tails_rna004"}
 # The RNA004 table is standardised; these are the mean and spread that Dorado takes such signal to have.
@@ -35,11 +35,8 @@ def training_run(data: Path, kit: Kit, part: Part = "train") -> AlignedRun:
     )
 
 
-def refit_pore(data: Path, kit: Kit, run: AlignedRun) -> list[SegmentedRead]:
-    """Rewrite the kit's parameter file. Refit RNA002 first, since RNA004 uses its noise for each 5-mer.
-
-    Returns the reads that aligned well, with no class: they are too few to learn classes from.
-    """
+def refit_pore(data: Path, kit: Kit, run: AlignedRun) -> None:
+    """Rewrite the kit's parameter file. Refit RNA002 first, since RNA004 borrows its noise of each 5-mer."""
     prior = effects_of_table(_published_levels_pa(data / "pore-models", kit))
     fit_effects = (
         adjusted_effects
@@ -48,22 +45,23 @@ def refit_pore(data: Path, kit: Kit, run: AlignedRun) -> list[SegmentedRead]:
     )
     samples_per_base = kit.sample_rate_hz / kit.bases_per_second
     transcript = fit_transcript(run.reads, prior, fit_effects, samples_per_base)
-    pore, starts = fit_pore(run.reads, prior, transcript, samples_per_base)
+    pore, _ = fit_pore(run.reads, prior, transcript, samples_per_base)
     with whole_file(pore_file(kit)) as staged:
         pore.save(staged)
-    return _segmented(run, starts)
 
 
-def segmented_reads(kit: Kit, run: AlignedRun) -> list[SegmentedRead]:
-    """The reads that `refit_pore` returns, aligned with the shipped parameters, which stay as they are."""
+def segmented_reads(kit: Kit, run: AlignedRun, classes: Mapping[str, int]) -> list[SegmentedRead]:
+    """The reads that align well under the present parameters. `classes` gives their labels by read id."""
     transcript, samples_per_base = Pore.of(kit).transcript, kit.sample_rate_hz / kit.bases_per_second
-    return _segmented(run, fit_pore(run.reads, transcript.kmer_effects, transcript, samples_per_base)[1])
-
-
-def _segmented(run: AlignedRun, starts: list[Ints]) -> list[SegmentedRead]:
+    _, starts = fit_pore(run.reads, transcript.kmer_effects, transcript, samples_per_base)
     return [
-        SegmentedRead(points_of(read.signal_pa[: found[-1]]), found, read.bases[: len(found) - 2])
-        for read, found in zip(run.reads, starts, strict=True)
+        SegmentedRead(
+            points_of(read.signal_pa[: found[-1]]),
+            found,
+            read.bases[: len(found) - 2],
+            classes.get(read_id, IGNORED),
+        )
+        for read, read_id, found in zip(run.reads, run.read_ids, starts, strict=True)
         if len(found)
     ]
 

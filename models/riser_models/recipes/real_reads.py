@@ -23,6 +23,7 @@ BASECALLER_ERROR_SAMPLES = 300
 @dataclass(frozen=True)
 class AlignedRun:
     reads: list[KnownRead]
+    read_ids: list[str]
     ends_by_reference: dict[str, list[int]]  # For each reference record, where its reads' 3' ends lie.
 
 
@@ -40,7 +41,7 @@ def aligned_run(signals: Path, bam: Path, reference: Path, kit: Kit, part: Part 
             and part_of(record.query_name or "") == part
         }
     sequences = {record.name: record.sequence for record in read_fasta(reference)}
-    reads, ends = [], defaultdict(list)
+    reads, read_ids, ends = [], [], defaultdict(list)
     for read in read_signals([signals]):
         if record := alignments.get(read.read_id):
             name, end = record.reference_name or "", record.reference_end or 0
@@ -52,8 +53,9 @@ def aligned_run(signals: Path, bam: Path, reference: Path, kit: Kit, part: Part 
             bases = pore_order(aligned.upper())
             starts = _rough_starts(record, len(read.adc), kit)[: len(bases)]
             reads.append(KnownRead(read.signal_pa, bases, _earliest_sample(record), starts))
+            read_ids.append(read.read_id)
             ends[name].append(end)
-    return AlignedRun(reads, dict(ends))
+    return AlignedRun(reads, read_ids, dict(ends))
 
 
 def called_starts(record: pysam.AlignedSegment) -> Ints:

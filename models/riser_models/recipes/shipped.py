@@ -15,6 +15,7 @@ from riser_models.inference.architectures.streaming import ARCHITECTURE
 from riser_models.inference.manifest import OTHER, Manifest
 from riser_models.kits import RNA002, RNA004, Kit, kit_named
 from riser_models.labelling.holdout import part_of
+from riser_models.labels import read_labels
 from riser_models.recipes import parameters
 from riser_models.recipes.human import CLASSES, TARGETS, TRAINING_SHARES, human_transcripts, mrnas_at
 from riser_models.recipes.measurements import measure
@@ -27,8 +28,9 @@ from riser_models.synthesis.transcriptome import Transcriptome
 from riser_models.training.classes.bundling import StreamingNetworks
 from riser_models.training.classes.fit import BatchSchedule, fit_classifier, fit_detector
 from riser_models.training.classes.networks import AdapterDetector, ClassifierShape, RnaClassifier
-from riser_models.training.classes.regions import StartRegions
+from riser_models.training.classes.regions import REGION_BASES, StartRegions
 from riser_models.training.classes.sources import (
+    IGNORED,
     MixedSource,
     RecordedSource,
     SegmentedRead,
@@ -46,14 +48,16 @@ CLASSIFIER_STEPS = {RNA002: 28_000, RNA004: 12_000}  # RNA004 signal is clearer,
 LEARNING_RATE, WEIGHT_DECAY = 2.5e-3, 0.03
 SHORT_TAIL_SHARE = 0.6
 # The last stage has whole tails and longer reads, and weighs classes and segments above start regions.
-FINISHING_BATCHES = BatchSchedule(reads=64, frames=80, long_frames=160, long_every=3, region_weight=0.25)
-FINISHING_STEPS, FINISHING_LEARNING_RATE = 3000, 5e-4
+FINISHING_BATCHES = BatchSchedule(reads=64, frames=72, long_frames=144, long_every=3, region_weight=0.15)
+FINISHING_STEPS, FINISHING_LEARNING_RATE = {RNA002: 8000, RNA004: 5000}, 1.2e-3
+MEMORISED_CLASSES = ("mt_mRNA", "rRNA", "mt_rRNA")
+INNER_START_FACTOR = 5
 DETECTOR_STEPS, DETECTOR_READS = 6600, 64
 # The shares of real reads in each network's batches. Real RNA004 reads are too few to use.
-DETECTOR_REAL_SHARE, REAL_SHARE = 0.25, 0.07
+DETECTOR_REAL_SHARE, REAL_SHARE, FINISHING_REAL_SHARE = 0.25, 0.07, 0.18
 CALIBRATION_READS, TEST_READS, LNCRNA_READS = 16_000, 4000, 2000
-# The factors by which the trained classes' probabilities are changed. lncRNA and foreign RNA are far commoner in
-# training than in samples. Left so, the doubt between them and mRNA would hide what the model knows of rRNA.
+# The factors by which the trained classes' probabilities are changed. lncRNA and foreign RNA are far commoner
+# in training than in samples. Left so, doubt between them and mRNA would hide what the model knows of rRNA.
 CLASS_FACTORS = {"mRNA": 2.0, "ncRNA": 0.1, "other": 0.25}
 # For how many frames a read is classified, at most: after its adapter, and after its tail.
 HORIZON_FRAMES, TRANSCRIPT_FRAMES = 160, 96
@@ -71,7 +75,8 @@ _SIGNAL = {
     "beta-galactosidase reads of LRB-IIMCB/ninetails.",
 }
 _REAL = (
-    f"Real reads, {_HELA}, taught segments and bases, but not classes. Their boundaries are model-labelled."
+    f"Real reads, {_HELA}, taught segments and bases, and whether a read is mtRNA or rRNA. "
+    "Their boundaries are model-labelled, and their classes come from alignment."
 )
 
 
@@ -89,18 +94,18 @@ def rebuild(name: str, data: Path, work: Path, folder: Path, start_from: Bundle 
     transcriptome = Transcriptome.of(known).with_shares(TRAINING_SHARES)
     if start_from:
         start_from.require_chemistry(kit, kit.sample_rate_hz, f"the recipe {name}")
-        real_reads = parameters.segmented_reads(RNA002, hela) if kit == RNA002 else []
     else:
-        real_reads = parameters.refit_pore(data, RNA002, hela) * (kit == RNA002)
+        parameters.refit_pore(data, RNA002, hela)
         parameters.refit_pore(data, RNA004, parameters.training_run(data, RNA004))
         parameters.refit_background(transcriptome)
+    real_reads = parameters.segmented_reads(kit, hela, _real_classes(data)) if kit == RNA002 else []
     work.mkdir(parents=True, exist_ok=True)
     networks = _trained(kit, transcriptome, real_reads, work / name, start_from)
     record_seen_reads(folder, _training_read_ids(data), start_from.folder if start_from else None)
     bundle = _exported(networks, name, kit, start_from, folder)
 
-    # Most lncRNAs in a user's sample will be new to the model, and so will many of its mRNAs' 3' ends. So half of
-    # those left out of training set the thresholds, and the other half are scored.
+    # Most lncRNAs in a user's sample will be new to the model, and so will many of its mRNAs' 3' ends. So
+    # half of those left out of training set the thresholds, and the other half are scored.
     others = [transcript for transcript in known if CLASSES[transcript.class_index] not in ("ncRNA", "mRNA")]
     unseen_mrnas = mrnas_at(data / "references", held_out_ends)
     for_thresholds, for_scores = (
@@ -134,8 +139,10 @@ def _trained(
     oversampled = regions.oversampled(transcriptome, CLASSES.index("mRNA"))
     synthetic = SyntheticSource(kit, Pore.of(kit), oversampled, regions)
 
-    def source(synthetic: SyntheticSource, real_share: float) -> Source:
-        return MixedSource(synthetic, RecordedSource(real_reads), real_share) if real_reads else synthetic
+    unlabelled = [replace(read, class_index=IGNORED) for read in real_reads]
+
+    def source(synthetic: SyntheticSource, real: Sequence[SegmentedRead], real_share: float) -> Source:
+        return MixedSource(synthetic, RecordedSource(real, balanced=False), real_share) if real else synthetic
 
     def schedule(stage: str, steps: int, rate: float = LEARNING_RATE) -> TrainingSchedule:
         return TrainingSchedule(
@@ -156,20 +163,60 @@ def _trained(
     else:
         networks = StreamingNetworks(AdapterDetector(), classifier)
         detecting = schedule("detector", DETECTOR_STEPS)
-        fit_detector(networks.detector, source(synthetic, DETECTOR_REAL_SHARE), DETECTOR_READS, detecting)
-    head, trained_priors = classifier.class_head, torch.from_numpy(regions.log_priors(oversampled))
-    head.weight.data, head.bias.data = torch.zeros_like(head.weight), trained_priors.clone()
+        fit_detector(
+            networks.detector, source(synthetic, unlabelled, DETECTOR_REAL_SHARE), DETECTOR_READS, detecting
+        )
+    classifier.class_head.weight.data.zero_()
+    classifier.class_head.bias.data = torch.from_numpy(regions.log_priors(oversampled))
     steps = CLASSIFIER_STEPS[kit] * (1 if start_from else 2)
     short_tails = replace(synthetic, short_tail_share=SHORT_TAIL_SHARE)
     fit_classifier(
-        classifier, source(short_tails, REAL_SHARE), short_tails, BATCHES, schedule("classifier", steps)
+        classifier,
+        source(short_tails, unlabelled, REAL_SHARE),
+        short_tails,
+        BATCHES,
+        schedule("classifier", steps),
     )
-    finishing = schedule("finishing", FINISHING_STEPS, FINISHING_LEARNING_RATE)
-    fit_classifier(classifier, source(synthetic, REAL_SHARE), synthetic, FINISHING_BATCHES, finishing)
-    # Undo the oversampling, so that the probabilities hold at natural abundances.
-    natural_priors = torch.from_numpy(regions.log_priors(transcriptome))
-    classifier.cpu().class_head.bias.data += natural_priors - trained_priors
+    finishing = replace(synthetic, transcriptome=_with_more_inner_starts(oversampled))
+    _change_priors(classifier, regions, oversampled, finishing.transcriptome)
+    fit_classifier(
+        classifier,
+        source(finishing, real_reads, FINISHING_REAL_SHARE),
+        finishing,
+        FINISHING_BATCHES,
+        schedule("finishing", FINISHING_STEPS[kit], FINISHING_LEARNING_RATE),
+        [index for index, name in enumerate(CLASSES) if name not in MEMORISED_CLASSES],
+    )
+    _change_priors(classifier, regions, finishing.transcriptome, transcriptome)
     return replace(networks, classifier=classifier)
+
+
+def _with_more_inner_starts(transcriptome: Transcriptome) -> Transcriptome:
+    """A read of mtRNA or rRNA must be recognised wherever it starts, and each such place is rare."""
+    sites = transcriptome.sites.copy()
+    names = np.array(CLASSES)[transcriptome.class_indices[transcriptome.site_transcripts]]
+    sites["weight"][np.isin(names, MEMORISED_CLASSES) & (sites["span"] > REGION_BASES)] *= INNER_START_FACTOR
+    return replace(transcriptome, sites=sites)
+
+
+def _change_priors(
+    classifier: RnaClassifier, regions: StartRegions, before: Transcriptome, after: Transcriptome
+) -> None:
+    """Make the probabilities hold at the abundances of `after`, if they did at those of `before`."""
+    change = regions.log_priors(after) - regions.log_priors(before)
+    classifier.cpu().class_head.bias.data += torch.from_numpy(change)
+
+
+def _real_classes(data: Path) -> dict[str, int]:
+    """Real mRNA is labelled only as none of `MEMORISED_CLASSES`.
+
+    There is hardly any real lncRNA to set against it, so the model would learn that real signal means mRNA.
+    """
+    return {
+        read_id: CLASSES.index(name) if name in MEMORISED_CLASSES else len(CLASSES)
+        for read_id, name in read_labels(data / "reads/hela_rna002.labels.tsv").items()
+        if name in CLASSES
+    }
 
 
 def _training_read_ids(data: Path) -> list[str]:
@@ -189,7 +236,7 @@ def _exported(
     if start_from:
         trained_on.append(
             f"Training started from the first layers of an earlier {start_from.manifest.name}, whose adapter "
-            f"detector is kept, and ran for {CLASSIFIER_STEPS[kit] + FINISHING_STEPS:,} steps."
+            f"detector is kept, and ran for {CLASSIFIER_STEPS[kit] + FINISHING_STEPS[kit]:,} steps."
         )
     manifest = Manifest(
         name=name,

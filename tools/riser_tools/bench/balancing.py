@@ -9,7 +9,7 @@ from riser_models.evaluation.estimates import Z
 from riser_models.inference.barcodes import UNCLASSIFIED_NAME
 from riser_sim.records import ReadRecord
 from riser_tools.bench.harness import Row, Workbench
-from riser_tools.practice import PATIENT, practice
+from riser_tools.practice import NO_DEADLINES, practice
 from riserd.journal.schema import journal_paths, read_journal
 
 POOL = {"bc_1": 70, "bc_2": 20, "bc_3": 7, "bc_4": 3}
@@ -21,7 +21,7 @@ def rows(bench: Workbench) -> Iterator[Row]:
     """The even channels are balanced, and the odd ones are controls."""
     with practice(
         bench.scratch / "balancing",
-        daemon_settings=PATIENT,
+        daemon_settings=NO_DEADLINES,
         channels=CHANNELS,
         barcodes=tuple(POOL.values()),
         send_seconds=0.25,

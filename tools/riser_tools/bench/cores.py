@@ -1,4 +1,4 @@
-"""`riser classify`, `demux` and `split`: time on two cores against one, and memory at two sizes."""
+"""`riser classify`, `demux` and `split`: time on two cores against one, and peak memory at two sizes."""
 
 import gzip
 import tempfile

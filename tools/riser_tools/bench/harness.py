@@ -55,7 +55,7 @@ def cost_of(program: str, *arguments: object) -> Cost:
     if run.returncode:
         raise ChildProcessError(f"{' '.join(command)} failed: {errors.strip()}")
     cpu_seconds, wall_seconds, peak_kib = map(float, figures.split())
-    return Cost(cpu_seconds, wall_seconds, peak_kib / 1024)
+    return Cost(cpu_seconds, wall_seconds, peak_kib * 1024 / 1e6)
 
 
 def compile_packages() -> None:

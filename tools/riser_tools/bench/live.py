@@ -81,7 +81,7 @@ def _measure(bench: Workbench, device: Device) -> Row:
         time.sleep(bench.size(MEASURED_SECONDS, 1))
         seconds, cpu_seconds, reads = (end - start for start, end in zip(before, counters(), strict=True))
         stats = [client.stats() for client in clients]
-        megabytes = int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]) / 1024
+        megabytes = int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]) * 1024 / 1e6
     cores = cpu_seconds / seconds
     p99_ms, shed = max(each.latency_p99_ms for each in stats), sum(each.chunks_shed for each in stats)
     return Row(

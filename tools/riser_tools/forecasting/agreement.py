@@ -15,7 +15,7 @@ from riser_sim.settings import PoreSettings
 from riser_tools.forecasting.intervals import interval, other_runs
 from riser_tools.forecasting.pool import Choice, Pool
 from riser_tools.forecasting.sequencing import MEASURES, measures_of, sequence
-from riser_tools.practice import PATIENT, practice
+from riser_tools.practice import NO_DEADLINES, practice
 
 
 class Comparison(NamedTuple):
@@ -50,7 +50,7 @@ def compare_with_daemon(
     pores = pores.model_copy(update={"scan_every_minutes": 0.0})
     daemon_settings: dict[str, object] = {"default_models": bundle.folder.resolve()}
     if lock_step:
-        daemon_settings |= PATIENT
+        daemon_settings |= NO_DEADLINES
     run: dict[str, Any] = {
         "kit": pool.kit.name,
         "chunk_seconds": choice.chunk_seconds,

@@ -15,7 +15,7 @@ from riser_models.labels import read_labels
 from riser_models.signal_files import SignalRead, read_signals
 from riser_sim.molecules import Molecule
 from riser_sim.records import ReadRecord
-from riser_tools.practice import PATIENT, Practice, practice
+from riser_tools.practice import NO_DEADLINES, Practice, practice
 from riserctl import Client
 from riserd.policy.rules import Rule
 
@@ -83,7 +83,7 @@ def sequence_live(
     with practice(
         directory,
         molecules=molecules,
-        daemon_settings={**PATIENT, "default_models": bundle.folder.resolve()},
+        daemon_settings={**NO_DEADLINES, "default_models": bundle.folder.resolve()},
         kit=bundle.kit.name,
         channels=channels,
         positions=len({arm.position for arm in ARMS}),

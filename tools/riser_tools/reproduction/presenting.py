@@ -67,7 +67,7 @@ def markdown(scores: Sequence[Score], model: str, reads: int, channels: int, sec
         *(
             (
                 *(one.target, one.preset),
-                *map(_times, (one.own_timing_gain, one.paper_timing_gain, one.worth_of_deciding_sooner)),
+                *map(_times, (one.own_timing_gain, one.paper_timing_gain, one.timing_gain_ratio)),
             )
             for one in scores
         ),

@@ -47,7 +47,7 @@ class Score:
     counted_gain: float
     own_timing_gain: Estimate  # These three come from the simulator's pores alone, without the daemon.
     paper_timing_gain: Estimate
-    worth_of_deciding_sooner: Estimate
+    timing_gain_ratio: Estimate
 
 
 def score(
@@ -97,7 +97,7 @@ def score(
         counted_gain=float(counted[2][0]),
         own_timing_gain=_estimate(own_timing),
         paper_timing_gain=_estimate(paper_timing),
-        worth_of_deciding_sooner=_estimate(ratio(own_timing, paper_timing)),
+        timing_gain_ratio=_estimate(ratio(own_timing, paper_timing)),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from prometheus_client import ProcessCollector
 
-from riser_tools.practice import PATIENT, Practice, practice
+from riser_tools.practice import NO_DEADLINES, Practice, practice
 from riser_tools.soak.audit import disagreements, journalled_reads
 
 SLICES = 24
@@ -48,7 +48,7 @@ def soak(seconds: float, real_time_channels: int | None, show: Callable[[Reading
     simulator_settings: dict[str, Any] = (
         {"channels": real_time_channels} if real_time_channels else FAST_CLOCK | {"signal_uses": 20}
     )
-    daemon_settings = {} if real_time_channels else PATIENT
+    daemon_settings = {} if real_time_channels else NO_DEADLINES
     with practice(
         daemon_settings=daemon_settings, seed=1, fastq=False, gene_targets=True, **simulator_settings
     ) as live:

@@ -3,7 +3,7 @@
 A frame's segment says whether it is adapter, tail or transcript.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -49,8 +49,11 @@ def frame_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return losses.sum() / (targets != IGNORED).sum().clamp(min=1)
 
 
-def class_loss(classifier: RnaClassifier, logits: Tensor, batch: Batch) -> Tensor:
-    log_probabilities = (classifier.class_probabilities(logits) + 1e-9).log()
+def class_loss(classifier: RnaClassifier, logits: Tensor, batch: Batch, any_of: Sequence[int] = ()) -> Tensor:
+    """The label after the last class means that the read is of one of the classes `any_of`."""
+    probabilities = classifier.class_probabilities(logits)
+    either = probabilities[..., list(any_of)].sum(dim=-1, keepdim=True)
+    log_probabilities = (torch.cat([probabilities, either], dim=-1) + 1e-9).log()
     return frame_loss(log_probabilities, _pool_labels(classifier, batch, batch.classes))
 
 
@@ -76,6 +79,7 @@ def fit_classifier(
     held_out: Source,
     batches: BatchSchedule,
     schedule: TrainingSchedule,
+    any_of: Sequence[int] = (),
 ) -> float:
     """Train on classes, start regions and segments. Returns the best class loss on `held_out`.
 
@@ -86,7 +90,7 @@ def fit_classifier(
     def loss(batch: Batch) -> Tensor:
         context, logits, _ = classifier(batch.points)
         return (
-            class_loss(classifier, logits, batch)
+            class_loss(classifier, logits, batch, any_of)
             + batches.region_weight * frame_loss(logits, _pool_labels(classifier, batch, batch.outputs))
             + frame_loss(classifier.segment(context), batch.segments)
             + BASES_WEIGHT * frame_loss(classifier.bases(context).unflatten(-1, (-1, 4)), batch.bases)

@@ -94,9 +94,10 @@ class SegmentedRead:
 
 @dataclass(frozen=True)
 class RecordedSource:
-    """Draws each class equally often, and augments reads by changing their speed, gain and starting point."""
+    """Augments recorded reads by changing their speed, gain and starting point."""
 
     reads: Sequence[SegmentedRead]
+    balanced: bool = True  # Whether each class is drawn equally often, instead of each read.
 
     @cached_property
     def _probabilities(self) -> np.ndarray:
@@ -106,7 +107,10 @@ class RecordedSource:
         return np.asarray(1 / counts[class_index] / len(counts))
 
     def arrays(self, rng: np.random.Generator, count: int, frames: int, handed_over: bool) -> Arrays:
-        reads = [self.reads[index] for index in rng.choice(len(self.reads), count, p=self._probabilities)]
+        reads = [
+            self.reads[index]
+            for index in rng.choice(len(self.reads), count, p=self._probabilities if self.balanced else None)
+        ]
         firsts = _first_samples(rng, np.array([read.starts[0] for read in reads]), handed_over)
         # The signal before a real adapter can look like a tail and cause an early handover. The classifier
         # must learn not to take the adapter that follows for a transcript.
