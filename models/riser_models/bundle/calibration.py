@@ -37,13 +37,13 @@ THRESHOLDS = np.union1d(THRESHOLD_GRID, np.round(1 / (1 + np.exp(-_LOG_ODDS)), 4
 WRONG_CALL_COST: dict[Preset, float] = {"careful": 20, "balanced": 1}
 # The largest shares that may be called wrongly: of any one class's reads, however rare the class is; and of
 # all reads inside the target, or all outside it. `careful` aims at 5% and 2%, and keeps a margin.
-CLASS_LOSS_LIMIT: dict[Preset, float] = {"careful": 0.04, "balanced": 1}
+CLASS_LOSS_LIMIT: dict[Preset, float] = {"careful": 0.025, "balanced": 1}
 TOTAL_LOSS_LIMIT: dict[Preset, float] = {"careful": 0.015, "balanced": 1}
 # The reward falls in proportion to the read's age at the call, by this much at the age limit.
 LATENESS_COST = 0.5
-# A run gains little unless at least half of the target reads, and half of the others, are called. So until
-# that half is reached, each right call earns this much extra.
-FIRST_HALF_BONUS = 8
+# A run gains little unless over half of the target reads, and of the others, are called. So until this share
+# is reached, each right call earns this much extra.
+USEFUL_CALLED_SHARE, USEFUL_CALL_BONUS = 0.55, 8
 # The conservative rule is preferred if it makes at least this share of the ordinary rule's right off-target
 # calls.
 MIN_CONSERVATIVE_SPECIFICITY_RATIO = 0.9
@@ -101,11 +101,14 @@ def calibrate(
         choose = partial(_choose_thresholds, manifest, classes, weights, np.array(truth), on_ages)
         plain, specificity = choose(off_ages)
         # lncRNA that the model has not seen looks a little like foreign RNA, so the conservative rule keeps
-        # more of it.
+        # more of it. `balanced` does not favour keeping.
         if set(manifest.spared_classes) - set(classes):
             conservative, conservative_specificity = choose(conservative_off_ages)
             if conservative_specificity >= MIN_CONSERVATIVE_SPECIFICITY_RATIO * specificity:
-                targets.append(conservative.model_copy(update={"conservative": True}))
+                careful_only = {"careful": conservative.presets["careful"]}
+                targets.append(
+                    conservative.model_copy(update={"conservative": True, "presets": careful_only})
+                )
         targets.append(plain)
     return save_bundle(replace(bundle, calibration=Calibration(signal=signal, targets=tuple(targets))))
 
@@ -184,7 +187,7 @@ def _choose_thresholds(
         implied_error = 1 - (THRESHOLDS[None, :] if inside else THRESHOLDS[:, None])
         wrong_count = wrong * rows.sum() + PSEUDOCOUNT_READS * implied_error
         error_rate += weight * wrong_count / (rows.sum() + PSEUDOCOUNT_READS)
-    reward += FIRST_HALF_BONUS * called_rightly.clip(max=0.5).sum(axis=0)
+    reward += USEFUL_CALL_BONUS * called_rightly.clip(max=USEFUL_CALLED_SHARE).sum(axis=0)
 
     def point(on: int, off: int) -> OperatingPoint:
         called_on, called_off = (

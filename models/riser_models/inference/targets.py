@@ -93,7 +93,7 @@ def resolve_target(
         raise InputError(f"the threshold must lie above 0.5 and below 1, not {threshold:g}")
 
     usable = (target for target in calibration.targets if spare_other or not target.conservative)
-    measured = next((target for target in usable if target.classes == classes), None)
+    measured = next((each for each in usable if each.classes == classes and preset in each.presets), None)
     point: OperatingPoint | None = None
     if threshold is not None:
         on = off = threshold

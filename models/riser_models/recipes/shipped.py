@@ -59,6 +59,8 @@ CALIBRATION_READS, TEST_READS, LNCRNA_READS = 16_000, 4000, 2000
 # The factors by which the trained classes' probabilities are changed. lncRNA and foreign RNA are far commoner
 # in training than in samples. Left so, doubt between them and mRNA would hide what the model knows of rRNA.
 CLASS_FACTORS = {"mRNA": 2.0, "ncRNA": 0.1, "other": 0.25}
+# The weights of the classes in choosing thresholds. lncRNA is under 1% of the real HeLa training reads.
+TYPICAL_SHARES = CELL_LINE | {"ncRNA": 0.01}
 # For how many frames a read is classified, at most: after its adapter, and after its tail.
 HORIZON_FRAMES, TRANSCRIPT_FRAMES = 160, 96
 _HELA = "the training part (40%) of the HeLa reads of yulab2021/ac4Cnet"
@@ -120,7 +122,7 @@ def rebuild(name: str, data: Path, work: Path, folder: Path, start_from: Bundle 
         )
         for half, count in enumerate((CALIBRATION_READS, TEST_READS))
     )
-    bundle = calibrate(bundle, for_thresholds, for_thresholds.labels, CELL_LINE)
+    bundle = calibrate(bundle, for_thresholds, for_thresholds.labels, TYPICAL_SHARES)
     lncrna = TrialReads(kit, Transcriptome.of(unseen_lncrnas[1::2]), CLASSES, LNCRNA_READS, [3])
     entries, findings = measure(bundle, data, for_scores, lncrna)
     bundle = bundle.updated(validation=tuple(entries), findings=tuple(findings))
