@@ -29,13 +29,17 @@ def test_mtrna_is_depleted_on_its_channels_with_the_calls_of_riser_classify(live
     bench.client.set_target("mtRNA", mode="deplete", channels="1-180")
     simulator = bench.simulator
     simulator.wait_until(lambda: simulator.position.streams)
+    bench.advance(1)
+    bench.advance_until_gates_open()
+    opened_at = simulator.position.present_sample
+    assert simulator.elapsed_seconds < 20
     bench.advance(60)
     bench.stop_daemon()
     assert_sound(bench)
 
     truth = simulator.position.reads()
     assert not [read for read in truth if read.ejected and read.channel > 180]
-    split = [read for read in truth if read.channel <= 180]
+    split = [read for read in truth if read.channel <= 180 and read.start_sample > opened_at]
     mtrna = [read.ejected for read in split if read.label.startswith("mt_")]
     others = [read.ejected for read in split if not read.label.startswith("mt_")]
     print(f"ejected {sum(mtrna)} of {len(mtrna)} mtRNA reads and {sum(others)} of {len(others)} others")
@@ -44,7 +48,7 @@ def test_mtrna_is_depleted_on_its_channels_with_the_calls_of_riser_classify(live
     offline = {row["read_id"]: row for row in table(tmp_path / "calls.tsv")}
     source_of = {read.read_id: read.source_read_id for read in split}
     rows = [r for r in journal_rows(bench.state_dir) if r["read_id"] in source_of and r["reason"] in JUDGED]
-    assert len(rows) > 0.9 * len(split) > 500
+    assert len(rows) > 0.9 * len(split) > 400
     for row in rows:
         expected = offline[source_of[row["read_id"]]]
         assert row["call"] == expected["call"]

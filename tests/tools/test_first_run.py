@@ -53,7 +53,8 @@ def test_a_first_run(tmp_path, monkeypatch, capsys):
         assert run(set_target) == 0
         # The page's target is matched by sequence. This one is the class model's, and so needs evidence.
         client.set_target("mt_rRNA", mode="deplete", channels="random=0-70%", dry_run=True)
-        assert run(validate) == 1 and "no evidence yet" in capsys.readouterr().err
+        # The journal is written in the background, so the dry run takes a moment to show there.
+        bench.wait_for(lambda _: run(validate) == 1 and "no evidence yet" in capsys.readouterr().err, 10)
         sequence(20)
         with pytest.raises(Refused, match="riser validate"):
             client.dry_run(False)

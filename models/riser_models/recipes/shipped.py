@@ -62,7 +62,7 @@ CLASS_FACTORS = {"mRNA": 2.0, "ncRNA": 0.1, "other": 0.25}
 # The weights of the classes in choosing thresholds. lncRNA is under 1% of the real HeLa training reads.
 TYPICAL_SHARES = CELL_LINE | {"ncRNA": 0.01}
 # For how many frames a read is classified, at most: after its adapter, and after its tail.
-HORIZON_FRAMES, TRANSCRIPT_FRAMES = 160, 96
+HORIZON_FRAMES, TRANSCRIPT_FRAMES = 160, 64
 _HELA = "the training part (40%) of the HeLa reads of yulab2021/ac4Cnet"
 _SEQUENCES = (
     "Synthetic reads of RefSeq mRNAs (through dm3loc); lncRNAs and small RNAs from RNAlight, "
