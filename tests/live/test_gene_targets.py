@@ -78,7 +78,7 @@ def test_blood_is_depleted_on_a_real_rna004_position_and_a_panel_ejects_only_whi
     assert bench.client.stats().total.reasons["waiting"]
     assert "the run names RNA002, but the setting kit says RNA004" in bench.log_path.read_text()
 
-    bench.client.set_target("SIM-GLOBIN1", "SIM-GLOBIN2", mode="enrich")
+    bench.client.set_target("SIM-GLOBIN1", "SIM-MRNA1", mode="enrich")
     advance_until(bench, lambda position: not position.groups[0].waiting)
     bench.simulator.position.behave(calibration_shift_pa=150)  # Nothing matches any more.
     advance_until(bench, lambda position: "panel" in [alarm.kind for alarm in position.alarms])

@@ -45,7 +45,7 @@ def test_synthetic_reads_are_marked_and_labelled(run):
 def test_a_model_is_learnt_from_labelled_reads(run, tmp_path, capsys):
     labels, model = two_classes(run, tmp_path / "labels.csv"), tmp_path / "model"
     assert (
-        main(["train", "--reads", str(run), "--labels", str(labels), "--steps", "40", "-o", str(model)]) == 0
+        main(["train", "--reads", str(run), "--labels", str(labels), "--steps", "80", "-o", str(model)]) == 0
     )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["labels.csv", "model"]
 

@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,12 +20,17 @@ from riser_models.recipes.transcript_fit import fit_by_analogy, fit_transcript
 from riser_models.synthesis.background import BACKGROUND_FILE, Chains, save_background
 from riser_models.synthesis.pore import Pore, pore_file
 from riser_models.synthesis.transcriptome import Transcriptome
+from riser_models.training.classes.regions import REGION_BASES
 from riser_models.training.classes.sources import IGNORED, SegmentedRead
 
 RUNS = {RNA002: "hela_rna002", RNA004: "tails_rna004"}
 # The RNA004 table is standardised; these are the mean and spread that Dorado takes such signal to have.
 RNA004_MEAN_PA, RNA004_SPREAD_PA = 80, 17
 BACKGROUND_READS, BACKGROUND_BASES = 40_000, 800
+COMMON_ENDS, END_BASES = 150, 200
+# The shares of made-up genes that get such an end. Those mRNAs are the most abundant, and so give nearly half
+# of the mRNA reads, as in a cell line.
+COMMON_END_SHARES = {"mRNA": 0.16, "globin": 1.0}
 
 
 def training_run(data: Path, kit: Kit, part: Part = "train") -> AlignedRun:
@@ -73,8 +79,20 @@ def refit_background(transcriptome: Transcriptome) -> None:
         class_name: Chains.fit(transcriptome.with_shares(only).draw(rng, BACKGROUND_READS, BACKGROUND_BASES))
         for class_name, only in zip(CLASSES, np.eye(len(CLASSES)).tolist(), strict=True)
     }
+    for name, share in COMMON_END_SHARES.items():
+        ends = _chains_of_common_ends(transcriptome, name, rng)
+        chains[name] = replace(ends, short_odds=chains[name].short_odds, familiar_share=share)
     with whole_file(BACKGROUND_FILE) as staged:
         save_background(chains, staged)
+
+
+def _chains_of_common_ends(transcriptome: Transcriptome, class_name: str, rng: np.random.Generator) -> Chains:
+    """Fitted to the class's commonest 3' ends alone, since those are what class models know of an mRNA."""
+    sites = transcriptome.sites.copy()
+    in_class = transcriptome.class_indices[transcriptome.site_transcripts] == CLASSES.index(class_name)
+    weights = sites["weight"] * (in_class & (sites["span"] <= REGION_BASES))
+    sites["weight"], sites["span"] = weights * (weights >= np.sort(weights)[-COMMON_ENDS]), 1
+    return Chains.fit(replace(transcriptome, sites=sites).draw(rng, BACKGROUND_READS, END_BASES))
 
 
 def _published_levels_pa(tables: Path, kit: Kit) -> dict[str, float]:

@@ -197,7 +197,9 @@ def test_a_dry_run_is_no_way_round_the_need_for_evidence(lab, riserctl):
     riserctl(
         "set-target coding --model untried --channels 1 --after 1h", refused="no evidence from real reads"
     )
-    riserctl("set-target --for bc_1=coding --model untried --barcode-model synthetic4-rna002", refused="synthetic")
+    riserctl(
+        "set-target --for bc_1=coding --model untried --barcode-model synthetic4-rna002", refused="synthetic"
+    )
     riserctl("dry-run off --accept-unvalidated")
     assert lab.targets() == [CODING] * 12
     riserctl("set-target coding --preset balanced")
