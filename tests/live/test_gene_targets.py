@@ -31,7 +31,7 @@ def test_hela_genes_are_depleted_and_enriched_with_the_calls_of_riser_classify(l
     advance_until(bench, lambda position: position.groups[1].followed_matches > 10)
     assert {request.channel % 3 for request in ejection_requests(bench)} == {0}
     advance_until(bench, lambda position: not position.groups[1].waiting)
-    bench.advance(16)
+    bench.advance(26)
     bench.stop_daemon()
     assert_sound(bench)
 
